@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
-from sklearn.svm import SVC
 
 from mklearn.kernels import Gaussian, Kernel, Polynomial
 
@@ -23,15 +22,15 @@ def gram(kernel: Kernel, X: Array, Y: Array | None = None) -> Array:
     return polynomial_kernel(X, Y, kernel.degree, kernel.gamma, kernel.coef0)
 
 
-class AverageSVM:
-    """An SVC on the mean of the normalised kernels, holding one Gram matrix at a time."""
+class AverageKernel:
+    """A scikit-learn model on the mean of the normalised kernels, holding one at a time."""
 
-    def __init__(self, kernels: Sequence[Kernel] | str, C: float, normalize: str) -> None:
+    def __init__(self, kernels: Sequence[Kernel] | str, normalize: str, model: Any) -> None:
         self.kernels = kernels
         self.normalize = normalize
-        self.svc = SVC(kernel="precomputed", C=C)
+        self.model = model.set_params(kernel="precomputed")
 
-    def fit(self, X: Array, y: Array) -> "AverageSVM":
+    def fit(self, X: Array, y: Array) -> "AverageKernel":
         self.X, self.weights = X, []
         if isinstance(self.kernels, str):
             count, matrices = X.shape[2], iter(np.moveaxis(X, 2, 0))
@@ -42,7 +41,7 @@ class AverageSVM:
             size = matrix.trace() / (1 if self.normalize == "unit_trace" else len(y))
             self.weights.append(1 / (size * count))
             mean += self.weights[-1] * matrix
-        self.svc.fit(mean, y)
+        self.model.fit(mean, y)
         return self
 
     def predict(self, X: Array) -> Array:
@@ -50,4 +49,4 @@ class AverageSVM:
         mean = np.zeros((len(X), len(self.X)))
         for kernel, weight in zip(self.kernels, self.weights, strict=True):
             mean += weight * gram(kernel, X, self.X)
-        return self.svc.predict(mean)
+        return self.model.predict(mean)

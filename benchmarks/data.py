@@ -45,6 +45,12 @@ def load(name: str) -> tuple[NDArray[np.float64], NDArray[Any], list[slice]]:
     return X, y, [slice(*bounds) for bounds in ranges]
 
 
+def official_split(name: str) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """Return the training and test rows that come with a data set, if any do."""
+    with np.load(data_folder() / f"{name}.npz", allow_pickle=False) as file:
+        return (file["train_idx"], file["test_idx"]) if "train_idx" in file else None
+
+
 def split(name: str, n_train: int | None = None, seed: int = 0) -> Split:
     """Shuffle, train on the first 70% or `n_train` rows, and standardise on those."""
     X, y, views = load(name)

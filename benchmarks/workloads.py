@@ -6,13 +6,23 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.svm import SVC
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC, SVR, OneClassSVM
 
-from mklearn import LPBoostMKLClassifier, MKLClassifier, stack_kernels
+from mklearn import (
+    LPBoostMKLClassifier,
+    MKLClassifier,
+    MKLClassifierCV,
+    MKLRegressor,
+    MKLRidge,
+    OneClassMKL,
+    stack_kernels,
+)
 from mklearn.kernels import Gaussian, per_feature
 from mklearn.penalties import VSKL, Composite, ElasticNet
 
-from .baseline import AverageSVM, gram
+from .baseline import AverageKernel, gram
 from .data import is_available, split
 from .families import per_feature_family, view_family
 
@@ -20,7 +30,7 @@ UCI = ("liver", "pima", "ionosphere", "wpbc", "sonar")
 
 
 class Job(NamedTuple):
-    model: MKLClassifier | LPBoostMKLClassifier  # fitted once `ours` has run
+    model: Any  # fitted once `ours` has run
     ours: Callable[[], Any]
     baseline: Callable[[], Any]
 
@@ -37,8 +47,17 @@ class Workload(NamedTuple):
         return [self.make_job(name) for name in self.data]
 
 
+def _counterpart(model: Any) -> Any:
+    """Return scikit-learn's estimator for the same loss."""
+    if isinstance(model, MKLRegressor):
+        return SVR(C=model.C, epsilon=model.epsilon)
+    if isinstance(model, MKLRidge):
+        return KernelRidge(alpha=model.alpha)
+    return OneClassSVM(nu=model.nu) if isinstance(model, OneClassMKL) else SVC(C=model.C)
+
+
 def _fit_job(model: Any, X: Any, y: Any, baseline: Any = None) -> Job:
-    baseline = baseline or AverageSVM(model.kernels, model.C, str(model.normalize))
+    baseline = baseline or AverageKernel(model.kernels, model.normalize, _counterpart(model))
     return Job(model, partial(model.fit, X, y), partial(baseline.fit, X, y))
 
 
@@ -48,10 +67,33 @@ def per_feature_job(name: str, C: float = 100, normalize: str = "unit_trace") ->
     return _fit_job(model, data.X, data.y)
 
 
-def views_job(name: str, penalty: Any = "l1", n_classes: int = 2) -> Job:
+def views_job(name: str, n_classes: int = 2, **options: Any) -> Job:
     data = split(name)
-    model = MKLClassifier(view_family(data.views), C=10, penalty=penalty)
+    model = MKLClassifier(view_family(data.views), C=10, **options)
     return _fit_job(model, data.X, data.y % n_classes)
+
+
+def regression_job(name: str, estimator: Any) -> Job:
+    data = split(name)
+    y = (data.y - data.y.mean()) / data.y.std()
+    return _fit_job(estimator(per_feature_family(data.X.shape[1])), data.X, y)
+
+
+svr_job = partial(regression_job, estimator=partial(MKLRegressor, C=10))
+ridge_job = partial(regression_job, estimator=partial(MKLRidge, alpha=0.1))
+
+
+def one_class_job(name: str) -> Job:
+    data = split(name)
+    return _fit_job(OneClassMKL(view_family(data.views)), data.X, data.y)
+
+
+def path_job(name: str) -> Job:
+    """The baseline is `GridSearchCV` over `MKLClassifier`."""
+    data, Cs = split(name), np.logspace(-1, 3, 10)
+    kernels = per_feature_family(data.X.shape[1])
+    grid = GridSearchCV(MKLClassifier(kernels), {"C": Cs}, cv=5)
+    return _fit_job(MKLClassifierCV(kernels, Cs=Cs, penalties="l1", cv=5), data.X, data.y, grid)
 
 
 def precomputed_job(name: str) -> Job:
@@ -97,6 +139,15 @@ WORKLOADS = {
     "views_vskl_inf": Workload(("mfeat",), partial(views_job, penalty=VSKL(math.inf))),
     "views_composite": Workload(("mfeat",), partial(views_job, penalty=Composite())),
     "multiclass": Workload(("mfeat",), partial(views_job, n_classes=10)),
+    "crammer_singer": Workload(
+        ("mfeat",), partial(views_job, n_classes=10, multi_class="crammer_singer")
+    ),
+    "svr_concrete": Workload(("concrete",), svr_job),
+    "svr_airfoil": Workload(("airfoil",), svr_job),
+    "ridge_concrete": Workload(("concrete",), ridge_job),
+    "ridge_airfoil": Workload(("airfoil",), ridge_job),
+    "one_class": Workload(("mfeat",), one_class_job),
+    "path": Workload(("sonar",), path_job),
     "precomputed": Workload(("mfeat",), precomputed_job),
     "predict": Workload(("mfeat",), predict_job),
     "wide": Workload(

@@ -15,6 +15,7 @@ class DualSMO:
         lower: NDArray[np.float64],
         upper: NDArray[np.float64],
         epsilon: float,
+        ridge: NDArray[np.float64],
         capacity: int,
     ) -> None: ...
     def run(

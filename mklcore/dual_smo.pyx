@@ -2,14 +2,15 @@
 
     h(s) / 2,  s_j = sum over outputs of coef @ K_j @ coef,
 
-in place of the quadratic term, so that the weights grad h(s) change with every pair of rows.
+in place of the quadratic term, so that the weights grad h(s) change with every pair of rows. The
+squared loss also takes off sum(ridge * coef^2) / 2.
 """
 
 import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, fabs
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from mklcore.guards cimport poll, require
 from mklcore.pairs cimport ceiling_of, down_shift_of, floor_of, intercept_between, up_shift_of
@@ -29,6 +30,7 @@ cdef class DualSMO:
     cdef list sources
     cdef Py_ssize_t n_kernels, size, n_kept, capacity
     cdef const double[:, ::1] diagonals, targets, lower, upper
+    cdef const double[::1] ridge
     cdef double epsilon, work
     cdef double[:, :, ::1] slots
     cdef Py_ssize_t[::1] slot_of
@@ -39,17 +41,20 @@ cdef class DualSMO:
     cdef double[::1] prices
     # Along a move of length x, the prices are prices + 2 x drift + x^2 bend.
     cdef double[::1] weights, drift, bend, moved_prices
+    cdef double own_bend  # the ridge's curvature along it
     cdef double[::1] slope, combined_row, combined_diagonal
     cdef double highest, lowest
 
     def __cinit__(self, sources, const double[:, ::1] diagonals not None,
                   const double[:, ::1] targets not None, const double[:, ::1] lower not None,
-                  const double[:, ::1] upper not None, double epsilon, Py_ssize_t capacity):
+                  const double[:, ::1] upper not None, double epsilon,
+                  const double[::1] ridge not None, Py_ssize_t capacity):
         cdef RowSource source
         self.n_kernels, self.size = diagonals.shape[0], diagonals.shape[1]
         self.sources = [(one,) for one in sources]
         require(len(self.sources) == self.n_kernels > 0 and targets.shape[1] == self.size > 0
-                and np.shape(targets) == np.shape(lower) == np.shape(upper),
+                and np.shape(targets) == np.shape(lower) == np.shape(upper)
+                and ridge.shape[0] == self.size,
                 "The shapes do not match.")
         for (source,) in self.sources:
             require(source is not None and source.size == self.size, "A source has the wrong size.")
@@ -58,6 +63,7 @@ cdef class DualSMO:
         self.lower = lower
         self.upper = upper
         self.epsilon = epsilon
+        self.ridge = ridge
         self.capacity = min(max(capacity, 0), self.size)
         self.slots = np.empty((self.capacity + 2, self.n_kernels, self.size))
         self.slot_of = np.full(self.size, -1, dtype=np.intp)
@@ -119,7 +125,8 @@ cdef class DualSMO:
         cdef Py_ssize_t i, j, best = 0
         cdef double gain
         self.dual.write_gradient(self.n_kernels, &self.prices[0], &self.weights[0])
-        memcpy(&self.slope[0], &self.targets[output, 0], self.size * sizeof(double))
+        for i in range(self.size):
+            self.slope[i] = self.targets[output, i] - self.ridge[i] * self.coef[output, i]
         for j in range(self.n_kernels):
             if self.weights[j] != 0:
                 axpy(self.size, -self.weights[j], &self.products[j, output, 0], &self.slope[0])
@@ -141,7 +148,7 @@ cdef class DualSMO:
         cdef Py_ssize_t n = self.size, j, k, partner = -1
         cdef double gain, curvature, best_gain = 0
         self.combined_row[:] = 0
-        self.combined_diagonal[:] = 0
+        self.combined_diagonal[:] = self.ridge
         for j in range(self.n_kernels):
             if self.weights[j] != 0:
                 axpy(n, self.weights[j], rows + j * n, &self.combined_row[0])
@@ -164,7 +171,8 @@ cdef class DualSMO:
             return 0
         cdef const double* rows_k = self.rows(k, 1)
         cdef double gain = self.highest - self.loss_from_lowering(output, k)
-        cdef double linear = gain, curvature = 1e-150
+        self.own_bend = self.ridge[i] + self.ridge[k]
+        cdef double linear = gain, curvature = self.own_bend + 1e-150
         for j in range(self.n_kernels):
             self.drift[j] = self.products[j, output, i] - self.products[j, output, k]
             self.bend[j] = max(rows_i[j * n + i] + rows_k[j * n + k] - 2 * rows_i[j * n + k], 0.0)
@@ -194,7 +202,7 @@ cdef class DualSMO:
         self.dual.write_gradient(self.n_kernels, &self.moved_prices[0], &self.weights[0])
         for j in range(self.n_kernels):
             linear -= self.weights[j] * (self.drift[j] + x * self.bend[j])
-        return linear
+        return linear - x * self.own_bend
 
     cdef double search(self, double linear, double first_slope, double guess,
                        double limit) noexcept nogil:

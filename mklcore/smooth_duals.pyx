@@ -28,14 +28,16 @@ cdef double largest_of(Py_ssize_t size, const double* x) noexcept nogil:
 
 
 cdef class NormDual(SmoothDual):
-    """h(s) = scale * |s|_exponent, for a finite exponent of at least 1."""
+    """h(s) = scale * |s|_exponent + centre @ s, for a finite exponent of at least 1."""
 
     cdef double exponent, scale
+    cdef const double[::1] centre  # Entries that it lacks are 0.
 
-    def __cinit__(self, double exponent, double scale=1):
+    def __cinit__(self, double exponent, double scale=1, centre=()):
         require(1 <= exponent < 1e300, "The exponent must be finite and at least 1.")
         self.exponent = exponent
         self.scale = scale
+        self.centre = np.array(centre, dtype=np.float64)
 
     cdef void write_gradient(self, Py_ssize_t size, const double* prices,
                              double* weights) noexcept nogil:
@@ -50,6 +52,8 @@ cdef class NormDual(SmoothDual):
         factor = self.scale * pow(total, 1 / self.exponent - 1)
         for j in range(size):
             weights[j] *= factor
+        for j in range(min(size, self.centre.shape[0])):
+            weights[j] += self.centre[j]
 
 
 cdef class ElasticDual(SmoothDual):

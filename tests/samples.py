@@ -13,6 +13,11 @@ def classification(n=60, n_classes=2, seed=0):
     return X, np.argsort(np.argsort(score)) * n_classes // n
 
 
+def regression(n=60, seed=0):
+    X = classification(n, seed=seed)[0]
+    return X, 3 + X[:, 0] + np.sin(2 * X[:, 1]) + 0.3 * np.random.RandomState(seed + 1).randn(n)
+
+
 def mixed_kernels():
     """Kernels for both kinds of store, on three views."""
     return [

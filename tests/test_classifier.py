@@ -31,7 +31,7 @@ X_NEW = classification(25, seed=1)[0]
 
 def excused_checks(estimator):
     reason = "asks for 1e-7, beyond the default tol; test_an_integer_weight_repeats_a_row covers it"
-    if estimator.kernels == "precomputed":
+    if estimator.kernels == "precomputed" or "Ridge" in type(estimator).__name__:
         return {}
     return {"check_sample_weight_equivalence_on_dense_data": reason}
 

@@ -7,13 +7,14 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from mklearn import MKLClassifier
-from mklearn.penalties import L1, VSKL, Composite, ElasticNet, Lp, Uniform
+from mklearn.penalties import L1, VSKL, Composite, ElasticNet, Lp, PriorBall, Uniform
 from tests import truth
 
 GROUPS = [1, 0, 1, 2, 1, 0]
 # These have a convex set of weights. VSKL beyond q = 1 is a saddle problem instead.
 CONVEX = [
     *[L1(), Lp(1.01), Lp(4 / 3), Lp(2), Lp(7), Lp(np.inf), Uniform(), VSKL(1, GROUPS)],
+    *[PriorBall(), PriorBall(0, 3), PriorBall(5, 0.01), PriorBall([0, 1, 2, 0, 0.1, 9], 0.5)],
     *[ElasticNet(mu) for mu in (0, 0.3, 0.99, 1)],
     *[Composite(*pq, GROUPS) for pq in [(0.5, 0.5), (1, 0), (0, 1), (-1, 1), (0, 0), (-0.2, 0.6)]],
 ]
@@ -26,7 +27,7 @@ vectors = st.lists(st.floats(1e-3, 1e3), min_size=6, max_size=6).map(np.array)
 @pytest.mark.parametrize("penalty", PENALTIES, ids=repr)
 def test_value_and_dual_agree_with_a_conic_solver(penalty, rng):
     a, s = rng.rand(2, 6)
-    assert penalty.value(a) == pytest.approx(truth.squared_norm(penalty, cp.Constant(a)).value)
+    assert penalty.value(a) == pytest.approx(truth.penalty_value(penalty, a))
     x = cp.Variable(6, nonneg=True)
     conjugate = cp.Problem(cp.Maximize(2 * np.sqrt(s) @ x - truth.squared_norm(penalty, x)))
     assert penalty.dual(s) == pytest.approx(conjugate.solve(solver=cp.CLARABEL), rel=1e-6)
@@ -47,7 +48,7 @@ def test_curvature_matches_finite_differences(penalty, rng):
     a, s = rng.uniform(0.5, 2, (2, 5))
 
     def half_value(x):
-        return penalty.value(np.bincount(kernels, x)) / 2
+        return penalty.value(np.bincount(kernels, x, 6)) / 2
 
     def gradient(x):
         return penalty.curvature(x, s, kernels).gradient
@@ -117,3 +118,16 @@ def test_single_precision_parameters_do_not_round_the_objective(rng):
     a, half = rng.rand(6), np.float32(0.5)
     for make in (lambda x: Lp(1 + x), ElasticNet, lambda x: Composite(x, x, GROUPS)):
         assert (make(half).value(a), make(half).dual(a)) == (make(0.5).value(a), make(0.5).dual(a))
+
+
+@pytest.mark.parametrize("arguments", [(-1,), ([1, np.nan],), ("1",), ([],), ([[1]],), (1, 0)])
+def test_a_bad_prior_ball_is_refused(arguments):
+    with pytest.raises(ValueError, match=r"(prior|radius) must be"):
+        PriorBall(*arguments)
+
+
+@given(vectors, vectors, st.floats(1e-6, 1e6))
+def test_the_prior_ball_weights_meet_the_optimality_conditions(a, prior, radius):
+    weights = PriorBall(prior, radius).weights(a, a)
+    pulls = (a / weights) ** 2
+    assert_allclose(weights, prior + radius * pulls / np.linalg.norm(pulls), rtol=1e-10)

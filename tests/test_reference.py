@@ -1,16 +1,25 @@
 """Optima that others have computed on public data. These tests need the benchmark data folder."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pytest
 
 from benchmarks import data
 from benchmarks.workloads import WORKLOADS
-from mklearn import LPBoostClassifier, LPBoostMKLClassifier, MKLClassifier
+from mklearn import (
+    LPBoostClassifier,
+    LPBoostMKLClassifier,
+    MKLClassifier,
+    MKLRegressor,
+    MKLRidge,
+    OneClassMKL,
+)
 from mklearn.kernels import Gaussian, Linear
 from mklearn.penalties import L1, VSKL, ElasticNet, Lp, Uniform
 from tests import truth
+from tests.checks import check_model
 from tests.test_lpboost_mkl import assert_optimal
 from tests.test_solvers import PROMISED_GAPS
 
@@ -22,8 +31,16 @@ PENALTIES = {
     "elastic_net": ElasticNet,
     "vskl": lambda q: VSKL(float(q), np.arange(12) // 4),
 }
+ESTIMATORS = {
+    "svc": MKLClassifier,
+    "shared": MKLClassifier,
+    "crammer_singer": partial(MKLClassifier, multi_class="crammer_singer"),
+    "svr": MKLRegressor,
+    "ridge": MKLRidge,
+    "one_class": OneClassMKL,
+}
 EVERY_CASE = json.loads(OPTIMA.read_text()) if OPTIMA.exists() else []
-CASES = [case for case in EVERY_CASE if case["task"] in ("svc", "shared")]
+CASES = [case for case in EVERY_CASE if case["task"] != "lpboost"]
 
 pytestmark = pytest.mark.skipif(not CASES, reason=f"needs {OPTIMA} and the data beside it")
 
@@ -40,12 +57,14 @@ def load_case(case):
 def fit_case(case, **options):
     X, y, kernels = load_case(case)
     penalty = PENALTIES[case["penalty"][0]](case["penalty"][1])
-    model = MKLClassifier(kernels, C=case["C"], penalty=penalty, **options).fit(X, y)
-    objective = truth.rebuilt_objective(model, truth.normalized_grams(kernels, X), y, penalty)
-    truth.assert_certified(model, objective, case["optimum"])
+    options |= {key: case[key] for key in ("C", "epsilon", "alpha", "nu") if key in case}
+    y = (y - y.mean()) / y.std() if case["task"] in ("svr", "ridge") else y
+    check_model(
+        ESTIMATORS[case["task"]](kernels, penalty=penalty, **options), X, y, case["optimum"]
+    )
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda c: f"{c['task']}-{c['penalty']}-{c['C']}")
+@pytest.mark.parametrize("case", CASES, ids=lambda c: f"{c['task']}-{c['penalty']}-{c.get('C')}")
 def test_reference_optimum(case):
     fit_case(case, tol=1e-5)
 
@@ -54,7 +73,8 @@ def test_reference_optimum(case):
 @pytest.mark.parametrize("C", [0.02, 1])
 def test_classical_solvers_on_the_l1_cases(solver, C):
     for case in CASES:
-        if case["penalty"][0] == "l1" and case["C"] == C:
+        is_refused = (case["task"], solver) == ("crammer_singer", "smo")
+        if case["penalty"][0] == "l1" and case.get("C", 1) == C and not is_refused:
             fit_case(case, solver=solver, tol=PROMISED_GAPS[solver])
 
 

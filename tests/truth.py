@@ -1,13 +1,15 @@
 """Independent answers, from NumPy, scikit-learn and a conic solver. None uses mklearn's code."""
 
 import warnings
+from types import SimpleNamespace
 
 import cvxpy as cp
 import numpy as np
 from sklearn.metrics import pairwise
 
+from mklearn import MKLRegressor, MKLRidge, OneClassMKL
 from mklearn.kernels import Gaussian, Linear, Polynomial
-from mklearn.penalties import VSKL, Composite, ElasticNet, Uniform
+from mklearn.penalties import VSKL, Composite, ElasticNet, PriorBall, Uniform
 
 
 def gram(kernel, X, Y=None):
@@ -50,6 +52,10 @@ def squared_norm(penalty, a):
         return a.size * cp.sum_squares(a)
     if isinstance(penalty, ElasticNet):
         return penalty.mu * cp.square(cp.sum(a)) + (1 - penalty.mu) * cp.sum_squares(a)
+    if isinstance(penalty, PriorBall):
+        eta = cp.Variable(a.size)
+        ball = cp.transforms.indicator([cp.norm(eta - np.array(penalty.prior)) <= penalty.radius])
+        return ball + sum(cp.quad_over_lin(a[j], eta[j]) for j in range(a.size))
     if not isinstance(penalty, VSKL | Composite):
         return cp.square(norm(a, 2 - 2 / (penalty.p + 1)))
     groups = [a[np.flatnonzero(np.equal(penalty.groups, g))] for g in np.unique(penalty.groups)]
@@ -60,42 +66,70 @@ def squared_norm(penalty, a):
     return cp.square(norm(cp.hstack(inner), 2 / (p + q + 1)))
 
 
+def penalty_value(penalty, a):
+    unit = a.max() or 1.0
+    value = squared_norm(penalty, cp.Constant(a / unit))
+    if value.variables():
+        exact = {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10}
+        return unit**2 * solve(cp.Minimize(value), **exact)
+    return unit**2 * value.value
+
+
+def solve(objective, constraints=(), **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return cp.Problem(objective, list(constraints)).solve(solver=cp.CLARABEL, **options)
+
+
+def primal_loss(model, outputs, intercept, y, costs=None):
+    """An estimator's loss as a cvxpy expression. The intercept is a column."""
+    n = outputs.shape[1]
+    scores = outputs + intercept @ np.ones((1, n))
+    if isinstance(model, OneClassMKL):
+        return cp.sum(cp.pos(-scores)) / (model.nu * n) + cp.sum(intercept)
+    if isinstance(model, MKLRidge):
+        return cp.sum_squares(y.reshape(n, -1).T - scores) / (2 * model.alpha)
+    if isinstance(model, MKLRegressor):
+        return model.C * cp.sum(cp.pos(cp.abs(y[None] - scores) - model.epsilon))
+    Y, costs = signs(y), np.broadcast_to(model.C if costs is None else costs, n)
+    if model.multi_class == "crammer_singer":
+        own = cp.sum(cp.multiply(Y > 0, scores), axis=0)
+        return costs @ (cp.max(scores + (Y < 0), axis=0) - own)
+    return cp.sum(cp.pos(1 - cp.multiply(Y, scores)) @ costs)
+
+
 def rebuilt_objective(model, grams, y, penalty, costs=None):
     """The primal value of a fitted model, from its public attributes and the true kernels."""
     coef, support = model.dual_coef_, model.support_
-    scores = model.intercept_[:, None]
-    norms = []
+    scores, norms = 0, []
     for weight, K in zip(model.kernel_weights_, grams, strict=True):
         products = coef @ K[support]
         scores = scores + weight * products
         norms.append(weight * np.sqrt(max((products[:, support] * coef).sum(), 0)))
-    loss = (model.C if costs is None else costs) * np.maximum(1 - signs(y) * scores, 0)
-    return squared_norm(penalty, cp.Constant(np.array(norms))).value / 2 + loss.sum()
+    loss = primal_loss(model, cp.Constant(scores), model.intercept_[:, None], y, costs)
+    return penalty_value(penalty, np.array(norms)) / 2 + loss.value
 
 
-def conic_optimum(grams, y, penalty, costs):
-    """Solve the primal problem over explicit features."""
-    Y = signs(y)
-    scores = cp.Variable((len(Y), 1)) @ np.ones((1, len(y)))
+def conic_optimum(grams, y, penalty, costs, model=None):
+    """Solve the primal problem over explicit features, for the hinge loss or that of `model`."""
+    model = model or SimpleNamespace(multi_class="ovr", intercept_=signs(y))
+    n_outputs, scores = len(model.intercept_), 0
     a = cp.Variable(len(grams), nonneg=True)
     constraints = []
     for j, K in enumerate(grams):
         values, vectors = np.linalg.eigh(K)
         keep = values >= 1e-13 * values[-1]
-        w = cp.Variable((len(Y), keep.sum()))
+        w = cp.Variable((n_outputs, keep.sum()))
         scores = scores + w @ (vectors[:, keep] * np.sqrt(values[keep])).T
         constraints.append(cp.norm(w, "fro") <= a[j])
-    loss = cp.sum(cp.multiply(np.broadcast_to(costs, Y.shape), cp.pos(1 - cp.multiply(Y, scores))))
-    problem = cp.Problem(cp.Minimize(squared_norm(penalty, a) / 2 + loss), constraints)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return problem.solve(solver=cp.CLARABEL)
+    loss = primal_loss(model, scores, cp.Variable((n_outputs, 1)), y, costs)
+    return solve(cp.Minimize(squared_norm(penalty, a) / 2 + loss), constraints)
 
 
 def assert_certified(model, objective, optimum, slack=3e-7):
     """`slack` is the relative accuracy of `optimum`."""
-    excess = (objective - optimum) / objective
-    assert abs(model.objective_ - objective) <= 1e-7 * objective
+    excess = (objective - optimum) / abs(objective)
+    assert abs(model.objective_ - objective) <= 1e-7 * abs(objective)
     assert 0 <= model.duality_gap_ <= model.tol
     assert -slack <= excess <= model.duality_gap_ + slack
 
@@ -124,9 +158,7 @@ def lpboost_optimum(grams, y, nu, weights=None):
         scores = scores + w @ (vectors[:, keep] * np.sqrt(values[keep])).T
         total = total + cp.norm(w, "fro")
     slack = cp.multiply(soft_margin_caps(Y, nu, weights), cp.pos(rho - cp.multiply(Y, scores)))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return cp.Problem(cp.Maximize(rho - cp.sum(slack)), [total <= 1]).solve(solver=cp.CLARABEL)
+    return solve(cp.Maximize(rho - cp.sum(slack)), [total <= 1])
 
 
 def all_stumps(X):

@@ -9,13 +9,26 @@ from mklearn.boosting.stumps import Stump
 from mklearn.estimators.classifier import MKLClassifier
 from mklearn.estimators.lpboost import LPBoostClassifier
 from mklearn.estimators.lpboost_mkl import LPBoostMKLClassifier
+from mklearn.estimators.one_class import OneClassMKL
+from mklearn.estimators.regressor import MKLRegressor
+from mklearn.estimators.ridge import MKLRidge
 from mklearn.kernels import stack_kernels
+from mklearn.tuning.classifier import MKLClassifierCV
+from mklearn.tuning.comparison import Comparison
+from mklearn.tuning.regressors import MKLRegressorCV, MKLRidgeCV
 
 __version__ = "0.1.0"
 __all__ = [
+    "Comparison",
     "LPBoostClassifier",
     "LPBoostMKLClassifier",
     "MKLClassifier",
+    "MKLClassifierCV",
+    "MKLRegressor",
+    "MKLRegressorCV",
+    "MKLRidge",
+    "MKLRidgeCV",
+    "OneClassMKL",
     "Stump",
     "bounds",
     "kernels",
@@ -23,4 +36,4 @@ __all__ = [
     "stack_kernels",
 ]
 
-publish(__name__, [LPBoostClassifier, LPBoostMKLClassifier, MKLClassifier, Stump])
+publish(__name__, [globals()[name] for name in __all__ if name[0].isupper()])

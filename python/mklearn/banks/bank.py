@@ -53,6 +53,7 @@ class Bank:
         self._stores = [block.store for block in blocks]
         self._root_diagonals = root_diagonals
         self._cache = RowCache(self.n_rows, cached_rows)
+        self._combined: tuple[bytes, bytes, float] | None = None  # what the cache stands for
         self._store_of = np.empty(self.n_kernels, dtype=np.intp)
         self._place = np.empty(self.n_kernels, dtype=np.intp)
         self._precision = np.empty(self.n_kernels)
@@ -82,9 +83,13 @@ class Bank:
         """Return the rows of sum(weights * K) + ridge * I. The next call overwrites them."""
         kernels = np.flatnonzero(weights)
         scaled = (weights * self.scales)[kernels]
+        wanted = (kernels.tobytes(), scaled.tobytes(), ridge)
+        if wanted == self._combined:
+            return self._cache
         sources = [store.rows(places, scaled[mine]) for store, mine, places in self._split(kernels)]
         roots = self._root_diagonals[kernels]
         self._cache.reset(sources, np.einsum("j,ji,ji->i", scaled, roots, roots), ridge)
+        self._combined = wanted
         return self._cache
 
     def single_rows(self) -> list[RowSource]:

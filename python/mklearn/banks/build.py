@@ -25,8 +25,12 @@ def build_bank(
     row_weights: Floats,
     normalize: str | None,
     memory_limit: float | None,
+    workspace: int = 0,
 ) -> Bank:
-    """Return the bank of bound `kernels` on X: factors where the rank is low, else matrices."""
+    """Return the bank of bound `kernels` on X: factors where the rank is low, else matrices.
+
+    `workspace` bytes of the limit are left for the task.
+    """
     n_rows, cosine = len(X), normalize == "cosine"
     everything = range(len(kernels))
     formulas = {j: kernel for j, kernel in enumerate(kernels) if isinstance(kernel, ProfileKernel)}
@@ -36,10 +40,10 @@ def build_bank(
         if kernel._may_have_low_rank(len(kernel.columns), rank_limit(n_rows))
     }
     budget = Budget(memory_limit)
-    vector_bytes = 8 * n_rows * (len(kernels) + LEAST_CACHED_ROWS)
+    fixed_bytes = workspace + 8 * n_rows * (len(kernels) + LEAST_CACHED_ROWS)
     surely_dense = group_by_matrix(kernels, (j for j in everything if j not in candidates))
-    budget.require(vector_bytes + dense_bytes(kernels, surely_dense, n_rows))
-    budget.take(vector_bytes)
+    budget.require(fixed_bytes + dense_bytes(kernels, surely_dense, n_rows))
+    budget.take(fixed_bytes)
 
     diagonals = np.zeros((len(kernels), n_rows))
     for group in group_by_matrix(kernels, formulas):

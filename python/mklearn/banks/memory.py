@@ -3,7 +3,8 @@
 import ctypes
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 SHARE = 0.75  # of the available memory, when the user sets no limit
@@ -40,6 +41,13 @@ class Budget:
     def take(self, n_bytes: int) -> None:
         self.require(n_bytes)
         self.used += n_bytes
+
+    @contextmanager
+    def on_loan(self) -> Iterator[None]:
+        """Give back, after the block, whatever was taken in it."""
+        used = self.used
+        yield
+        self.used = used
 
     def take_cache(self, item_bytes: int, n_items: int) -> int:
         """Take room for as many of `n_items` as is reasonable, and return how many that is."""

@@ -64,7 +64,9 @@ class Master:
         vertex = self._lp.minimize(deadline)
         if vertex is None:
             return None
-        coef = self._task.make_feasible(vertex.point[: self._size] / self._size)
+        signs = self._task.signs
+        masses = vertex.point[: self._size].reshape(signs.shape) / self._size
+        coef = self._task.make_feasible(signs * masses)
         weights = vertex.multipliers[self._first_row :]
         used = np.flatnonzero(weights > 1e-12)
         edge = float(vertex.point[-1]) * self._unit / self._size

@@ -16,9 +16,9 @@ NO_HOLDOUT = (
 COINCIDENCE = 1e-4
 
 
-def holdout_entry(errors: int, n_rows: int, leaked: int, delta: float) -> Bound:
+def holdout_entry(errors: int, n_rows: int, leaked: int, delta: float, mistake: str) -> Bound:
     reason = (
-        f"The model is wrong on {errors} of {n_rows} hold-out rows. This assumes that they are "
+        f"The model {mistake} {errors} of {n_rows} hold-out rows. This assumes that they are "
         "independent draws, and played no part in fitting, tuning or preprocessing."
     )
     if leaked:
@@ -27,7 +27,8 @@ def holdout_entry(errors: int, n_rows: int, leaked: int, delta: float) -> Bound:
             "chance. Use rows that played no part in fitting, tuning or preprocessing."
         )
     terms = {"k": errors, "n": n_rows, "delta": delta}
-    return Bound("holdout", holdout(errors, n_rows, delta), not leaked, reason, delta, None, terms)
+    value = holdout(errors, n_rows, delta)
+    return Bound("holdout", value, not leaked, reason, delta, None, terms, mistake)
 
 
 def count_leaked_rows(training: Floats, new: Floats) -> int:

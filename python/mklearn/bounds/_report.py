@@ -31,6 +31,8 @@ class Bound:
     terms : dict
         The keyword arguments with which its function returns `value`. With more than two classes, a
         bound from the training rows is a sum: then `terms` and `margin` map each class to its own.
+    mistake : str
+        What counts as an error, in the words of `guarantee`.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Bound:
     delta: float
     margin: Any
     terms: dict[Any, Any]
+    mistake: str = "misclassifies"
 
     @classmethod
     def failed(cls, name: str, delta: float, reason: str) -> "Bound":
@@ -59,7 +62,7 @@ class Bound:
         if self.vacuous:
             return "It holds, but is vacuous: no error rate can exceed 100%."
         return (
-            f"With {100 * (1 - self.delta):.12g}% confidence, the model misclassifies at most "
+            f"With {100 * (1 - self.delta):.12g}% confidence, the model {self.mistake} at most "
             f"{percent(self.value)} of new rows from the same source."
         )
 

@@ -1,4 +1,4 @@
-"""What all the estimators share: limits on a fit, sample weights, and failing cleanly."""
+"""What all the estimators share: limits on a fit, weights and targets, and failing cleanly."""
 
 import math
 import time
@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_array
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_array, column_or_1d
 
-from mklearn._messages import check_number
+from mklearn._messages import check_number, warn
 from mklearn._typing import Floats
-from mklearn.solvers.loop import Limits, Search, run
+from mklearn.solvers.loop import History, Limits, Search, run
+
+LARGEST_TARGET = 1e100
 
 
 class BaseIterative(BaseEstimator):
@@ -34,10 +37,16 @@ class BaseIterative(BaseEstimator):
         return Limits(self.tol, self.max_iter, self.max_time, time.perf_counter())
 
     def _run(self, search: Search, limits: Limits) -> None:
-        self.history_ = run(search, limits, self.verbose > 0)
-        self.objective_ = self.history_[-1]["objective"]
-        self.duality_gap_ = self.history_[-1]["gap"]
-        self.n_iter_ = len(self.history_)
+        history, shortfall = run(search, limits, self.verbose > 0)
+        if shortfall:
+            warn(shortfall, ConvergenceWarning)
+        self._record(history)
+
+    def _record(self, history: History) -> None:
+        self.history_ = history
+        self.objective_ = history[-1]["objective"]
+        self.duality_gap_ = history[-1]["gap"]
+        self.n_iter_ = len(history)
 
 
 @contextmanager
@@ -69,3 +78,26 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> Floats:
     if not weights.any():
         raise ValueError("Every sample_weight is zero. At least one must be a non-zero number.")
     return weights
+
+
+def require_targets(estimator: Any, y: Any) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+
+
+def read_real_targets(estimator: Any, y: Any, n_rows: int, several: bool) -> Floats:
+    require_targets(estimator, y)
+    y = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y", estimator=estimator)
+    if not several and y.ndim == 2 and y.shape[1] > 1:
+        raise ValueError(
+            f"y should be a 1d array, but has {y.shape[1]} columns. MKLRidge takes several targets."
+        )
+    if len(y) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} rows and {len(y)} targets."
+        )
+    if np.abs(y).max() > LARGEST_TARGET:
+        raise ValueError(f"y has values beyond {LARGEST_TARGET:g}, which overflow. Rescale it.")
+    return y if several else column_or_1d(y, warn=True)

@@ -1,21 +1,18 @@
-"""The `bounds` method of the classifiers."""
+"""The `bounds` method of the estimators."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from mklearn._messages import check_choice
-from mklearn._typing import Floats, Indices
+from mklearn._typing import Floats
 from mklearn.bounds import Bound, BoundReport
 from mklearn.bounds._assumptions import INPUTS
-from mklearn.bounds._entries import training_entries
 from mklearn.bounds._holdout import NO_HOLDOUT, count_leaked_rows, holdout_entry
-from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import check_delta
-from mklearn.estimators.one_vs_rest import OneVsRestMixin
 from mklearn.estimators.training_rows import check_training_rows
 
 CHANGED = (
@@ -24,13 +21,17 @@ CHANGED = (
 )
 
 
-class BoundsMixin(OneVsRestMixin):
-    """A classifier with the hold-out bound, which needs to know nothing about the model."""
+class BoundsMixin:
+    """An estimator with the hold-out bound, which needs only a count of its mistakes."""
+
+    _form: Any
+    _training: dict[str, Any]
+    _mistake: Any  # completes "the model ... 5% of new rows"
 
     def bounds(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         delta: float = 0.05,
         X_holdout: Any = None,
         y_holdout: Any = None,
@@ -38,6 +39,9 @@ class BoundsMixin(OneVsRestMixin):
         inputs: str | None = None,
     ) -> BoundReport:
         """Bound the error on new rows, drawn independently from the same source as the others.
+
+        For `MKLRegressor` an error is a miss by more than `epsilon`, and for `OneClassMKL`, which
+        needs no y, it is a row called an outlier. Those two have the hold-out bound alone.
 
         Parameters
         ----------
@@ -64,69 +68,38 @@ class BoundsMixin(OneVsRestMixin):
         check_is_fitted(self)
         check_delta(delta)
         check_choice("inputs", inputs, INPUTS)
-        if (X_holdout is None) != (y_holdout is None):
+        if get_tags(self).target_tags.required and (X_holdout is None) != (y_holdout is None):
             raise ValueError("Give both X_holdout and y_holdout, or neither.")
         delta = float(delta)
-        rows, digest, codes = self._read_rows(X, y)
+        rows, digest, targets = self._read_rows(X, y)
         # Learned steps such as PCA need not give their training output a second time.
-        is_same = check_training_rows(self._training["sketch"], digest, codes, inputs == "learned")
+        is_same = check_training_rows(
+            self._training["sketch"], digest, targets, inputs == "learned"
+        )
         holdout = Bound.failed("holdout", delta, NO_HOLDOUT)
         if X_holdout is not None:
-            _, new_digest, new_codes = self._read_rows(X_holdout, y_holdout)
-            if (new_codes < 0).all():
-                raise ValueError(
-                    f"y_holdout has none of the model's classes, {self.classes_.tolist()}. Give it "
-                    "the same kind of labels as y."
-                )
-            errors = int(np.count_nonzero(self._encode(self.predict(X_holdout)) != new_codes))
+            _, new_digest, new_targets = self._read_rows(X_holdout, y_holdout)
+            errors = self._count_mistakes(X_holdout, new_targets)
             leaked = count_leaked_rows(digest, new_digest)
-            holdout = holdout_entry(errors, len(new_codes), leaked, delta)
-        entries = self._training_entries(rows, codes, delta, inputs)
+            holdout = holdout_entry(errors, len(new_targets), leaked, delta, self._mistake)
+        entries = self._training_entries(rows, targets, delta, inputs)
         if not is_same:
             entries = {name: partial(Bound.failed, name, delta, CHANGED) for name in entries}
         return BoundReport(holdout, entries)
 
-    def _read_rows(self, X: Any, y: Any) -> tuple[Any, Floats, Indices]:
+    def _read_rows(self, X: Any, y: Any) -> tuple[Any, Floats, Any]:
         rows = self._form.read(self, X)
         digest = self._form.digest_of(rows)
-        return rows, digest, self._encode(self._read_labels(y, len(digest)))
+        return rows, digest, self._read_targets(y, len(digest))
+
+    def _read_targets(self, y: Any, n_rows: int) -> Any:
+        """Check y, and return it as numbers."""
+        raise NotImplementedError
+
+    def _count_mistakes(self, X: Any, targets: Any) -> int:
+        raise NotImplementedError
 
     def _training_entries(
-        self, rows: Any, codes: Indices, delta: float, inputs: str | None
+        self, rows: Any, targets: Any, delta: float, inputs: str | None
     ) -> dict[str, Callable[[], Bound]]:
         return {}
-
-
-class KernelBoundsMixin(BoundsMixin):
-    """A classifier that is a sum of kernels' functions, and so has bounds from its own rows."""
-
-    def _margin_and_intercept(self) -> tuple[float, Floats | None]:
-        """Return the margin that training aimed at, and the intercept if the model can have one."""
-        return 1.0, self.intercept_.copy()
-
-    def _training_entries(
-        self, rows: Any, codes: Indices, delta: float, inputs: str | None
-    ) -> dict[str, Callable[[], Bound]]:
-        self._check_memory_limit()
-        X, asked, kernels = self._form.restore(rows, self._training["kernels"])
-        margin, intercept = self._margin_and_intercept()
-        coef = getattr(self, self._coef_name).copy()
-        shape = (len(np.flatnonzero(self.kernel_weights_)), *coef.shape[-2:])
-        subject = Subject(
-            X=X,
-            signs=self._signs(codes),
-            classes=self.classes_.tolist(),
-            has_other_labels=bool((codes < 0).any()),
-            asked=asked,
-            kernels=kernels,
-            normalize=self._training["normalize"],
-            indefinite=self._training["indefinite"],
-            weights=self.kernel_weights_.copy(),
-            scales=self.kernel_scales_.copy(),
-            support=self.support_.copy(),
-            coef=np.broadcast_to(coef, shape),
-            intercept=intercept,
-            margin=margin,
-            memory_limit=self.memory_limit,
-        )
-        return training_entries(subject, delta, inputs)

@@ -1,16 +1,25 @@
 """Classification with a learned kernel."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mklearn._messages import check_choice, check_number
-from mklearn._typing import Floats
-from mklearn.estimators.bounded import KernelBoundsMixin
-from mklearn.estimators.kernel_model import BaseMKL, TaskOnRows
+from mklearn._typing import Floats, Indices
+from mklearn.bounds import Bound
+from mklearn.estimators.bounded_classifier import KernelBoundsMixin
+from mklearn.estimators.penalized import BaseMKL
+from mklearn.estimators.training_set import TaskOnRows
+from mklearn.tasks.crammer_singer import CrammerSinger
 from mklearn.tasks.hinge import Hinge
+
+ONE_MARGIN = (
+    "It needs each class's output to separate that class from the rest, which multi_class="
+    '"crammer_singer" does not ask for. Use the holdout bound, or multi_class="ovr".'
+)
 
 
 class MKLClassifier(KernelBoundsMixin, BaseMKL):
@@ -21,7 +30,7 @@ class MKLClassifier(KernelBoundsMixin, BaseMKL):
         Ω(‖f_1‖, …, ‖f_D‖)² / 2 + Σ_i C_i max(0, 1 − y_i (f_1 + … + f_D + b)(x_i)),
 
     where Ω is the penalty and C_i is C times the row's sample weight and class weight. With more
-    than two classes, the losses of each class against the rest are added, and all share one kernel.
+    than two classes, each has its own functions and intercept, and all share one kernel.
 
     Parameters
     ----------
@@ -33,13 +42,14 @@ class MKLClassifier(KernelBoundsMixin, BaseMKL):
         The cost of the loss. Larger values fit the training rows more closely.
     penalty : "l1", "l2", "uniform" or a penalty, default="l1"
         "l1" keeps a few kernels, "l2" all, and "uniform" averages them. `mklearn.penalties` also
-        has `Lp`, `ElasticNet`, and `VSKL` and `Composite` for groups of kernels.
+        has `Lp`, `ElasticNet`, `PriorBall`, and `VSKL` and `Composite` for groups of kernels.
     normalize : "mean_diagonal", "unit_trace", "variance", "cosine" or None, \
 default="mean_diagonal"
         Divide each kernel by its mean diagonal entry, its trace, or its mean diagonal entry minus
         its mean entry, on the weighted training rows; or by sqrt(k(x, x) k(z, z)); or not at all.
-    multi_class : "ovr", default="ovr"
-        Each class against the rest.
+    multi_class : "ovr" or "crammer_singer", default="ovr"
+        "ovr" adds the losses of each class against the rest. "crammer_singer" has one loss for each
+        row, on the lead of its own class over the strongest other. With two classes it is ignored.
     class_weight : dict, "balanced" or None, default=None
         A factor on C for each class. "balanced" gives all classes the same total weight.
     solver : str, default="auto"
@@ -55,6 +65,9 @@ default="mean_diagonal"
         Seconds after which the solver stops. Building the kernels counts, but is not cut short.
     memory_limit : int or None, default=None
         Bytes for kernel storage. None is three quarters of the available memory.
+    warm_start : bool, default=False
+        Start from the last fit's weights and coefficients, if it had as many kernels and outputs.
+        The optimum is the same. It saves iterations after a small change in C, penalty or rows.
     verbose : int, default=0
         If positive, print a line for each iteration.
     random_state : int, RandomState or None, default=None
@@ -103,6 +116,8 @@ default="mean_diagonal"
     True
     """
 
+    _has_one_margin = False  # A saved model may lack it.
+
     def __init__(
         self,
         kernels: Any = None,
@@ -117,6 +132,7 @@ default="mean_diagonal"
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        warm_start: bool = False,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -131,6 +147,7 @@ default="mean_diagonal"
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.warm_start = warm_start
         self.verbose = verbose
         self.random_state = random_state
 
@@ -149,9 +166,19 @@ default="mean_diagonal"
 
     def _make_task(self, y: Any, sample_weight: Floats) -> TaskOnRows:
         check_number("C", self.C, 0, advice="Values between 0.01 and 1000 are usual.")
-        check_choice("multi_class", self.multi_class, ("ovr",))
+        check_choice("multi_class", self.multi_class, ("ovr", "crammer_singer"))
         rows, signs, weights, codes = self._learn_classes(y, sample_weight)
-        return TaskOnRows(Hinge(signs, float(self.C) * weights), rows, codes)
+        self._has_one_margin = self.multi_class == "crammer_singer" and len(signs) > 1
+        loss = CrammerSinger if self._has_one_margin else Hinge
+        return TaskOnRows(loss(signs, float(self.C) * weights), rows, codes)
+
+    def _training_entries(
+        self, rows: Any, codes: Indices, delta: float, inputs: str | None
+    ) -> dict[str, Callable[[], Bound]]:
+        entries = super()._training_entries(rows, codes, delta, inputs)
+        if self._has_one_margin:
+            return {name: partial(Bound.failed, name, delta, ONE_MARGIN) for name in entries}
+        return entries
 
     def _class_weights(self, labels: NDArray[Any], totals: NDArray[Any]) -> Floats:
         if self.class_weight is None:

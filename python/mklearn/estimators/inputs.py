@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import _safe_indexing, check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
 from mklearn._typing import Floats, Indices
-from mklearn.kernels import Kernel, KernelSum, Precomputed, StackSum
+from mklearn.kernels import Kernel, KernelSum, Precomputed, StackSum, stack_kernels
 from mklearn.kernels._binding import bind_kernels
 from mklearn.kernels._columns import column_names
-from mklearn.kernels._families import default_kernels
 from mklearn.kernels._stacks import require_finite, split_stack, stack_shape
 from mklearn.kernels._supplied import as_kernel
 
@@ -30,7 +29,7 @@ class FeatureInput:
     """Training rows on which the kernels are computed."""
 
     def __init__(self, estimator: Any, X: Any) -> None:
-        self._kernels = _read_kernels(estimator.kernels)
+        given = None if estimator.kernels is None else _read_kernels(estimator.kernels)
         self._random_state = check_random_state(estimator.random_state)
         self._cosine = estimator.normalize == "cosine"
         if getattr(X, "ndim", 2) == 3:
@@ -40,10 +39,18 @@ class FeatureInput:
             )
         self._table = X
         self.X = validate_data(estimator, X, dtype=np.float64, order="C")
+        self._kernels = given or estimator._default_kernels(self.X.shape[1])
 
-    def bind(self, X: Floats, row_weights: Floats) -> list[Kernel]:
-        """Return the kernels, measured on some rows of `self.X`."""
-        return bind_kernels(self._kernels, self._table, X, row_weights, self._random_state)
+    def bind(self, rows: Indices, X: Floats, row_weights: Floats) -> list[Kernel]:
+        """Return the kernels, measured on X, which holds those `rows` of `self.X`."""
+        table = self._table
+        if len(rows) < len(self.X) and any(callable(kernel.columns) for kernel in self._kernels):
+            table = self.take(rows)  # A function that picks columns may look at their values.
+        return bind_kernels(self._kernels, table, X, row_weights, self._random_state)
+
+    def take(self, rows: Indices) -> Any:
+        """Return some rows, in the form that `predict` takes."""
+        return _safe_indexing(self._table if column_names(self._table) else self.X, rows)
 
     def learned_kernel(self, kernels: list[Kernel], weights: Floats) -> KernelSum:
         kept = np.flatnonzero(weights)
@@ -82,7 +89,9 @@ class FeatureInput:
     def expand(estimator: Any, X: Floats, coef: Floats) -> Floats:
         """Return a fitted estimator's function on checked rows, without its intercept."""
         kernel, support = estimator.kernel_, estimator.support_vectors_
-        step = max(TILE_ENTRIES // max(len(support), 1), 128)
+        if len(support) == 0:  # A user's function need not take an empty array.
+            return np.zeros((len(X), len(estimator.intercept_)))
+        step = max(TILE_ENTRIES // len(support), 128)
         starts = range(0, len(X), step)
         return np.vstack([kernel._expand(X[i : i + step], support, coef) for i in starts])
 
@@ -116,8 +125,11 @@ class StackInput:
         validate_data(estimator, self._matrices[0], skip_check_array=True)
         self.X = np.arange(shape[0], dtype=np.float64)[:, None]
 
-    def bind(self, X: Floats, row_weights: Floats) -> list[Kernel]:
+    def bind(self, rows: Indices, X: Floats, row_weights: Floats) -> list[Kernel]:
         return _as_kernels(self._matrices)
+
+    def take(self, rows: Indices) -> Any:
+        return stack_kernels(matrix[rows] for matrix in self._matrices)
 
     def learned_kernel(self, kernels: list[Kernel], weights: Floats) -> StackSum:
         return StackSum(weights)
@@ -169,8 +181,6 @@ def _as_kernels(matrices: Matrices) -> list[Kernel]:
 
 
 def _read_kernels(kernels: Any) -> list[Kernel]:
-    if kernels is None:
-        return default_kernels()
     if callable(kernels):
         return [as_kernel(kernels)]
     if isinstance(kernels, str | dict) or not isinstance(kernels, Iterable):

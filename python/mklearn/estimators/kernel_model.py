@@ -1,40 +1,24 @@
 """Estimators over kernels: from checked input, through a search, to fitted attributes."""
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mklearn._messages import check_choice, check_number
-from mklearn._typing import Floats, Indices
-from mklearn.banks.bank import Bank
-from mklearn.banks.build import build_bank
-from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers, warn_of_uncentred
+from mklearn._typing import Floats
 from mklearn.banks.normalization import NORMALIZATIONS
 from mklearn.estimators.base import BaseIterative, all_or_nothing, read_sample_weight
 from mklearn.estimators.importances import view_importances
 from mklearn.estimators.inputs import FeatureInput, StackInput, is_precomputed
-from mklearn.estimators.training_rows import sketch
-from mklearn.kernels import StackSum
-from mklearn.penalties import L1, Lp, Penalty, Uniform
-from mklearn.solvers.problem import Problem
-from mklearn.solvers.registry import SOLVER_NAMES, choose_solver
-from mklearn.solvers.solution import KernelSearch
-from mklearn.solvers.weight_search import WeightSearch
+from mklearn.estimators.training_set import TaskOnRows, TrainingSet
+from mklearn.kernels import Kernel, StackSum
+from mklearn.kernels._families import default_kernels
+from mklearn.solvers.solution import KernelSearch, Solution
 
-NAMED_PENALTIES: dict[str, Callable[[], Penalty]] = {"l1": L1, "l2": Lp, "uniform": Uniform}
-
-Plan = Callable[[Bank, float], KernelSearch]  # from a bank and a deadline
-
-
-class TaskOnRows(NamedTuple):
-    """A task, and the training rows that it is about. The others count as absent."""
-
-    task: Any
-    rows: Indices
-    targets: Any  # y as checked, on all the rows
+Plan = Callable[[float], KernelSearch]  # from a deadline
 
 
 class BaseKernelModel(BaseIterative):
@@ -51,53 +35,52 @@ class BaseKernelModel(BaseIterative):
         """Check y and the estimator's own arguments, and set the attributes that describe y."""
         raise NotImplementedError
 
-    def _plan(self, task: Any, views: Sequence[Hashable]) -> Plan:
+    def _plan(self, task: Any, training: TrainingSet) -> Plan:
         """Choose the search, or refuse the problem before any kernel is built."""
         raise NotImplementedError
 
     def _describe(self, task: Any, search: Any) -> None:
-        """Set the attributes that only this kind of estimator has."""
+        """Set the attributes that only this kind of estimator has, and warn of a useless model."""
+
+    def _default_kernels(self, n_features: int) -> list[Kernel]:
+        return default_kernels()
 
     def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
         limits = self._start_clock()
+        with all_or_nothing(self):
+            task, training = self._prepare(X, y, sample_weight)
+            plan = self._plan(task, training)
+            training.warn_of_faults()
+            search = plan(limits.deadline)
+            self._run(search, limits)
+            self._adopt(training, search.solution(), task.origin)
+            self._describe(task, search)
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, TrainingSet]:
+        """Check the input, and return the task and the rows that it is about."""
         check_choice("normalize", self.normalize, NORMALIZATIONS)
         self._check_memory_limit()
-        with all_or_nothing(self):
-            data = (StackInput if is_precomputed(self.kernels) else FeatureInput)(self, X)
-            sample_weight = read_sample_weight(sample_weight, len(data.X))
-            task, rows, targets = self._make_task(y, sample_weight)
-            features = data.X if len(rows) == len(data.X) else data.X[rows]
-            row_weights = sample_weight[rows]
-            kernels = data.bind(features, row_weights)
-            views = [kernel.view for kernel in kernels]
-            plan = self._plan(task, views)
-            bank = build_bank(kernels, features, row_weights, self.normalize, self.memory_limit)
-            warn_of_uncentred(kernels, features, row_weights, self.normalize)
-            warn_of_row_numbers(kernels)
-            warn_of_indefinite([kernels[j] for j in bank.indefinite])
+        data = (StackInput if is_precomputed(self.kernels) else FeatureInput)(self, X)
+        sample_weight = read_sample_weight(sample_weight, len(data.X))
+        on_rows = self._make_task(y, sample_weight)
+        training = TrainingSet(data, on_rows, sample_weight, self.normalize, self.memory_limit)
+        return on_rows.task, training
 
-            search = plan(bank, limits.deadline)
-            self._run(search, limits)
-            model = search.solution()
-
-            support = np.flatnonzero(model.coef.reshape(-1, len(rows)).any(axis=0))
-            self.kernel_weights_ = model.weights
-            self.kernel_scales_ = bank.scales
-            self.kernel_names_ = np.array([kernel.name for kernel in kernels], dtype=object)
-            self.kernel_views_ = np.fromiter(views, dtype=object, count=len(views))
-            self.view_importances_ = view_importances(bank, model, views, row_weights)
-            self.kernel_ = data.learned_kernel(kernels, model.weights * bank.scales)
-            self.support_ = rows[support]
-            self.support_vectors_ = data.support_vectors(self.support_)
-            setattr(self, self._coef_name, np.take(model.coef, support, axis=-1))
-            self.intercept_ = model.intercept
-            self._training = {
-                "sketch": sketch(data.digest(), targets),
-                "kernels": data.kernels_to_keep(kernels),
-                "normalize": self.normalize,
-                "indefinite": bank.indefinite,
-            }
-            self._describe(task, search)
+    def _adopt(self, training: TrainingSet, model: Solution, origin: Floats | float) -> None:
+        """Set the attributes that describe a solution to a task whose targets had this origin."""
+        data, bank, kernels, views = training.data, training.bank, training.kernels, training.views
+        support = np.flatnonzero(model.coef.reshape(-1, bank.n_rows).any(axis=0))
+        self.kernel_weights_ = model.weights
+        self.kernel_scales_ = bank.scales
+        self.kernel_names_ = np.array([kernel.name for kernel in kernels], dtype=object)
+        self.kernel_views_ = np.fromiter(views, dtype=object, count=len(views))
+        self.view_importances_ = view_importances(bank, model, views, training.row_weights)
+        self.kernel_ = data.learned_kernel(kernels, model.weights * bank.scales)
+        self.support_ = training.rows[support]
+        self.support_vectors_ = data.support_vectors(self.support_)
+        setattr(self, self._coef_name, np.take(model.coef, support, axis=-1))
+        self.intercept_ = model.intercept + origin
+        self._training = training.record
 
     def _check_memory_limit(self) -> None:
         if self.memory_limit is not None:
@@ -110,42 +93,15 @@ class BaseKernelModel(BaseIterative):
 
     def _outputs(self, X: Any) -> Floats:
         """Return the fitted function on new rows, of shape (n_rows, n_outputs)."""
+        return self._expand(X) + self.intercept_
+
+    def _expand(self, X: Any) -> Floats:
+        """Return it without the intercept."""
         check_is_fitted(self)
         coef = np.ascontiguousarray(getattr(self, self._coef_name))
-        return self._form.expand(self, self._form.read(self, X), coef) + self.intercept_
+        return self._form.expand(self, self._form.read(self, X), coef)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = is_precomputed(self.kernels)
         return tags
-
-
-class BaseMKL(BaseKernelModel):
-    """A kernel model with a penalty, fitted by any of the registered solvers."""
-
-    penalty: Any
-    solver: str
-
-    _coef_name = "dual_coef_"
-
-    def _plan(self, task: Any, views: Sequence[Hashable]) -> Plan:
-        check_choice("solver", self.solver, SOLVER_NAMES)
-        penalty = _read_penalty(self.penalty)
-        if hasattr(penalty, "with_views"):
-            penalty = penalty.with_views(views)
-        solver = choose_solver(self.solver, penalty, task, len(views))
-        return lambda bank, deadline: WeightSearch(
-            Problem(bank, task, penalty, deadline=deadline), solver
-        )
-
-
-def _read_penalty(penalty: Any) -> Penalty:
-    if isinstance(penalty, str) and penalty in NAMED_PENALTIES:
-        return NAMED_PENALTIES[penalty]()
-    methods = ("value", "dual", "weights")
-    if isinstance(penalty, type) or not all(hasattr(penalty, method) for method in methods):
-        raise ValueError(
-            f"penalty must be one of {', '.join(map(repr, NAMED_PENALTIES))}, or an object with "
-            f"the methods {', '.join(methods)}, such as mklearn.penalties.Lp(1.5); got {penalty!r}."
-        )
-    return penalty

@@ -12,13 +12,13 @@ from mklearn.boosting.fitted_learners import FittedLearners, check_learner
 from mklearn.boosting.learners import Learners
 from mklearn.boosting.stumps import Stumps
 from mklearn.estimators.base import BaseIterative, all_or_nothing, read_sample_weight
-from mklearn.estimators.bounded import BoundsMixin
+from mklearn.estimators.bounded_classifier import ClassifierBoundsMixin
 from mklearn.estimators.inputs import FeatureInput
 from mklearn.estimators.soft_margin import SoftMarginMixin
 from mklearn.estimators.training_rows import sketch
 
 
-class LPBoostClassifier(SoftMarginMixin, BoundsMixin, BaseIterative):
+class LPBoostClassifier(SoftMarginMixin, ClassifierBoundsMixin, BaseIterative):
     """Boosting by linear programming: the vote of weak learners that has the best soft margin.
 
     Over ρ and f = Σ_p w_p h_p, where the h_p are ±1 and the weights w sum to 1, it maximises

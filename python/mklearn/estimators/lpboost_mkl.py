@@ -1,13 +1,13 @@
 """LPBoost with kernels as the weak learners."""
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 from mklearn._messages import check_choice
 from mklearn.boosting.kernel_routes import FastRoute, KernelColumns
-from mklearn.estimators.bounded import KernelBoundsMixin
+from mklearn.estimators.bounded_classifier import KernelBoundsMixin
 from mklearn.estimators.kernel_model import BaseKernelModel, Plan
 from mklearn.estimators.soft_margin import SoftMarginMixin
+from mklearn.estimators.training_set import TrainingSet
 
 
 class LPBoostMKLClassifier(SoftMarginMixin, KernelBoundsMixin, BaseKernelModel):
@@ -119,11 +119,11 @@ support_vectors_, n_iter_, history_, n_features_in_, feature_names_in_
         self._fit(X, y, sample_weight)
         return self
 
-    def _plan(self, task: Any, views: Sequence[Hashable]) -> Plan:
+    def _plan(self, task: Any, training: TrainingSet) -> Plan:
         check_choice("solver", self.solver, ("auto", "column_generation"))
         if self.solver == "auto":
-            return lambda bank, deadline: FastRoute(bank, task, deadline)
-        return lambda bank, deadline: KernelColumns(bank, task, self.stabilize, deadline)
+            return lambda deadline: FastRoute(training.bank, task, deadline)
+        return lambda deadline: KernelColumns(training.bank, task, self.stabilize, deadline)
 
     def _margin_and_intercept(self) -> tuple[float, None]:
         return self.margin_, None

@@ -9,6 +9,7 @@ from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from mklearn._typing import Floats, Indices
+from mklearn.estimators.base import require_targets
 
 
 class Labelled(NamedTuple):
@@ -59,10 +60,7 @@ class OneVsRestMixin(ClassifierMixin):
         return np.where(codes == targets[:, None], 1.0, -1.0)
 
     def _read_labels(self, y: Any, n_rows: int) -> NDArray[Any]:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
+        require_targets(self, y)
         y = column_or_1d(y, warn=True)
         if len(y) != n_rows:
             raise ValueError(

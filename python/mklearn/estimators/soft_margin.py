@@ -6,8 +6,8 @@ from typing import Any
 from mklearn._messages import check_number, warn
 from mklearn._typing import Floats
 from mklearn.boosting.bracket import Bracket
-from mklearn.estimators.kernel_model import TaskOnRows
 from mklearn.estimators.one_vs_rest import OneVsRestMixin
+from mklearn.estimators.training_set import TaskOnRows
 from mklearn.tasks.soft_margin import SoftMargin
 
 

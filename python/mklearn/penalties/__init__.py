@@ -5,8 +5,19 @@ from mklearn.penalties._base import Curvature, Penalty
 from mklearn.penalties._composite import Composite
 from mklearn.penalties._elastic_net import ElasticNet
 from mklearn.penalties._norms import L1, Lp, Uniform
+from mklearn.penalties._prior_ball import PriorBall
 from mklearn.penalties._vskl import VSKL
 
-__all__ = ["L1", "VSKL", "Composite", "Curvature", "ElasticNet", "Lp", "Penalty", "Uniform"]
+__all__ = [
+    "L1",
+    "VSKL",
+    "Composite",
+    "Curvature",
+    "ElasticNet",
+    "Lp",
+    "Penalty",
+    "PriorBall",
+    "Uniform",
+]
 
-publish(__name__, [Composite, Curvature, ElasticNet, L1, Lp, Penalty, Uniform, VSKL])
+publish(__name__, [Composite, Curvature, ElasticNet, L1, Lp, Penalty, PriorBall, Uniform, VSKL])

@@ -8,6 +8,9 @@ import numpy as np
 from mklearn._typing import Floats
 from mklearn.solvers.problem import Iterate, Problem
 from mklearn.solvers.solution import Solution
+from mklearn.tasks.base import Fit
+
+NIL = 1e-13  # of the largest price that coefficients of a given size can have
 
 
 class Model(NamedTuple):
@@ -27,8 +30,8 @@ class Certificate:
         self.model, self.lower = self._bound(first)
         if not math.isfinite(self.model.upper - self.lower):
             raise ValueError(
-                "The objective overflows. Use a smaller C, standardise the features, or normalise "
-                "the kernels."
+                f"The objective overflows. To mend that, {problem.task.remedy}, standardise the "
+                "features, or normalise the kernels."
             )
 
     @property
@@ -36,6 +39,8 @@ class Certificate:
         return self.gap_of(self.model)
 
     def gap_of(self, model: Model) -> float:
+        if model.upper == 0 and -self.lower <= self._rounding(model.source.fit.coef):
+            return 0.0  # The optimum is 0, where no relative gap could close.
         return max(model.upper - self.lower, 0.0) / max(abs(model.upper), 1e-300)
 
     def offer(self, iterate: Iterate) -> Model:
@@ -54,17 +59,21 @@ class Certificate:
         highest_prices = iterate.prices + price_errors
         highest_penalty = penalty.value(weights * np.sqrt(highest_prices))
 
-        # C multiplies whatever the inner solve leaves undone, unless the model is stretched by t.
-        t = task.best_scale(iterate.predictions, errors, highest_penalty)
-        predictions = t * iterate.predictions
         size = iterate.weight_size
+        t, intercept = task.polish(Fit(size * coef, intercept, outputs), errors, highest_penalty)
+        outputs = t * outputs
         model = Model(
-            Solution(weights / size, t * size * coef, t * intercept, t * outputs),
-            objective=t * t * penalty.value(iterate.norms) / 2 + task.loss(predictions, 0.0),
-            upper=t * t * highest_penalty / 2 + task.loss(predictions, t * errors),
+            Solution(weights / size, t * size * coef, intercept, outputs),
+            objective=t * t * penalty.value(iterate.norms) / 2 + task.loss(outputs, intercept, 0.0),
+            upper=t * t * highest_penalty / 2 + task.loss(outputs, intercept, t * errors),
             source=iterate,
         )
         return model, max(self._lower(coef, highest_prices), self._take_witness())
+
+    def _rounding(self, coef: Floats) -> float:
+        """Return the size below which the dual's term in the kernels cannot be told from 0."""
+        largest = self._problem.bank.largest_diagonals() * np.abs(coef).sum() ** 2
+        return NIL * self._problem.penalty.dual(largest)
 
     def _take_witness(self) -> float:
         bank, coef = self._problem.bank, self._problem.witness

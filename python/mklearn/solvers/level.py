@@ -17,7 +17,7 @@ MAX_STEPS = 50
 
 
 def level(problem: Problem) -> Iterator[Iterate]:
-    iterate = problem.solve(problem.equal_weights())
+    iterate = problem.solve(problem.first_weights())
     yield iterate
     planes = CuttingPlanes(problem, iterate)
     best = math.inf

@@ -1,12 +1,10 @@
-"""The loop that every fit runs in. It owns stopping, history and warnings."""
+"""The loop that every fit runs in. It owns stopping, history and progress."""
 
 import math
 import time
 from typing import Any, NamedTuple, Protocol
 
-from sklearn.exceptions import ConvergenceWarning
-
-from mklearn._messages import warn
+History = list[dict[str, Any]]
 
 LABELS = {
     "objective": "objective {:.8g}",
@@ -50,9 +48,9 @@ class Search(Protocol):
         """Make an iteration, or return False. For `idle` of them, the gap has not fallen."""
 
 
-def run(search: Search, limits: Limits, verbose: bool) -> list[dict[str, Any]]:
-    """Iterate until the search is finished or a limit is reached, and return the history."""
-    history: list[dict[str, Any]] = []
+def run(search: Search, limits: Limits, verbose: bool) -> tuple[History, str | None]:
+    """Iterate until the search is finished. Return the history, and why it stopped short if so."""
+    history: History = []
     idle, width_to_beat = 0, math.inf
     while True:
         finished = search.settle(limits.tol)
@@ -61,7 +59,7 @@ def run(search: Search, limits: Limits, verbose: bool) -> list[dict[str, Any]]:
             parts = (LABELS[key].format(value) for key, value in history[-1].items())
             print(f"iteration {len(history):4d}", *parts, sep="  ", flush=True)
         if finished:
-            return history
+            return history, None
         idle += 1
         if search.width < width_to_beat:
             idle, width_to_beat = 0, search.width * (1 - 1e-6)
@@ -70,12 +68,10 @@ def run(search: Search, limits: Limits, verbose: bool) -> list[dict[str, Any]]:
             obstacle = obstacle or f"The solver can get no closer: {search.stall_advice}"
             gap = history[-1]["gap"]
             size = "no certificate" if math.isnan(gap) else f"a duality gap of {gap:.3g}"
-            warn(
+            return history, (
                 f"The fit stopped with {size}, short of tol={limits.tol:g}, and kept the best "
-                f"model found. {obstacle}",
-                ConvergenceWarning,
+                f"model found. {obstacle}"
             )
-            return history
 
 
 def _obstacle(search: Search, limits: Limits, n_iter: int, idle: int) -> str | None:

@@ -13,7 +13,7 @@ import numpy as np
 from mklcore.simplex import entropy_step
 from mklearn._typing import Floats, Indices
 from mklearn.solvers.averaging import RecentMean
-from mklearn.solvers.problem import Iterate, Problem
+from mklearn.solvers.problem import SEED, Iterate, Problem
 
 MAX_HALVINGS = 30
 MAX_FACTOR_UPDATES = 5
@@ -23,9 +23,9 @@ SETTLED = 0.3  # New factors are worth a solve while they change by this share o
 def mirror_descent(problem: Problem) -> Iterator[Iterate]:
     groups = problem.simplices()
     sizes = np.bincount(groups)
-    logs = -np.log(sizes)[groups]
     mean = RecentMean()
-    iterate = problem.solve(problem.equal_weights())
+    iterate = problem.solve(problem.first_weights(SEED))
+    logs = np.log(iterate.weights / np.bincount(groups, iterate.weights)[groups])
     step = 2 / (float(iterate.prices.max()) or 1.0)
     for count in itertools.count(1):
         shares = np.exp(logs)

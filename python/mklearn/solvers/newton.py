@@ -38,7 +38,8 @@ def newton(problem: Problem) -> Iterator[Iterate]:
             continue
         merit = _merit(problem, current)
         weights_gap, fit_gap = problem.gap_parts(current)
-        if not anchor.strength or weights_gap < 3 * min(fit_gap, 3 * smoothing * abs(merit)):
+        is_due = not anchor.strength or weights_gap < 3 * min(fit_gap, 3 * smoothing * abs(merit))
+        if is_due and not problem.task.is_strictly_concave:
             if anchor.strength:
                 smoothing = max(smoothing / 10, LEAST_SMOOTHING)
             coef = current.fit.coef
@@ -55,6 +56,8 @@ def newton(problem: Problem) -> Iterator[Iterate]:
 
 def _first_iterate(problem: Problem) -> Iterate:
     """Solve on the most promising kernels, which costs far less than on the average of all."""
+    if problem.start is not None:
+        return problem.solve(problem.first_weights())
     prices = problem.bank.price(problem.task.probe())
     if not prices.any():
         return problem.solve(problem.equal_weights())

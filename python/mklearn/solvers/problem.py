@@ -16,6 +16,7 @@ from mklearn.tasks.base import Fit, Task
 from mklearn.tasks.pair_form import PairForm
 
 FINEST_ACCURACY = 1e-13
+SEED = 1e-6  # for `first_weights`
 
 
 class Anchor(NamedTuple):
@@ -32,6 +33,13 @@ class Anchor(NamedTuple):
 
 
 NO_ANCHOR = Anchor()
+
+
+class Start(NamedTuple):
+    """An earlier model on the same kernels and rows, under any penalty and cost."""
+
+    weights: Floats
+    coef: Floats
 
 
 @dataclass(frozen=True)
@@ -61,10 +69,6 @@ class Iterate:
         """‖f‖² under the combined kernel."""
         return float((self.weights * self.prices).sum())
 
-    @property
-    def predictions(self) -> Floats:
-        return self.fit.outputs + self.fit.intercept[:, None]
-
 
 @dataclass
 class Problem:
@@ -73,6 +77,7 @@ class Problem:
     bank: Bank
     task: Task
     penalty: Penalty
+    start: Start | None = None
     accuracy: float = 1e-3  # of the inner solves, as a relative gap
     deadline: float = math.inf  # by time.perf_counter()
     gap: float = 1.0  # the best certified so far
@@ -86,12 +91,30 @@ class Problem:
         """Fit the task on one combination of the kernels."""
         kernel = self.bank.combine(weights, anchor.strength)
         coef = start.fit.coef if isinstance(start, Iterate) else start
-        coef = self.task.start() if coef is None else coef
+        coef = self.first_coef if coef is None else coef
         self.n_solves += 1
         pull = anchor.strength * anchor.centre
         fit = self.task.solve(kernel, coef, pull, self.accuracy, self.deadline)
         fit = fit._replace(outputs=fit.outputs - anchor.strength * fit.coef)
         return Iterate(self.bank, weights, fit, anchor, self.accuracy, kernel)
+
+    @cached_property
+    def first_coef(self) -> Floats:
+        return self.task.start() if self.start is None else self.task.make_feasible(self.start.coef)
+
+    def first_weights(self, seed: float = 0.0) -> Floats:
+        """Return the penalty's weights for the earlier model, or equal ones if there is none.
+
+        Solvers that only multiply weights need a `seed`: every norm gains that share of the top.
+        """
+        if self.start is None:
+            return self.equal_weights()
+        prices = self.bank.price(self.first_coef)
+        norms = self.start.weights * np.sqrt(prices)
+        groups = simplices_of(self.penalty, len(norms), scaled=True)
+        if not (norms.any() if groups is None else np.bincount(groups, norms).all()):
+            return self.equal_weights()
+        return self.weights_for(norms + seed * norms.max(), prices)
 
     def value(self, iterate: Iterate) -> float:
         """Return the optimal value at the iterate's weights, from below. It needs no pricing."""
@@ -108,7 +131,8 @@ class Problem:
     def gap_parts(self, iterate: Iterate) -> tuple[float, float]:
         """Split an iterate's own gap into what better weights and a better fit would close."""
         norms = self.penalty.value(iterate.norms) + self.penalty.dual(iterate.prices)
-        losses = self.task.loss(iterate.predictions, 0.0) - self.task.dual(iterate.fit.coef)
+        coef, intercept, outputs = iterate.fit
+        losses = self.task.loss(outputs, intercept, 0.0) - self.task.dual(coef)
         return norms / 2 - iterate.squared_norm, losses + iterate.squared_norm
 
     def least_slope(self, norms: Floats, prices: Floats) -> float:

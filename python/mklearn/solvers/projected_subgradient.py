@@ -15,7 +15,7 @@ def projected_subgradient(problem: Problem) -> Iterator[Iterate]:
     groups = problem.simplices()
     sizes = np.bincount(groups)
     mean = RecentMean()
-    iterate = problem.solve(problem.equal_weights())
+    iterate = problem.solve(problem.first_weights())
     for count in itertools.count(1):
         yield iterate
         # Only the part of the gradient that lies along the simplices moves the weights.

@@ -48,27 +48,23 @@ def _solve_programme(problem: Problem) -> tuple[Floats, Floats]:
     """Maximise dual(β) - Ω*(z)² / 2 with ‖L_jᵀβ‖ <= z_j. The cones' multipliers are the norms."""
     import cvxpy as cp
 
-    forms, start = problem.pair_forms(), problem.task.start()
+    task: Any = problem.task
     penalty: Any = problem.penalty
+    start = task.start()
     coef = cp.Variable(start.shape)
     roots = cp.Variable(problem.bank.n_kernels, nonneg=True)
     cones = [cp.norm(coef @ L, "fro") <= roots[j] for j, L in enumerate(_factors(problem.bank))]
-    objective, feasible = -penalty.conic_dual(roots) / 2, []
-    for c, form in enumerate(forms):
-        objective += form.target @ coef[c]
-        if form.epsilon:
-            objective -= form.epsilon * cp.norm1(coef[c])
-        feasible += [
-            coef[c] >= form.lower,
-            coef[c] <= form.upper,
-            cp.sum(coef[c]) == start[c].sum(),
-        ]
+    # The conic solver's tolerances are absolute. Ω* is homogeneous, so the unit moves outside.
+    unit = task.output_size(start, np.zeros(start.shape))
+    dual, feasible = task.conic_dual(coef, unit)
+    objective = dual - penalty.conic_dual(roots) / 2
     programme = cp.Problem(cp.Maximize(objective), cones + feasible)
 
     # An inaccurate or failed solve shows in the certified gap, with its own warning.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        data, chain, inverse = programme.get_problem_data(cp.CLARABEL, solver_opts={})
+        lenient = {"accept_unknown": True}  # A stalled solver's last point is usually good.
+        data, chain, inverse = programme.get_problem_data(cp.CLARABEL, solver_opts=lenient)
         options = {
             "direct_solve_method": "qdldl",
             "time_limit": max(problem.deadline - time.perf_counter(), 1e-3),
@@ -81,8 +77,7 @@ def _solve_programme(problem: Problem) -> tuple[Floats, Floats]:
     if coef.value is None or cones[0].dual_value is None:
         return np.zeros(len(cones)), start
     norms = np.maximum([np.ravel(cone.dual_value)[0] for cone in cones], 0.0)
-    rows = zip(forms, coef.value, start, strict=True)
-    return norms, np.array([form.make_feasible(found, own) for form, found, own in rows])
+    return unit * norms, task.make_feasible(np.ascontiguousarray(unit * coef.value))
 
 
 def _factors(bank: Bank) -> Iterator[Floats]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from mklearn.penalties import Lp, Penalty
+from mklearn.penalties import Lp, Penalty, PriorBall
 from mklearn.solvers.alternating import alternating
 from mklearn.solvers.level import level
 from mklearn.solvers.mirror_descent import mirror_descent
@@ -31,6 +31,7 @@ SIMPLEX = Need("L1, or VSKL with q=1", lambda p, _, n: simplices_of(p, n) is not
 SCALED_SIMPLEX = Need("L1 or VSKL", lambda p, _, n: simplices_of(p, n, scaled=True) is not None)
 SMOOTH = Need("L1, Lp, Uniform or ElasticNet", lambda p, _, n: can_smooth(p, n))
 PAIR_FORM = Need("a task that SMO can solve", lambda _, task, __: hasattr(task, "pair_forms"))
+CONIC_TASK = Need("a task with a conic form", lambda _, task, __: hasattr(task, "conic_dual"))
 
 
 class Solver(NamedTuple):
@@ -50,7 +51,7 @@ SOLVERS = {
     "silp": Solver(silp, (SIMPLEX,), max_iter=2000, patience=100),
     "level": Solver(level, (SIMPLEX,), max_iter=2000, patience=100),
     "smo": Solver(smo, (SMOOTH, PAIR_FORM), max_iter=2000),
-    "qcqp": Solver(qcqp, (CONIC, PAIR_FORM), check=check_qcqp),
+    "qcqp": Solver(qcqp, (CONIC, CONIC_TASK), check=check_qcqp),
 }
 SOLVER_NAMES = ("auto", *SOLVERS)
 
@@ -63,12 +64,12 @@ def choose_solver(name: str, penalty: Penalty, task: Task, n_kernels: int) -> So
         return [need.description for need in needs if not need.is_met(penalty, task, n_kernels)]
 
     if name == "auto":
-        dense = isinstance(penalty, Lp) and penalty.p >= DENSE_P
+        dense = penalty.p >= DENSE_P if isinstance(penalty, Lp) else isinstance(penalty, PriorBall)
         name = "alternating" if dense or unmet("newton") else "newton"
     if unmet(name):
         able = ["auto", *(key for key in SOLVERS if not unmet(key))]
         raise ValueError(
-            f"solver={name!r} cannot fit this {type(task).__name__.lower()} loss with "
+            f"solver={name!r} cannot fit this {task.name} loss with "
             f"penalty={penalty!r}: it needs {' and '.join(unmet(name))}. These solvers can: "
             f"{', '.join(map(repr, able))}."
         )

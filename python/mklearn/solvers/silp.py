@@ -7,7 +7,7 @@ from mklearn.solvers.problem import Iterate, Problem
 
 
 def silp(problem: Problem) -> Iterator[Iterate]:
-    iterate = problem.solve(problem.equal_weights())
+    iterate = problem.solve(problem.first_weights())
     yield iterate
     planes = CuttingPlanes(problem, iterate)
     while lowest := planes.cut_and_minimize(iterate):

@@ -13,7 +13,7 @@ MAX_SHRINKS = 12
 
 def simplemkl(problem: Problem) -> Iterator[Iterate]:
     groups = problem.simplices()
-    iterate = problem.solve(problem.equal_weights())
+    iterate = problem.solve(problem.first_weights())
     while True:
         yield iterate
         moved = _descend(problem, iterate, groups)

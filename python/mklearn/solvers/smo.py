@@ -30,7 +30,7 @@ def _own_dual(penalty: Any, n_kernels: int) -> Any:
 
 
 def smo(problem: Problem) -> Iterator[Iterate]:
-    bank, coef = problem.bank, problem.task.start()
+    bank, coef = problem.bank, problem.first_coef
     solver = _compile(problem)
     everything = np.arange(bank.n_kernels)
     outputs, rows = np.indices(coef.shape).reshape(2, -1)
@@ -42,7 +42,9 @@ def smo(problem: Problem) -> Iterator[Iterate]:
         prices = np.maximum(np.einsum("jci,ci->j", products, coef), 0.0)
         dual = own_dual or ElasticDual(1.0, dense)
         coef = coef.copy()
-        settled, intercept = solver.run(dual, coef, products, prices, tolerance, max_steps)
+        combined = np.einsum("j,jci->ci", dual.gradient(prices), products)
+        allowed = tolerance * problem.task.output_size(coef, combined)
+        settled, intercept = solver.run(dual, coef, products, prices, allowed, max_steps)
 
         weights = dual.gradient(prices)
         kernel = bank.combine(weights)
@@ -69,5 +71,6 @@ def _compile(problem: Problem) -> DualSMO:
         np.array([form.lower for form in forms]),
         np.array([form.upper for form in forms]),
         forms[0].epsilon,
+        np.zeros(bank.n_rows) if forms[0].ridge is None else forms[0].ridge,
         capacity=bank.budget.take_cache(row_bytes, bank.n_rows),
     )

@@ -21,10 +21,9 @@ SCALING_ADVICE = (
 class WeightSearch:
     """The `Search` for kernel weights, by any of the registered solvers."""
 
-    stall_advice = f"raise tol, lower C, or {SCALING_ADVICE}"
-
     def __init__(self, problem: Problem, solver: Solver) -> None:
         self.max_iter, self.patience = solver.max_iter, solver.patience
+        self.stall_advice = f"raise tol, {problem.task.remedy}, or {SCALING_ADVICE}"
         self._problem = problem
         self._iterates = solver.iterates(problem)
         self.latest = next(self._iterates)

@@ -1,7 +1,8 @@
 """What a solver needs from a loss."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from mklcore.rows import RowCache
 from mklearn._typing import Floats, Indices
@@ -18,18 +19,33 @@ class Fit(NamedTuple):
     outputs: Floats  # coef @ K
 
 
-class Task(Protocol):
+class Task(ABC):
     """A loss L and its dual: for one kernel K, maximise dual(coef) - coef @ K @ coef / 2.
 
-    If that is a sum of one `PairForm` for each output, a task lists them as `pair_forms`.
+    Two members are optional. `pair_forms` states the dual as one `PairForm` for each output, for
+    the solver "smo". For "qcqp", `conic_dual(coef, unit)` returns dual(unit * coef) / unit² and
+    the constraints on it, in cvxpy.
     """
 
+    name: str
+    remedy = "lower C"  # for a problem too badly scaled to solve
+    origin: Floats | float = 0.0  # taken off the targets, and so owed to the intercept
+    is_strictly_concave = False  # whether `dual` is, so that the best coefficients are unique
+    workspace = 0  # bytes of matrices that every solve needs
+
+    @abstractmethod
     def start(self) -> Floats:
         """Return feasible coefficients for a first solve."""
 
+    @abstractmethod
     def probe(self) -> Floats:
         """Return coefficients whose prices rank the kernels, before anything is solved."""
 
+    @abstractmethod
+    def make_feasible(self, coef: Floats) -> Floats:
+        """Return feasible coefficients near these."""
+
+    @abstractmethod
     def solve(
         self,
         kernel: RowCache,
@@ -43,14 +59,22 @@ class Task(Protocol):
         Returns what it has when `time.perf_counter()` passes `deadline`.
         """
 
+    @abstractmethod
     def dual(self, coef: Floats) -> float:
         """Return the term of the dual objective that does not depend on the kernel."""
 
-    def loss(self, predictions: Floats, errors: Floats | float) -> float:
-        """Return the largest loss of any predictions within `errors` of these."""
+    @abstractmethod
+    def loss(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> float:
+        """Return the largest loss of any outputs within `errors` of these."""
 
-    def best_scale(self, predictions: Floats, errors: Floats, penalty: float) -> float:
-        """Return the t >= 0 that minimises t² penalty / 2 + loss(t predictions, t errors)."""
-
+    @abstractmethod
     def curvature(self, kernel: RowCache, coef: Floats, products: Products) -> Floats:
         """Return B, where B @ B.T is the Hessian of the optimal value in the kernels' weights."""
+
+    def polish(self, fit: Fit, errors: Floats, penalty: float) -> tuple[float, Floats]:
+        """Return the factor t >= 0 on a function with Ω² = `penalty`, and the intercept to use."""
+        return 1.0, fit.intercept
+
+    def output_size(self, coef: Floats, outputs: Floats) -> float:
+        """Return the size against which errors in the outputs count."""
+        return 1.0

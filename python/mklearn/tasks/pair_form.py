@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,36 @@ RIDGES = (1e-13, 1e-10, 1e-7, 1e-4)  # shares of the diagonal, tried until a fac
 
 @dataclass(frozen=True)
 class PairForm:
-    """Maximise target @ x - epsilon |x|_1 - x @ K @ x / 2 within the bounds, keeping sum(x)."""
+    """Maximise target @ x - epsilon |x|_1 - x @ K @ x / 2 within the bounds, keeping sum(x).
+
+    `ridge`, if given, is added to the diagonal of K. `solve` is for forms that have none.
+    """
 
     target: Floats
     lower: Floats
     upper: Floats
     epsilon: float = 0.0
+    ridge: Floats | None = None
+
+    def value(self, coef: Floats) -> float:
+        """Return the objective without its term in K."""
+        slope = self.target - self.epsilon * np.sign(coef)
+        return float(
+            (coef * (slope if self.ridge is None else slope - self.ridge * coef / 2)).sum()
+        )
+
+    def conic_value(self, coef: Any, unit: float) -> tuple[Any, list[Any]]:
+        """Return value(unit * coef) / unit² for a cvxpy vector, and its bounds."""
+        import cvxpy as cp
+
+        value = (self.target / unit) @ coef
+        if self.epsilon:
+            value -= self.epsilon / unit * cp.norm1(coef)
+        if self.ridge is not None:
+            value -= cp.sum_squares(cp.multiply(np.sqrt(self.ridge), coef)) / 2
+        if np.isinf(self.upper).all():
+            return value, []
+        return value, [coef >= self.lower / unit, coef <= self.upper / unit]
 
     def solve(
         self, kernel: Rows, coef: Floats, outputs: Floats, tolerance: float, deadline: float

@@ -8,15 +8,16 @@ import numpy as np
 from mklcore.linalg import solve_triangular
 from mklcore.rows import RowCache, SignedRows
 from mklearn._typing import Floats
-from mklearn.tasks.base import Fit, Products
+from mklearn.tasks.base import Fit, Products, Task
 from mklearn.tasks.level_search import LevelSearch
+from mklearn.tasks.masses import fill, scattered_order
 from mklearn.tasks.pair_form import PairForm, factor_block, off_constraint
 
 MAX_ROUNDS = 60
 LEAST_VALUE = 1e-14  # of the kernel's diagonal. Below it, rounding hides whether the value is 0.
 
 
-class SoftMargin:
+class SoftMargin(Task):
     """The loss -max over ρ of ρ - sum(caps * max(0, ρ - signs * predictions)), with no intercept.
 
     Its dual variables u = signs * coef lie between 0 and `caps`, and sum to 1 over all the outputs
@@ -26,6 +27,9 @@ class SoftMargin:
     class's and a rival's. Halving the caps then keeps the meaning that `nu` has for one output,
     and lets the few positive entries balance the many negative ones.
     """
+
+    name = "soft-margin"
+    remedy = "raise nu"
 
     def __init__(self, signs: Floats, row_weights: Floats, nu: float) -> None:
         self.signs = np.ascontiguousarray(signs)
@@ -37,21 +41,20 @@ class SoftMargin:
         """Return the soft margin of the worst predictions within `errors`, and its ρ."""
         margins = (self.signs * predictions - errors).ravel()
         order = np.argsort(margins)
-        masses = _fill(self.caps.ravel()[order], 1.0)
+        masses = fill(self.caps.ravel()[order], 1.0)
         last = np.flatnonzero(masses > 1e-9 * self.caps.ravel()[order])[-1]
         return float((masses * margins[order]).sum()), float(margins[order[last]])
 
-    def make_feasible(self, masses: Floats) -> Floats:
-        """Return the coefficients for flat dual variables that are feasible up to small errors."""
-        return self.signs * self._with_unit_sum(masses.reshape(self.signs.shape))
+    def make_feasible(self, coef: Floats) -> Floats:
+        return self.signs * self._with_unit_sum(self.signs * coef)
 
     def start(self) -> Floats:
         # Few rows, each at its cap, so that few rows of the kernel are needed.
         probe, masses = self.probe().ravel(), np.zeros(self.signs.size)
-        scattered = np.argsort(np.arange(len(masses)) * 0.6180339887498949 % 1)
+        scattered = scattered_order(len(masses))
         for sign in (1, -1):
             side = scattered[self.signs.ravel()[scattered] == sign]
-            masses[side] = _fill(self.caps.ravel()[side], abs(probe[side].sum()))
+            masses[side] = fill(self.caps.ravel()[side], abs(probe[side].sum()))
         return self.signs * masses.reshape(self.signs.shape)
 
     def probe(self) -> Floats:
@@ -125,11 +128,11 @@ class SoftMargin:
     def dual(self, coef: Floats) -> float:
         return 0.0
 
-    def loss(self, predictions: Floats, errors: Floats | float) -> float:
-        return -self.margin(predictions, errors)[0]
+    def loss(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> float:
+        return -self.margin(outputs, errors)[0]
 
-    def best_scale(self, predictions: Floats, errors: Floats, penalty: float) -> float:
-        return max(self.margin(predictions, errors)[0], 0.0) / max(penalty, 1e-300)
+    def polish(self, fit: Fit, errors: Floats, penalty: float) -> tuple[float, Floats]:
+        return max(self.margin(fit.outputs, errors)[0], 0.0) / max(penalty, 1e-300), fit.intercept
 
     def curvature(self, kernel: RowCache, coef: Floats, products: Products) -> Floats:
         masses = self.signs * coef
@@ -142,8 +145,3 @@ class SoftMargin:
                 blocks.append(np.ascontiguousarray(vectors[:, outputs == output]))
                 solve_triangular(factor, blocks[-1], True)
         return off_constraint(np.hstack(blocks)) if blocks else vectors[1:, :0]
-
-
-def _fill(caps: Floats, total: float) -> Floats:
-    """Spread `total` over the first entries, each up to its cap."""
-    return np.clip(total - np.append(0.0, np.cumsum(caps[:-1])), 0.0, caps)

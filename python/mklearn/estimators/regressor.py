@@ -1,0 +1,128 @@
+"""Support vector regression with a learned kernel."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from mklearn._messages import check_number, warn
+from mklearn._typing import Floats
+from mklearn.estimators.base import read_real_targets
+from mklearn.estimators.bounded import BoundsMixin
+from mklearn.estimators.penalized import BaseMKL
+from mklearn.estimators.training_set import TaskOnRows
+from mklearn.tasks.tube import Tube
+
+
+class MKLRegressor(RegressorMixin, BoundsMixin, BaseMKL):
+    """Support vector regression that learns how much each kernel counts.
+
+    It minimises, over functions f_j of the D normalised kernels and an intercept b,
+
+        Ω(‖f_1‖, …, ‖f_D‖)² / 2 + Σ_i C_i max(0, |y_i − (f_1 + … + f_D + b)(x_i)| − ε),
+
+    where Ω is the penalty and C_i is C times the row's sample weight. As in scikit-learn's `SVR`,
+    C and ε are in the units of y, and the defaults suit targets whose spread is near 1.
+
+    Parameters
+    ----------
+    kernels : list of kernels or callables, "precomputed" or None, default=None
+        As for `MKLClassifier`.
+    C : float, default=1.0
+        The cost of the loss. Larger values fit the training rows more closely.
+    epsilon : float, default=0.1
+        Errors up to this size cost nothing. At least 0.
+    penalty, normalize, solver, tol, max_iter, max_time, memory_limit, warm_start, verbose, \
+random_state
+        As for `MKLClassifier`.
+
+    Attributes
+    ----------
+    dual_coef_ : ndarray of shape (1, n_support)
+    intercept_ : ndarray of shape (1,)
+    kernel_weights_, kernel_scales_, kernel_names_, kernel_views_, view_importances_, kernel_, \
+support_, support_vectors_, objective_, duality_gap_, n_iter_, history_, n_features_in_, \
+feature_names_in_
+        As for `MKLClassifier`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mklearn.kernels import Gaussian, per_feature
+    >>> X = np.random.RandomState(0).randn(200, 3)
+    >>> model = MKLRegressor(per_feature(Gaussian(), 3)).fit(X, np.sin(2 * X[:, 1]))
+    >>> int(model.kernel_weights_.argmax()), model.duality_gap_ <= 1e-4
+    (1, True)
+    """
+
+    def __init__(
+        self,
+        kernels: Any = None,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        penalty: Any = "l1",
+        normalize: str | None = "mean_diagonal",
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        memory_limit: float | None = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.kernels = kernels
+        self.C = C
+        self.epsilon = epsilon
+        self.penalty = penalty
+        self.normalize = normalize
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.memory_limit = memory_limit
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "MKLRegressor":
+        """Learn the kernel and the regression function.
+
+        Parameters
+        ----------
+        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), default=None
+            Weight 2 acts as a repeated row, and weight 0 as a row left out.
+        """
+        self._fit(X, y, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """Return the prediction for each row."""
+        return self._outputs(X)[:, 0]
+
+    def _make_task(self, y: Any, sample_weight: Floats) -> TaskOnRows:
+        check_number("C", self.C, 0, advice="Values near the spread of y are usual.")
+        check_number("epsilon", self.epsilon, 0, closed="left", advice="It is in the units of y.")
+        y, rows = self._read_targets(y, len(sample_weight)), np.flatnonzero(sample_weight)
+        task = Tube(y[rows], float(self.C) * sample_weight[rows], float(self.epsilon))
+        return TaskOnRows(task, rows, y)
+
+    def _describe(self, task: Tube, search: Any) -> None:
+        if 0 < np.ptp(task.y) <= 2 * task.epsilon:
+            warn(
+                f"Every target is within epsilon={self.epsilon:g} of one value, so the model is a "
+                f"constant: y spans only {np.ptp(task.y):.3g}. Standardise y, or lower epsilon."
+            )
+
+    def _read_targets(self, y: Any, n_rows: int) -> Floats:
+        return read_real_targets(self, y, n_rows, several=False)
+
+    @property
+    def _mistake(self) -> str:
+        return f"errs by more than {self.epsilon:g} on"
+
+    def _count_mistakes(self, X: Any, targets: Floats) -> int:
+        return int(np.count_nonzero(np.abs(self.predict(X) - targets) > self.epsilon))

@@ -1,0 +1,73 @@
+"""The rows of one fit, with the kernels measured on them."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mklearn._typing import Floats, Indices
+from mklearn.banks.bank import Bank
+from mklearn.banks.build import build_bank
+from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers, warn_of_uncentred
+from mklearn.estimators.inputs import FeatureInput, StackInput
+from mklearn.estimators.training_rows import sketch
+
+
+class TaskOnRows(NamedTuple):
+    """A task, and the training rows that it is about. The others count as absent."""
+
+    task: Any
+    rows: Indices
+    targets: Any  # y as checked, on all the rows
+
+
+class TrainingSet:
+    """What all fits to the same rows share, whatever their cost and penalty.
+
+    Making one is quick. The long work starts when `bank` is first read.
+    """
+
+    def __init__(
+        self,
+        data: FeatureInput | StackInput,
+        on_rows: TaskOnRows,
+        sample_weight: Floats,
+        normalize: str | None,
+        memory_limit: float | None,
+    ) -> None:
+        self.data, self.rows = data, on_rows.rows
+        self.features = data.X if len(self.rows) == len(data.X) else data.X[self.rows]
+        self.row_weights = sample_weight[self.rows]
+        self.kernels = data.bind(self.rows, self.features, self.row_weights)
+        self.views = [kernel.view for kernel in self.kernels]
+        self.normalize = normalize
+        self.targets = on_rows.targets
+        self._memory = (memory_limit, on_rows.task.workspace)
+
+    @cached_property
+    def bank(self) -> Bank:
+        return build_bank(
+            self.kernels, self.features, self.row_weights, self.normalize, *self._memory
+        )
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """What a fitted model keeps for its generalisation bounds."""
+        return {
+            "sketch": sketch(self.data.digest(), self.targets),
+            "kernels": self.data.kernels_to_keep(self.kernels),
+            "normalize": self.normalize,
+            "indefinite": self.bank.indefinite,
+        }
+
+    def warn_of_faults(self) -> None:
+        indefinite = [self.kernels[j] for j in self.bank.indefinite]
+        warn_of_uncentred(self.kernels, self.features, self.row_weights, self.normalize)
+        warn_of_row_numbers(self.kernels)
+        warn_of_indefinite(indefinite)
+
+    def spread_out(self, support: Indices, coef: Floats) -> Floats:
+        """Return coefficients for `rows`, from those of some of all the rows."""
+        everywhere = np.zeros((len(coef), max(len(self.data.X), support.max(initial=0) + 1)))
+        everywhere[:, support] = coef
+        return np.take(everywhere, self.rows, axis=1)

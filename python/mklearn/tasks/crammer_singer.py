@@ -1,0 +1,129 @@
+"""Classification with one margin for each row: its own class against its strongest rival."""
+
+import time
+from typing import Any
+
+import numpy as np
+from scipy.linalg import eigh
+
+from mklcore.class_sweeps import project_rows, sweep_rows
+from mklcore.linalg import inner_products
+from mklcore.rows import RowCache
+from mklearn._typing import Floats
+from mklearn.tasks.base import Fit, Products, Task
+from mklearn.tasks.class_balance import balance_classes
+from mklearn.tasks.class_face import CentredKernel, ClassFace, face_cost, movable
+from mklearn.tasks.class_newton import proximal_newton
+from mklearn.tasks.hinge import best_stretch, class_contrasts, hinge_loss
+from mklearn.tasks.masses import scattered_order
+
+WORK_PER_CALL = 2e8  # the sweeps' work between two looks at the clock
+NEWTON_STEPS = 20  # about what a solve by Newton's method takes
+FIRM = 30  # Newton's method and the curvature can hold the classes' sums this much more stiffly.
+
+
+class CrammerSinger(Task):
+    """The loss sum(costs * max(0, 1 - own class's prediction + the highest other one)).
+
+    `signs` is positive at each row's own class. There its coefficient is at most the row's cost,
+    and elsewhere at most 0. The coefficients of every row sum to 0, as do those of every class.
+    """
+
+    name = "Crammer-Singer"
+
+    def __init__(self, signs: Floats, costs: Floats) -> None:
+        self.costs = costs
+        self._signs = signs
+        self._labels = signs.argmax(axis=0)
+        self._own = np.ascontiguousarray(signs > 0)
+        self._upper = self._own * costs
+        self._order = scattered_order(len(costs))
+        # From the latest solve, before the classes' sums were made exact.
+        self._bias = np.zeros(len(signs))
+        self._free = np.zeros(signs.shape, dtype=bool)
+
+    def start(self) -> Floats:
+        return np.zeros(self._upper.shape)
+
+    def probe(self) -> Floats:
+        return class_contrasts(self._signs, self.costs)
+
+    def make_feasible(self, coef: Floats) -> Floats:
+        return balance_classes(project_rows(coef, self._upper), self._labels)
+
+    def solve(
+        self,
+        kernel: RowCache,
+        start: Floats,
+        pull: Floats | float,
+        accuracy: float,
+        deadline: float,
+    ) -> Fit:
+        """Sweep over the rows. If that has cost what Newton's method would, let it finish."""
+        centred = self._centred(kernel)
+        coef, bias, target = start.copy(), self._bias, self._own + pull + 0.0
+        gradient, spent, work = target - kernel.dot(coef), 0.0, 1e3 * coef.size
+        tolerances = (accuracy, accuracy / 10)
+        while time.perf_counter() <= deadline or not spent:
+            work = min(2 * work, WORK_PER_CALL)
+            arrays = (self._upper, self._order, coef, gradient, bias)
+            if sweep_rows(kernel, centred.shifts, centred.stiffness, *arrays, *tolerances, work):
+                break
+            spent += work
+            if spent > NEWTON_STEPS * self._newton_step_work(coef):
+                bias = bias + centred.stiffness * coef.sum(axis=1)
+                centred = centred._replace(stiffness=FIRM * centred.stiffness)
+                coef, bias = proximal_newton(
+                    centred, target, self._upper, coef, bias, *tolerances, deadline
+                )
+                break
+        self._bias = bias + centred.stiffness * coef.sum(axis=1)
+        self._free = movable(coef, self._upper)
+        intercept = self._bias - (coef * centred.centre).sum(axis=1)
+        coef = balance_classes(coef, self._labels)
+        return Fit(coef, intercept - intercept.mean(), kernel.dot(coef))
+
+    def dual(self, coef: Floats) -> float:
+        return float(coef[self._own].sum())
+
+    def conic_dual(self, coef: Any, unit: float) -> tuple[Any, list[Any]]:
+        import cvxpy as cp
+
+        sums = [cp.sum(coef, axis=axis) == 0 for axis in (0, 1)]
+        return cp.sum(cp.multiply(self._own / unit, coef)), [coef <= self._upper / unit, *sums]
+
+    def loss(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> float:
+        return hinge_loss(self._margins(outputs, intercept, errors), self.costs)
+
+    def polish(self, fit: Fit, errors: Floats, penalty: float) -> tuple[float, Floats]:
+        t = best_stretch(self._margins(fit.outputs, fit.intercept, errors), self.costs, penalty)
+        return t, t * fit.intercept
+
+    def curvature(self, kernel: RowCache, coef: Floats, products: Products) -> Floats:
+        outputs, rows = np.nonzero(self._free)
+        vectors, centred = products(outputs, rows), self._centred(kernel)
+        if len(rows) == 0:
+            return vectors
+        # A class's sum is fixed, so a constant on its products changes nothing but the errors.
+        for own in np.split(vectors, np.flatnonzero(np.diff(outputs)) + 1, axis=1):
+            own -= own.mean(axis=1, keepdims=True)
+        firm = centred._replace(stiffness=FIRM * centred.stiffness)
+        try:
+            face = ClassFace(firm, self._free, 1e-9 * centred.stiffness)
+        except np.linalg.LinAlgError:  # The kernel is indefinite.
+            return vectors[:, :0]
+        values, directions = eigh(inner_products(vectors, face.solve(vectors)))
+        return np.ascontiguousarray(directions * np.sqrt(np.maximum(values, 0.0)))
+
+    def _centred(self, kernel: RowCache) -> CentredKernel:
+        # However small C is, a class's sum must be able to move its bias by about 1.
+        return CentredKernel.of(kernel, least_stiffness=1 / float(self.costs.sum()))
+
+    def _margins(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> Floats:
+        worst = outputs + intercept[:, None] - self._signs * errors
+        return (worst * self._own).sum(axis=0) - np.where(self._own, -np.inf, worst).max(axis=0)
+
+    def _newton_step_work(self, coef: Floats) -> float:
+        """Estimate it in the sweeps' unit. Matrix products are faster, and calls cost extra."""
+        products = 2.0 * np.count_nonzero(coef) * len(self.costs)
+        return face_cost(movable(coef, self._upper)) / 5 + products + 3e5 * len(coef)

@@ -1,0 +1,77 @@
+"""Tasks whose dual is one pair form for each output."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from mklcore.rows import RowCache
+from mklearn._typing import Floats
+from mklearn.tasks.base import Fit, Products, Task
+from mklearn.tasks.pair_form import PairForm, whiten
+
+FINEST_TOLERANCE = 1e-15  # of the outputs' size
+
+
+class PairTask(Task):
+    """Everything on the dual side follows from `pair_forms`. Subclasses add the loss."""
+
+    pair_forms: list[PairForm]
+
+    def start(self) -> Floats:
+        return np.zeros((len(self.pair_forms), len(self.pair_forms[0].target)))
+
+    def make_feasible(self, coef: Floats) -> Floats:
+        rows = zip(self.pair_forms, coef, self.start(), strict=True)
+        return np.array([form.make_feasible(own, start) for form, own, start in rows])
+
+    def solve(
+        self,
+        kernel: RowCache,
+        start: Floats,
+        pull: Floats | float,
+        accuracy: float,
+        deadline: float,
+    ) -> Fit:
+        """Lower SMO's tolerance until the gap is small enough: C sets the rate between the two."""
+        coef, outputs = start, kernel.dot(start)
+        size = self.output_size(coef, outputs)
+        tolerance = accuracy * size
+        while True:
+            fit = self._improve(kernel, coef, outputs - pull, tolerance, deadline)
+            coef, outputs = fit.coef, fit.outputs
+            dual, pulled = self.dual(coef), outputs - pull
+            gap = self.loss(pulled, fit.intercept, 0.0) - dual + float((coef * pulled).sum())
+            allowed = accuracy * abs(dual - float((coef * outputs).sum()) / 2)
+            is_finest = tolerance <= FINEST_TOLERANCE * size
+            if not gap > allowed or is_finest or time.perf_counter() > deadline:
+                return fit
+            tolerance *= max(0.3 * allowed / gap, 0.01)
+
+    def _improve(
+        self, kernel: RowCache, start: Floats, outputs: Floats, tolerance: float, deadline: float
+    ) -> Fit:
+        coef = start.copy()
+        intercept = [
+            form.solve(kernel, own, own_outputs, tolerance, deadline)
+            for form, own, own_outputs in zip(self.pair_forms, coef, outputs, strict=True)
+        ]
+        return Fit(coef, np.array(intercept), kernel.dot(coef))
+
+    def dual(self, coef: Floats) -> float:
+        return sum(form.value(own) for form, own in zip(self.pair_forms, coef, strict=True))
+
+    def conic_dual(self, coef: Any, unit: float) -> tuple[Any, list[Any]]:
+        objective, constraints = 0, []
+        for output, (form, start) in enumerate(zip(self.pair_forms, self.start(), strict=True)):
+            value, bounds = form.conic_value(coef[output], unit)
+            objective += value
+            constraints += [*bounds, np.ones(len(start)) @ coef[output] == start.sum() / unit]
+        return objective, constraints
+
+    def curvature(self, kernel: RowCache, coef: Floats, products: Products) -> Floats:
+        faces = [form.free_rows(own) for form, own in zip(self.pair_forms, coef, strict=True)]
+        sizes = [len(free) for free in faces]
+        outputs = np.repeat(np.arange(len(faces)), sizes)
+        parts = np.split(products(outputs, np.concatenate(faces)), np.cumsum(sizes)[:-1], axis=1)
+        return np.hstack([whiten(kernel, *pair) for pair in zip(faces, parts, strict=True)])

@@ -1,0 +1,95 @@
+"""Kernel ridge regression: the squared loss, for one target or several."""
+
+import numpy as np
+
+from mklcore.linalg import cholesky, solve_triangular
+from mklcore.rows import RowCache
+from mklearn._typing import Floats
+from mklearn.tasks.base import Fit, Products
+from mklearn.tasks.pair_form import PairForm, off_constraint
+from mklearn.tasks.pair_task import PairTask
+from mklearn.tasks.targets import spread, weighted_median
+
+# Shares of a bound on the eigenvalues, tried until there is a factor. Indefinite kernels need most.
+SHIFTS = (0.0, 1e-15, 1e-13, 1e-10, 1e-7, 1e-4, 1e-2, 1.0)
+
+
+class Ridge(PairTask):
+    """The loss sum((y - predictions)² / ridge) / 2, for y of shape (n_outputs, n).
+
+    Its pair forms have no bounds, so one Cholesky factor of K + diag(ridge) solves them all.
+    """
+
+    name = "squared"
+    remedy = "raise alpha, standardise y"
+    is_strictly_concave = True
+
+    def __init__(self, y: Floats, row_weights: Floats, alpha: float) -> None:
+        # The coefficients sum to 0 only up to rounding, which a large offset in y would magnify.
+        self.origin = np.array([weighted_median(own, row_weights) for own in y])
+        self.y = np.ascontiguousarray(y - self.origin[:, None])
+        self.ridge = alpha / row_weights
+        self.workspace = 8 * len(row_weights) ** 2
+        far = np.full(len(row_weights), np.inf)
+        self.pair_forms = [PairForm(own, -far, far, ridge=self.ridge) for own in self.y]
+        self._shares = row_weights / row_weights.sum()
+        self._spread = spread(self.y.ravel(), np.tile(row_weights, len(y)))
+        self._factor: Floats | None = None  # from the latest solve
+
+    def probe(self) -> Floats:
+        return self._shares * (self.y - self._means(self.y)[:, None]) / self._spread
+
+    def make_feasible(self, coef: Floats) -> Floats:
+        return coef - coef.sum(axis=1, keepdims=True) * self._shares
+
+    def solve(
+        self,
+        kernel: RowCache,
+        start: Floats,
+        pull: Floats | float,
+        accuracy: float,
+        deadline: float,
+    ) -> Fit:
+        self._factor = None  # Never hold two.
+        self._factor = factor = self._factorize(kernel)
+        vectors = np.vstack([np.ones(len(self.ridge)), self.y + pull])
+        solve_triangular(factor, vectors, True)
+        coef = off_constraint(vectors)
+        solve_triangular(factor, coef, False)
+        coef = self.make_feasible(coef)
+        outputs = kernel.dot(coef)
+        return Fit(coef, self._means(self.y + pull - outputs), outputs)
+
+    def loss(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> float:
+        distances = np.abs(self.y - outputs - intercept[:, None]) + errors
+        return float((distances / self.ridge * distances).sum()) / 2
+
+    def polish(self, fit: Fit, errors: Floats, penalty: float) -> tuple[float, Floats]:
+        return 1.0, self._means(self.y - fit.outputs)
+
+    def output_size(self, coef: Floats, outputs: Floats) -> float:
+        return self._spread
+
+    def curvature(self, kernel: RowCache, coef: Floats, products: Products) -> Floats:
+        assert self._factor is not None
+        rows, parts = np.arange(len(self.ridge)), []
+        for output in range(len(coef)):
+            vectors = np.vstack([np.ones(len(rows)), products(np.full_like(rows, output), rows)])
+            solve_triangular(self._factor, vectors, True)
+            parts.append(off_constraint(vectors))
+        return np.hstack(parts)
+
+    def _means(self, values: Floats) -> Floats:
+        return (values * self._shares).sum(axis=1)
+
+    def _factorize(self, kernel: RowCache) -> Floats:
+        rows = np.arange(len(self.ridge))
+        for shift in SHIFTS:
+            matrix = kernel.submatrix(rows)
+            size = len(rows) * max(matrix.max(), -matrix.min()) if shift else 0.0
+            matrix.flat[:: len(rows) + 1] += self.ridge + shift * size
+            if cholesky(matrix):
+                return matrix
+        raise ValueError(
+            "The kernels overflow. Standardise the features, or normalise the kernels."
+        )

@@ -1,0 +1,1 @@
+"""Choosing the cost and the penalty by cross-validation. Internal."""

@@ -1,0 +1,75 @@
+"""The settings that a tuner tries."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mklearn._messages import check_number
+from mklearn._typing import Floats
+from mklearn.estimators.penalized import read_penalty
+from mklearn.estimators.training_set import TrainingSet
+from mklearn.kernels._columns import take_columns
+from mklearn.penalties import L1, Lp, Uniform
+
+# The powers of ten that a grid of C spans, on a kernel whose diagonal is about 1.
+LOWEST, HIGHEST = -1.5, 3.0
+
+
+class Candidate(NamedTuple):
+    params: dict[str, Any]
+    path: int  # Those that share it have one penalty, and are fitted in turn.
+    cost: float  # C, or 1 / alpha: it rises along a path.
+
+    @property
+    def is_average(self) -> bool:
+        return isinstance(read_penalty(self.params["penalty"]), Uniform)
+
+
+def read_penalties(penalties: Any) -> list[Any]:
+    if penalties is None:
+        return [L1(), Lp(4 / 3), Lp(2), Lp(4), Uniform()]
+    is_single = isinstance(penalties, str) or not isinstance(penalties, Iterable)
+    listed = [penalties] if is_single else list(penalties)
+    if not listed:
+        raise ValueError("penalties is empty. Give at least one, or None for the default set.")
+    for penalty in listed:
+        read_penalty(penalty)
+    return listed
+
+
+def read_grid(name: str, grid: Any) -> int | list[float]:
+    """Return a number of values, or the values."""
+    advice = "Give the number of values to try, or a list of them."
+    values = np.asarray(grid, dtype=object)
+    if values.ndim != 1 or values.size == 0:
+        check_number(name, grid, 1, closed="left", integer=True, advice=advice)
+        return int(grid)
+    for value in values:
+        check_number(f"Each of {name}", value, 0)
+    return [float(value) for value in values]
+
+
+def standard_costs(count: int) -> Floats:
+    return np.logspace(LOWEST, HIGHEST, count) if count > 1 else np.ones(1)
+
+
+def kernel_size(training: TrainingSet) -> float:
+    """Return roughly the normalised kernels' mean diagonal, times the rows' mean weight."""
+    weights, size = training.row_weights, 1.0
+    if training.normalize == "unit_trace":
+        return 1 / len(weights)
+    if training.normalize is None:
+        diagonals = (
+            kernel._require_finite(
+                kernel._diagonal(take_columns(training.features, kernel.columns))
+            )
+            for kernel in training.kernels
+        )
+        size = power_of_ten(float(np.mean([diagonal.mean() for diagonal in diagonals])))
+    return size * power_of_ten(float(weights.mean()))
+
+
+def power_of_ten(size: float) -> float:
+    """Round a size that places a grid, so that validation rows have next to no say in it."""
+    return 10.0 ** round(np.log10(size)) if size > 0 else 1.0

@@ -1,0 +1,120 @@
+"""The tuner for classification."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from mklearn._typing import Floats
+from mklearn.estimators.classifier import MKLClassifier
+from mklearn.tuning.tuner import BaseTuner, BoundedTuner
+
+
+class MKLClassifierCV(ClassifierMixin, BoundedTuner):
+    """`MKLClassifier`, with C and the penalty chosen by cross-validation.
+
+    Each fold measures the widths and the normalisation on its own training rows, builds its kernels
+    once, and follows each penalty from the smallest C to the largest, starting every fit from the
+    one before. Print `comparison_` to see whether learning the kernel beat averaging it.
+
+    Parameters
+    ----------
+    kernels : list of kernels or callables, "precomputed" or None, default=None
+        As for `MKLClassifier`.
+    Cs : int or list of float, default=10
+        The values of C, or how many. A number spreads them from 0.03 to 1000 in equal ratios, and
+        divides them by the size of each penalty's combined kernel, so that all cover one range.
+    penalties : list of penalties or None, default=None
+        None is `L1()`, `Lp(4 / 3)`, `Lp(2)`, `Lp(4)` and `Uniform()`, the plain average.
+    cv : int, splitter, list of (train, validation) or None, default=None
+        None is five shuffled, stratified folds, or fewer if there are few rows. The rest mean what
+        they do in `GridSearchCV`. A fold may lack a class.
+    scoring : str, callable or None, default=None
+        One scikit-learn scorer; None is accuracy. "roc_auc" and its variants "_ovr", "_ovo",
+        "_ovr_weighted" and "_ovo_weighted" use decision values, for any number of classes.
+    multi_class, class_weight, normalize, solver, tol, max_iter, max_time
+        As for `MKLClassifier`, for each fit.
+    memory_limit : int or None, default=None
+        Bytes for kernel storage, shared by the folds that run at once.
+    n_jobs : int or None, default=None
+        Folds to run at once, through joblib. -1 uses every core.
+    verbose : int, default=0
+        If positive, report the folds' progress.
+    random_state : int, RandomState or None, default=None
+        As for `MKLClassifier`. It also shuffles the default folds, for which None acts as 0.
+
+    Attributes
+    ----------
+    C_, penalty_, best_params_, best_score_, best_index_
+        The choice, its mean score and its place in `cv_results_`. Of equal scores the first wins.
+    best_estimator_ : MKLClassifier
+        Fitted with that choice on all the rows. Its fitted attributes, such as `kernel_weights_`
+        and `duality_gap_`, are also the tuner's.
+    cv_results_ : dict
+        Keyed and ordered as `GridSearchCV`'s, with "mean_kept_kernels" too. A fold on which the
+        score is undefined has NaN, and stays out of the means.
+    comparison_ : Comparison
+        The best learned kernel beside the average, which is scored even if it is not a candidate.
+    kernel_frequencies_ : ndarray of shape (D,)
+        The share of the folds in which the chosen setting gave each kernel weight.
+    fold_view_importances_ : list of dict
+        The chosen setting's `view_importances_` in each fold.
+    n_splits_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mklearn.kernels import Gaussian, per_feature
+    >>> X = np.random.RandomState(0).randn(100, 8)
+    >>> y = np.abs(X[:, 1]) > 0.7
+    >>> model = MKLClassifierCV(per_feature(Gaussian(), 8), Cs=4, penalties="l1").fit(X, y)
+    >>> model.comparison_.gain > 0, float(model.kernel_frequencies_[1])
+    (True, 1.0)
+    """
+
+    _plain = MKLClassifier
+
+    def __init__(
+        self,
+        kernels: Any = None,
+        *,
+        Cs: Any = 10,
+        penalties: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        multi_class: str = "ovr",
+        class_weight: Mapping[Any, float] | str | None = None,
+        normalize: str | None = "mean_diagonal",
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        memory_limit: float | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.kernels = kernels
+        self.Cs = Cs
+        self.penalties = penalties
+        self.cv = cv
+        self.scoring = scoring
+        self.multi_class = multi_class
+        self.class_weight = class_weight
+        self.normalize = normalize
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    score = BaseTuner.score  # It follows `scoring`, where the mixin's would not.
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the decision values of `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.decision_function(X)

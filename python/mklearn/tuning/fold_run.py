@@ -1,0 +1,124 @@
+"""Fitting and scoring every candidate on one fold, whose kernels are built once."""
+
+import copy
+import time
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from mklcore.linalg import inner_products
+from mklearn._typing import Floats
+from mklearn.estimators.base import read_sample_weight
+from mklearn.estimators.penalized import BaseMKL
+from mklearn.estimators.training_set import TrainingSet
+from mklearn.kernels._sum import each_gram
+from mklearn.solvers.loop import History, run
+from mklearn.solvers.problem import Start
+from mklearn.solvers.solution import Solution
+from mklearn.tuning.candidates import Candidate
+from mklearn.tuning.folds import Fold
+from mklearn.tuning.scoring import Scorer, apply_scorer
+
+TILE_ENTRIES = 2**22  # of a kernel between validation and training rows, computed at a time
+
+
+class Rows(NamedTuple):
+    """All the data. A fold is fitted on it, with weight 0 on the rows that it must not see."""
+
+    X: Any
+    y: NDArray[Any]
+    sample_weight: Floats | None
+
+
+class Trial(NamedTuple):
+    """How one candidate did on one fold."""
+
+    score: float
+    kept: NDArray[np.bool_]
+    importances: dict[Hashable, float]
+    shortfall: str | None
+    fit_time: float
+    score_time: float
+
+
+class _Solved(NamedTuple):
+    solution: Solution
+    history: History
+    shortfall: str | None
+
+
+def run_fold(
+    template: BaseMKL, rows: Rows, fold: Fold, candidates: list[Candidate], scorer: Scorer
+) -> list[Trial]:
+    """Return a trial for each candidate. The time that they share is divided equally."""
+    started, model = time.perf_counter(), clone(template)
+    weights = read_sample_weight(rows.sample_weight, len(rows.y))
+    weights = weights * np.bincount(fold.train, minlength=len(weights))
+    task, training = model._prepare(rows.X, rows.y, weights)
+    budget = training.bank.budget
+    build_time = (time.perf_counter() - started) / len(candidates)
+
+    solved: dict[int, _Solved] = {}
+    latest: dict[int, Start] = {}
+    for c, (params, path, _) in sorted(enumerate(candidates), key=lambda pair: pair[1][1:]):
+        setting = _with_params(model, params)
+        limits = setting._start_clock()
+        task = setting._make_task(rows.y, weights).task
+        with budget.on_loan():
+            search = setting._plan_from(latest.get(path), task, training)(limits.deadline)
+            history, shortfall = run(search, limits, verbose=False)
+        solved[c] = _Solved(search.solution(), history, shortfall)
+        latest[path] = Start(search.solution().weights, search.solution().coef)
+
+    started = time.perf_counter()
+    solutions = [solved[c].solution for c in range(len(candidates))]
+    outputs = _outputs(training, solutions, training.data.X[fold.validation])
+    X, y = training.data.take(fold.validation), rows.y[fold.validation]
+    score_weights = None if rows.sample_weight is None else rows.sample_weight[fold.validation]
+    shared_time = (time.perf_counter() - started) / len(candidates)
+
+    trials = []
+    for c, candidate in enumerate(candidates):
+        started, (solution, history, shortfall) = time.perf_counter(), solved[c]
+        fitted = _with_params(model, candidate.params)
+        fitted._record(history)
+        fitted._adopt(training, solution, task.origin)
+        _remember(fitted, X, outputs[c])
+        score = apply_scorer(scorer, fitted, X, y, score_weights)
+        times = (build_time + history[-1]["seconds"], shared_time + time.perf_counter() - started)
+        trials.append(
+            Trial(score, solution.weights > 0, fitted.view_importances_, shortfall, *times)
+        )
+    return trials
+
+
+def _with_params(model: Any, params: dict[str, Any]) -> Any:
+    changed = copy.copy(model)
+    vars(changed).update(params)
+    return changed
+
+
+def _outputs(training: TrainingSet, solutions: list[Solution], X: Floats) -> Floats:
+    """Return every solution's function on X, computing each kernel once for them all."""
+    weights = np.array([solution.weights for solution in solutions]) * training.bank.scales
+    coefs = np.array([solution.coef for solution in solutions])
+    outputs = np.zeros((len(X), *coefs.shape[:2]))
+    used = np.flatnonzero(weights.any(axis=0))
+    kernels, cosine = [training.kernels[j] for j in used], training.normalize == "cosine"
+    step = max(TILE_ENTRIES // len(training.rows), 1)
+    for rows in (slice(start, start + step) for start in range(0, len(X), step)):
+        for k, gram in each_gram(kernels, X[rows], training.features, cosine):
+            users = np.flatnonzero(weights[:, used[k]])
+            products = inner_products(gram, coefs[users].reshape(-1, gram.shape[1]))
+            products = kernels[k]._require_finite(products).reshape(len(gram), len(users), -1)
+            outputs[rows, users] += weights[users, used[k], None] * products
+    return np.moveaxis(outputs, 1, 0)
+
+
+def _remember(model: Any, known: Any, outputs: Floats) -> None:
+    """Let a model that lives only to be scored skip the kernels, on the rows `known`."""
+    compute = copy.copy(model)._expand
+    model._expand = lambda X: outputs if X is known else compute(X)

@@ -1,0 +1,85 @@
+"""From `cv` to the training and validation rows of each fold."""
+
+import numbers
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+
+from mklearn._messages import check_number, warn
+from mklearn._typing import Floats, Indices
+
+N_FOLDS = 5
+
+
+class Fold(NamedTuple):
+    train: Indices  # A row can come more than once.
+    validation: Indices
+
+
+def make_folds(
+    cv: Any, X: Floats, y: Any, groups: Any, labels: Indices | None, random_state: Any
+) -> list[Fold]:
+    """Split the rows. `labels` numbers their classes, if they have any."""
+    if groups is not None and np.shape(groups)[:1] != (len(X),):
+        raise ValueError(
+            f"groups must have one label for each of the {len(X)} rows; got {np.shape(groups)}."
+        )
+    if cv is None:
+        cv = _default_splitter(len(X), labels, groups, random_state)
+    elif isinstance(cv, numbers.Number):
+        check_number("cv", cv, 2, closed="left", integer=True, advice="Or give a splitter.")
+        if groups is not None:
+            cv = (GroupKFold if labels is None else StratifiedGroupKFold)(cv)
+    splitter, rows = check_cv(cv, y, classifier=labels is not None), np.arange(len(X))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # Folds may lack one.
+        splits = list(splitter.split(X, y, groups))
+    try:
+        return [Fold(*(rows[np.asarray(p) if len(p) else []] for p in split)) for split in splits]
+    except (IndexError, TypeError) as error:
+        raise ValueError(
+            f"cv must give pairs of training and validation row numbers below {len(X)}: {error}"
+        ) from None
+
+
+def usable_folds(folds: list[Fold], counts: Indices, labels: Indices | None) -> list[Fold]:
+    """Keep only the rows `counts`, and drop the folds that then cannot be fitted or scored."""
+    usable = []
+    for fold in folds:
+        train, validation = (rows[np.isin(rows, counts)] for rows in fold)
+        can_fit = len(train) > 0 if labels is None else len(np.unique(labels[train])) > 1
+        if can_fit and len(validation):
+            usable.append(Fold(train, validation))
+    needs = "validation rows, and training rows" + ("" if labels is None else " of two classes")
+    if not usable:
+        raise ValueError(
+            f"None of the {len(folds)} folds of cv has {needs}. Use more rows or another splitter. "
+            "A generator of splits serves only once, so make it a list."
+        )
+    if len(usable) < len(folds):
+        warn(
+            f"{len(folds) - len(usable)} of {len(folds)} folds are left out: a fold needs {needs}."
+        )
+    return usable
+
+
+def _default_splitter(n_rows: int, labels: Indices | None, groups: Any, random_state: Any) -> Any:
+    """Shuffled folds, since data often come sorted; fewer than five if the rows are few."""
+    most = n_rows // 2 if labels is None else int(np.unique(labels, return_counts=True)[1].max())
+    if most < 2:
+        raise ValueError(f"With n_samples={n_rows}, there are too few rows to cross-validate.")
+    if groups is not None:
+        count = max(min(N_FOLDS, most, len(np.unique(groups))), 2)
+        return (GroupKFold if labels is None else StratifiedGroupKFold)(count)
+    seed = 0 if random_state is None else random_state
+    return (KFold if labels is None else StratifiedKFold)(
+        min(N_FOLDS, most), shuffle=True, random_state=seed
+    )

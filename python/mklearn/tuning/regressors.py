@@ -1,0 +1,170 @@
+"""The tuners for regression."""
+
+from typing import Any
+
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from mklearn._typing import Floats
+from mklearn.estimators.regressor import MKLRegressor
+from mklearn.estimators.ridge import MKLRidge
+from mklearn.tasks.tube import Tube
+from mklearn.tuning.candidates import power_of_ten
+from mklearn.tuning.tuner import BaseTuner, BoundedTuner
+
+
+class MKLRegressorCV(RegressorMixin, BoundedTuner):
+    """`MKLRegressor`, with C and the penalty chosen by cross-validation.
+
+    Parameters
+    ----------
+    kernels : list of kernels or callables, "precomputed" or None, default=None
+        As for `MKLClassifier`.
+    Cs : int or list of float, default=10
+        As for `MKLClassifierCV`. Given a number, the values are also multiplied by the targets'
+        spread: their mean distance from their median, rounded to a power of ten.
+    epsilon : float or None, default=None
+        Errors up to this size cost nothing. None is 0.1, or a tenth of that spread if it is less.
+    penalties, cv, scoring, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, \
+verbose, random_state
+        As for `MKLClassifierCV`, except that the folds are not stratified and the default score
+        is R².
+
+    Attributes
+    ----------
+    C_, penalty_, best_params_, best_score_, best_index_, best_estimator_, cv_results_, \
+comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
+        As for `MKLClassifierCV`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mklearn.kernels import Gaussian, per_feature
+    >>> X = np.random.RandomState(0).randn(80, 3)
+    >>> model = MKLRegressorCV(per_feature(Gaussian(), 3), Cs=4).fit(X, 1e6 * np.sin(X[:, 1]))
+    >>> model.best_score_ > 0.95
+    True
+    """
+
+    _plain = MKLRegressor
+
+    def __init__(
+        self,
+        kernels: Any = None,
+        *,
+        Cs: Any = 10,
+        penalties: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        epsilon: float | None = None,
+        normalize: str | None = "mean_diagonal",
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        memory_limit: float | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.kernels = kernels
+        self.Cs = Cs
+        self.penalties = penalties
+        self.cv = cv
+        self.scoring = scoring
+        self.epsilon = epsilon
+        self.normalize = normalize
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    score = BaseTuner.score  # It follows `scoring`, where the mixin's would not.
+
+    def _template(self) -> Any:
+        return super()._template().set_params(epsilon=0.0 if self.epsilon is None else self.epsilon)
+
+    def _values(self, costs: Floats, task: Tube) -> Floats:
+        return costs * power_of_ten(task.spread)
+
+    def _fixed_params(self, task: Tube) -> dict[str, Any]:
+        default = 0.1 * min(power_of_ten(task.spread), 1.0)
+        return {"epsilon": default if self.epsilon is None else self.epsilon}
+
+
+class MKLRidgeCV(MultiOutputMixin, RegressorMixin, BaseTuner):
+    """`MKLRidge`, with alpha and the penalty chosen by cross-validation.
+
+    Parameters
+    ----------
+    kernels : list of kernels or callables, "precomputed" or None, default=None
+        As for `MKLClassifier`.
+    alphas : int or list of float, default=10
+        The values of alpha, or how many. A number gives the reciprocals of `MKLClassifierCV`'s Cs.
+    penalties, cv, scoring, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, \
+verbose, random_state
+        As for `MKLClassifierCV`, except that the folds are not stratified and the default score
+        is R².
+
+    Attributes
+    ----------
+    alpha_, penalty_, best_params_, best_score_, best_index_, best_estimator_, cv_results_, \
+comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
+        As for `MKLClassifierCV`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mklearn.kernels import Gaussian, per_feature
+    >>> X = np.random.RandomState(0).randn(80, 3)
+    >>> model = MKLRidgeCV(per_feature(Gaussian(), 3), alphas=4).fit(X, 1e6 * np.sin(X[:, 1]))
+    >>> model.best_score_ > 0.95
+    True
+    """
+
+    _plain = MKLRidge
+    _tuned = "alpha"
+
+    def __init__(
+        self,
+        kernels: Any = None,
+        *,
+        alphas: Any = 10,
+        penalties: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        normalize: str | None = "mean_diagonal",
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        memory_limit: float | None = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.kernels = kernels
+        self.alphas = alphas
+        self.penalties = penalties
+        self.cv = cv
+        self.scoring = scoring
+        self.normalize = normalize
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    score = BaseTuner.score
+
+    def _values(self, costs: Floats, task: Any) -> Floats:
+        return 1 / costs
+
+    def _cost(self, value: float) -> float:
+        return 1 / value

@@ -1,0 +1,53 @@
+"""What a tuner reports about its candidates."""
+
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from mklearn._typing import Floats
+from mklearn.tuning.candidates import Candidate
+from mklearn.tuning.fold_run import Trial
+
+
+def mean_scores(scores: Floats) -> Floats:
+    """Average each candidate's row over the folds on which any candidate has a score."""
+    scored = ~np.isnan(scores).all(axis=0)
+    if not scored.any() or np.isnan(scores[:, scored].mean(axis=1)).all():
+        raise ValueError(
+            "No candidate has a score: scoring gave NaN. An AUC needs two classes among the "
+            "validation rows, and R² needs two rows. Use larger folds, or a score such as "
+            '"accuracy" or "neg_mean_squared_error".'
+        )
+    return scores[:, scored].mean(axis=1)
+
+
+def best_of(means: Floats, eligible: Any) -> int:
+    """Return the first of the eligible candidates with the highest mean. NaN comes last."""
+    places = np.flatnonzero(eligible)
+    return int(places[np.nan_to_num(means[places], nan=-np.inf).argmax()])
+
+
+def tabulate(candidates: list[Candidate], trials: list[list[Trial]]) -> dict[str, Any]:
+    """Return `cv_results_`, from each candidate's trials."""
+
+    def field(name: str) -> Floats:
+        return np.array([[getattr(trial, name) for trial in own] for own in trials])
+
+    results: dict[str, Any] = {}
+    for name in ("fit_time", "score_time"):
+        results[f"mean_{name}"], results[f"std_{name}"] = field(name).mean(1), field(name).std(1)
+    for name in candidates[0].params:
+        values = (candidate.params[name] for candidate in candidates)
+        column = np.fromiter(values, dtype=object if name == "penalty" else np.float64)
+        results[f"param_{name}"] = np.ma.MaskedArray(column, mask=False)
+    results["params"] = [candidate.params for candidate in candidates]
+    scores, kept = field("score"), field("kept")
+    for fold, column in enumerate(scores.T):
+        results[f"split{fold}_test_score"] = column.copy()
+    means = results["mean_test_score"] = mean_scores(scores)
+    results["std_test_score"] = scores[:, ~np.isnan(scores).all(axis=0)].std(axis=1)
+    ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min")
+    results["rank_test_score"] = ranks.astype(np.int32)
+    results["mean_kept_kernels"] = kept.sum(axis=2).mean(axis=1)
+    return results

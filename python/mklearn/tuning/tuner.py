@@ -1,0 +1,202 @@
+"""The search that the three tuners share."""
+
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from mklearn._messages import check_number, warn
+from mklearn._typing import Floats
+from mklearn.banks.memory import Budget
+from mklearn.bounds import BoundReport
+from mklearn.estimators.base import all_or_nothing, read_sample_weight
+from mklearn.estimators.inputs import is_precomputed
+from mklearn.estimators.penalized import BaseMKL
+from mklearn.estimators.training_set import TrainingSet
+from mklearn.penalties import Uniform
+from mklearn.tuning.candidates import (
+    Candidate,
+    kernel_size,
+    read_grid,
+    read_penalties,
+    standard_costs,
+)
+from mklearn.tuning.comparison import Comparison
+from mklearn.tuning.fold_run import Rows, Trial, run_fold
+from mklearn.tuning.folds import Fold, make_folds, usable_folds
+from mklearn.tuning.results import best_of, mean_scores, tabulate
+from mklearn.tuning.scoring import Scorer, apply_scorer, read_scoring
+
+
+class BaseTuner(BaseEstimator):
+    """Subclasses declare the arguments. Those that the plain estimator also has are passed on."""
+
+    kernels: Any
+    penalties: Any
+    cv: Any
+    scoring: Any
+    n_jobs: int | None
+    verbose: int
+    random_state: Any
+
+    _plain: type[BaseMKL]
+    _tuned = "C"  # the plain estimator's argument; with an "s", the grid of it
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
+        """Cross-validate every candidate, then fit the best on all the rows.
+
+        Parameters
+        ----------
+        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
+        y : array of shape (n,), or also (n, n_targets) for ridge regression
+        sample_weight : array of shape (n,), default=None
+            For the fits, and for the scores if the scorer takes weights.
+        groups : array of shape (n,), default=None
+            For the splitter. If `cv` is None or a number, no group is split between two folds.
+        """
+        template = self._template()
+        template._start_clock()
+        if self.n_jobs is not None:
+            check_number("n_jobs", self.n_jobs, -np.inf, integer=True)
+        scorer = read_scoring(self.scoring, template)
+        probe = clone(template)
+        task, training = probe._prepare(X, y, sample_weight)
+        template.set_params(**self._fixed_params(task))
+        candidates, n_asked = self._candidates(probe, task, training)
+
+        n_rows, y_array = len(training.data.X), np.asarray(y)
+        labels = training.targets if is_classifier(self) else None
+        y_array = y_array if training.targets.ndim == 2 else y_array.ravel()
+        folds = make_folds(self.cv, training.data.X, y_array, groups, labels, self.random_state)
+        folds = usable_folds(folds, training.rows, labels)
+        weights = None if sample_weight is None else read_sample_weight(sample_weight, n_rows)
+        trials = self._try(template, Rows(X, y_array, weights), folds, candidates, scorer)
+
+        with all_or_nothing(self):
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+            self._report(candidates, trials, n_asked)
+            self.best_estimator_ = clone(template).set_params(
+                **clone(self.best_params_, safe=False)
+            )
+            fitted = vars(self.best_estimator_.fit(X, y, sample_weight))
+            self.__dict__.update({name: fitted[name] for name in fitted if name.endswith("_")})
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """Return the predictions of `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the score of `best_estimator_` that `scoring` names."""
+        check_is_fitted(self)
+        scorer = read_scoring(self.scoring, self.best_estimator_)
+        return apply_scorer(scorer, self.best_estimator_, X, y, sample_weight)
+
+    def _values(self, costs: Floats, task: Any) -> Floats:
+        """Turn costs for targets of size 1 into values of the tuned argument."""
+        return costs
+
+    def _cost(self, value: float) -> float:
+        return value
+
+    def _fixed_params(self, task: Any) -> dict[str, Any]:
+        """Return the plain estimator's arguments that are set from the data, not tuned."""
+        return {}
+
+    def _template(self) -> Any:
+        own, template = self.get_params(deep=False), self._plain()
+        names = template.get_params(deep=False).keys() & own.keys() - {"verbose"}
+        return template.set_params(**{name: own[name] for name in names})
+
+    def _candidates(
+        self, probe: Any, task: Any, training: TrainingSet
+    ) -> tuple[list[Candidate], int]:
+        """Return those asked for, in `GridSearchCV`'s order, and their number.
+
+        If the average is not among them it follows, for comparison only.
+        """
+        grid = read_grid(f"{self._tuned}s", getattr(self, f"{self._tuned}s"))
+        size = kernel_size(training) if isinstance(grid, int) else 1.0
+        ones = np.ones(len(training.kernels))
+
+        def path(number: int, settings: dict[str, Any]) -> list[Candidate]:
+            probe.set_params(**settings)._plan(task, training)  # It refuses what it cannot fit.
+            values = grid
+            if isinstance(values, int):
+                total = probe._penalty_for(training).weights(ones, ones).sum()
+                values = self._values(standard_costs(values) / (size * total), task).tolist()
+            return [Candidate({self._tuned: v, **settings}, number, self._cost(v)) for v in values]
+
+        paths = [path(k, {"penalty": own}) for k, own in enumerate(read_penalties(self.penalties))]
+        asked = [candidate for step in zip(*paths, strict=True) for candidate in step]
+        if any(candidate.is_average for candidate in asked):
+            return asked, len(asked)
+        return asked + path(len(paths), {"penalty": Uniform(), "solver": "auto"}), len(asked)
+
+    def _try(
+        self,
+        template: BaseMKL,
+        rows: Rows,
+        folds: list[Fold],
+        candidates: list[Candidate],
+        scorer: Scorer,
+    ) -> list[list[Trial]]:
+        """Return each candidate's trial on each fold."""
+        parallel = Parallel(self.n_jobs, verbose=self.verbose)
+        at_once = min(effective_n_jobs(self.n_jobs), len(folds))
+        share = clone(template).set_params(
+            memory_limit=Budget(template.memory_limit).limit / at_once
+        )
+        by_fold = parallel(
+            delayed(run_fold)(share, rows, fold, candidates, scorer) for fold in folds
+        )
+        shortfalls = [trial.shortfall for own in by_fold for trial in own if trial.shortfall]
+        if shortfalls:
+            warn(
+                f"{len(shortfalls)} of the {len(folds) * len(candidates)} fits on the folds "
+                f"stopped short, and were scored as they stood. The first: {shortfalls[0]}",
+                ConvergenceWarning,
+            )
+        return [list(own) for own in zip(*by_fold, strict=True)]
+
+    def _report(self, candidates: list[Candidate], trials: list[list[Trial]], n_asked: int) -> None:
+        self.cv_results_ = tabulate(candidates[:n_asked], trials[:n_asked])
+        scores = np.array([[trial.score for trial in own] for own in trials])
+        means = mean_scores(scores)
+        best = self.best_index_ = best_of(means, np.arange(len(means)) < n_asked)
+        self.best_params_, self.best_score_ = candidates[best].params, float(means[best])
+        self.penalty_ = self.best_params_["penalty"]
+        setattr(self, f"{self._tuned}_", self.best_params_[self._tuned])
+        self.n_splits_ = scores.shape[1]
+        self.kernel_frequencies_ = np.mean([trial.kept for trial in trials[best]], axis=0)
+        self.fold_view_importances_ = [trial.importances for trial in trials[best]]
+
+        is_average = np.array([candidate.is_average for candidate in candidates])
+        pair = [
+            best_of(means, is_average if is_average.all() else ~is_average),
+            best_of(means, is_average),
+        ]
+        settings = [{name: candidates[c].params[name] for name in self.best_params_} for c in pair]
+        scored = scores[pair][:, ~np.isnan(scores[pair]).any(axis=0)]
+        self.comparison_ = Comparison(settings[0], settings[1], scored[0], scored[1])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_precomputed(self.kernels)
+        return tags
+
+
+class BoundedTuner(BaseTuner):
+    """A tuner whose plain estimator has generalisation bounds."""
+
+    def bounds(self, X: Any, y: Any, *args: Any, **kwargs: Any) -> BoundReport:
+        """Return the `bounds` of `best_estimator_`. They hold however its settings were chosen."""
+        check_is_fitted(self)
+        return self.best_estimator_.bounds(X, y, *args, **kwargs)

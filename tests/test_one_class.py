@@ -76,3 +76,10 @@ def test_the_holdout_bound_counts_rejected_rows():
 def test_nu_out_of_range(nu):
     with pytest.raises(ValueError, match="nu must be"):
         OneClassMKL(nu=nu).fit(X)
+
+
+def test_a_constant_column_that_blinds_the_model_gets_a_warning():
+    rows = np.column_stack([X, np.zeros(len(X))])
+    with pytest.warns(UserWarning, match="on x5.*nothing else is watched"):
+        OneClassMKL().fit(rows)
+    assert OneClassMKL(nu=0.1, penalty="l2").fit(rows).predict([[9, 9, 9, 0, 0, 0]]) == -1

@@ -339,3 +339,42 @@ def test_calibration_around_every_classifier(make, labels):
     )
     assert_allclose(found, expected, atol=0.01)
     assert np.mean(found.argmax(axis=1) == labels) > 0.7
+
+
+def test_targets_in_two_clusters_keep_each_candidates_intercept():
+    rows = np.column_stack([np.tile([-1, 1], 50), np.random.RandomState(0).randn(100)])
+    targets, Cs = 5 * rows[:, 0] + 0.1 * np.sin(np.arange(100)), [0.1, 0.3, 1, 10]
+    ours = MKLRegressorCV([Gaussian()], Cs=Cs, penalties="l1", cv=5).fit(rows, targets)
+    theirs = GridSearchCV(MKLRegressor([Gaussian()]), {"C": Cs}).fit(rows, targets)
+    assert_allclose(split_scores(ours), split_scores(theirs), atol=0.01)
+
+
+def test_a_class_without_weight_still_counts_in_the_score():
+    ours = MKLClassifierCV(KERNELS, Cs=[1], penalties="l1", cv=3, class_weight={0: 0})
+    expected = cross_val_score(MKLClassifier(KERNELS, class_weight={0: 0}), X, THREE, cv=3)
+    assert_allclose(split_scores(ours.fit(X, THREE))[:, 0], expected)
+
+
+def test_the_default_epsilon_comes_from_the_training_rows():
+    targets, split = TARGETS * np.where(np.arange(60) < 20, 0.1, 100), [(range(20), range(20, 60))]
+    tuner = MKLRegressorCV(KERNELS, Cs=[1], cv=split, scoring=lambda model, X, y: model.epsilon)
+    assert tuner.fit(X, targets).best_score_ == pytest.approx(0.01)
+    assert tuner.best_estimator_.epsilon == 0.1
+
+
+def test_a_scorer_may_fail_for_some_candidates_and_gets_pandas_targets():
+    def picky(model, X, y):
+        if model.alpha < 1:
+            raise ValueError("too small")
+        return -(y - model.predict(X)).abs().mean()
+
+    tuner = MKLRidgeCV(KERNELS, alphas=[0.1, 3], penalties="l1", scoring=picky)
+    with pytest.warns(UserWarning, match="failed on 10 of the 20.*too small"):
+        assert tuner.fit(X, pd.Series(TARGETS, index=np.arange(60)[::-1])).alpha_ == 3
+    with pytest.raises(ValueError, match="too small"):
+        tuner.set_params(alphas=[0.1]).fit(X, TARGETS)
+
+
+def test_the_average_is_fitted_under_a_solver_that_cannot_take_it():
+    tuner = MKLClassifierCV(KERNELS, Cs=[1], penalties="uniform", solver="newton").fit(X, y)
+    assert_allclose(tuner.kernel_weights_, 1 / 3)

@@ -1,6 +1,7 @@
 """The factor by which each kernel is multiplied, learned on the weighted training rows."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklearn._typing import Floats
 from mklearn.banks.bank import Bank
@@ -9,6 +10,12 @@ NORMALIZATIONS = ("mean_diagonal", "unit_trace", "variance", "cosine", None)
 
 # A variance below this share of the mean diagonal is rounding: the kernel is constant.
 CONSTANT = 1e-12
+
+
+def are_constant(bank: Bank, row_weights: Floats) -> NDArray[np.bool_]:
+    """Say which kernels cannot tell the rows apart."""
+    shares = row_weights / row_weights.sum()
+    return bank.price(shares[None]) >= (1 - CONSTANT) * bank.mean_diagonals(shares)
 
 
 def measure_scales(bank: Bank, normalize: str | None, row_weights: Floats) -> Floats:

@@ -41,7 +41,8 @@ class BoundsMixin:
         """Bound the error on new rows, drawn independently from the same source as the others.
 
         For `MKLRegressor` an error is a miss by more than `epsilon`, and for `OneClassMKL`, which
-        needs no y, it is a row called an outlier. Those two have the hold-out bound alone.
+        ignores y and takes every hold-out row to be normal, it is a row called an outlier. Those
+        two have the hold-out bound alone.
 
         Parameters
         ----------

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from mklearn._messages import check_number, warn
+from mklearn._messages import check_number, name_some, warn
 from mklearn._typing import Floats, Indices
+from mklearn.banks.normalization import are_constant
 from mklearn.estimators.bounded import BoundsMixin
 from mklearn.estimators.penalized import BaseMKL
 from mklearn.estimators.training_set import TaskOnRows
@@ -138,6 +139,17 @@ feature_names_in_
                 "rows apart from the origin of its space. Centred kernels, and linear ones on "
                 "centred columns, never do. Use Gaussians, or other kernels that are positive."
             )
+        elif np.ptp(outputs := search.solution().outputs) <= 1e-2 * outputs.max():
+            constant = are_constant(search.latest.bank, task.caps)
+            if (
+                not constant.all()
+                and self.kernel_weights_[constant].sum() > 0.9 * self.kernel_weights_.sum()
+            ):
+                names = name_some(self.kernel_names_[constant].tolist())
+                warn(
+                    f"The weight went to kernel {names}, on which all the training rows are alike, "
+                    'so nothing else is watched. Drop constant columns, or use penalty="l2".'
+                )
 
     def _read_targets(self, y: Any, n_rows: int) -> Floats:
         return np.ones(n_rows)

@@ -29,7 +29,7 @@ CURVATURE = Need("a penalty with a curvature method", lambda p, _, __: hasattr(p
 CONIC = Need("a penalty with a conic_dual method", lambda p, _, __: hasattr(p, "conic_dual"))
 SIMPLEX = Need("L1, or VSKL with q=1", lambda p, _, n: simplices_of(p, n) is not None)
 SCALED_SIMPLEX = Need("L1 or VSKL", lambda p, _, n: simplices_of(p, n, scaled=True) is not None)
-SMOOTH = Need("L1, Lp, Uniform or ElasticNet", lambda p, _, n: can_smooth(p, n))
+SMOOTH = Need("L1, Lp, Uniform, ElasticNet or PriorBall", lambda p, _, n: can_smooth(p, n))
 PAIR_FORM = Need("a task that SMO can solve", lambda _, task, __: hasattr(task, "pair_forms"))
 CONIC_TASK = Need("a task with a conic form", lambda _, task, __: hasattr(task, "conic_dual"))
 

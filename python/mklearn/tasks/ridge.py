@@ -28,7 +28,7 @@ class Ridge(PairTask):
         # The coefficients sum to 0 only up to rounding, which a large offset in y would magnify.
         self.origin = np.array([weighted_median(own, row_weights) for own in y])
         self.y = np.ascontiguousarray(y - self.origin[:, None])
-        self.ridge = alpha / row_weights
+        self.ridge = alpha / np.maximum(row_weights, 1e-100 * row_weights.max())
         self.workspace = 8 * len(row_weights) ** 2
         far = np.full(len(row_weights), np.inf)
         self.pair_forms = [PairForm(own, -far, far, ridge=self.ridge) for own in self.y]

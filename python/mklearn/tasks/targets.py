@@ -13,5 +13,6 @@ def weighted_median(y: Floats, weights: Floats) -> float:
 
 
 def spread(y: Floats, weights: Floats) -> float:
-    """Return the mean distance from the median, or 1 if the targets are constant."""
-    return float(np.average(np.abs(y - weighted_median(y, weights)), weights=weights)) or 1.0
+    """Return the median distance from the median; if that is 0 the mean, and if that is too, 1."""
+    distances = np.abs(y - weighted_median(y, weights))
+    return weighted_median(distances, weights) or float(np.average(distances, weights=weights)) or 1

@@ -25,6 +25,11 @@ class Candidate(NamedTuple):
     def is_average(self) -> bool:
         return isinstance(read_penalty(self.params["penalty"]), Uniform)
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The plain estimator's arguments. The average is one solve, whatever solver is asked."""
+        return {**self.params, "solver": "auto"} if self.is_average else self.params
+
 
 def read_penalties(penalties: Any) -> list[Any]:
     if penalties is None:

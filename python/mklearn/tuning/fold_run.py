@@ -2,12 +2,13 @@
 
 import copy
 import time
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
+from sklearn.utils import _safe_indexing
 
 from mklcore.linalg import inner_products
 from mklearn._typing import Floats
@@ -29,14 +30,24 @@ class Rows(NamedTuple):
     """All the data. A fold is fitted on it, with weight 0 on the rows that it must not see."""
 
     X: Any
-    y: NDArray[Any]
+    y: Any  # an array, or the user's pandas object
     sample_weight: Floats | None
+
+
+class Experiment(NamedTuple):
+    """What is done on every fold."""
+
+    template: BaseMKL
+    measured_params: Callable[[Any], dict[str, Any]]  # further arguments, from a fold's task
+    candidates: list[Candidate]
+    scorer: Scorer
 
 
 class Trial(NamedTuple):
     """How one candidate did on one fold."""
 
     score: float
+    fault: ValueError | None  # from the scorer
     kept: NDArray[np.bool_]
     importances: dict[Hashable, float]
     shortfall: str | None
@@ -46,52 +57,55 @@ class Trial(NamedTuple):
 
 class _Solved(NamedTuple):
     solution: Solution
+    origin: Floats | float
     history: History
     shortfall: str | None
 
 
-def run_fold(
-    template: BaseMKL, rows: Rows, fold: Fold, candidates: list[Candidate], scorer: Scorer
-) -> list[Trial]:
+def run_fold(experiment: Experiment, rows: Rows, fold: Fold) -> list[Trial]:
     """Return a trial for each candidate. The time that they share is divided equally."""
+    template, measured_params, candidates, scorer = experiment
     started, model = time.perf_counter(), clone(template)
     weights = read_sample_weight(rows.sample_weight, len(rows.y))
     weights = weights * np.bincount(fold.train, minlength=len(weights))
     task, training = model._prepare(rows.X, rows.y, weights)
+    model.set_params(**measured_params(task))
     budget = training.bank.budget
     build_time = (time.perf_counter() - started) / len(candidates)
 
     solved: dict[int, _Solved] = {}
     latest: dict[int, Start] = {}
-    for c, (params, path, _) in sorted(enumerate(candidates), key=lambda pair: pair[1][1:]):
-        setting = _with_params(model, params)
+    for c in sorted(range(len(candidates)), key=lambda c: (candidates[c].path, candidates[c].cost)):
+        setting, path = _with_params(model, candidates[c].settings), candidates[c].path
         limits = setting._start_clock()
         task = setting._make_task(rows.y, weights).task
         with budget.on_loan():
             search = setting._plan_from(latest.get(path), task, training)(limits.deadline)
             history, shortfall = run(search, limits, verbose=False)
-        solved[c] = _Solved(search.solution(), history, shortfall)
+        solved[c] = _Solved(search.solution(), task.origin, history, shortfall)
         latest[path] = Start(search.solution().weights, search.solution().coef)
 
     started = time.perf_counter()
     solutions = [solved[c].solution for c in range(len(candidates))]
     outputs = _outputs(training, solutions, training.data.X[fold.validation])
-    X, y = training.data.take(fold.validation), rows.y[fold.validation]
+    X, y = training.data.take(fold.validation), _safe_indexing(rows.y, fold.validation)
     score_weights = None if rows.sample_weight is None else rows.sample_weight[fold.validation]
     shared_time = (time.perf_counter() - started) / len(candidates)
 
     trials = []
     for c, candidate in enumerate(candidates):
-        started, (solution, history, shortfall) = time.perf_counter(), solved[c]
-        fitted = _with_params(model, candidate.params)
+        started, (solution, origin, history, shortfall) = time.perf_counter(), solved[c]
+        fitted = _with_params(model, candidate.settings)
         fitted._record(history)
-        fitted._adopt(training, solution, task.origin)
+        fitted._adopt(training, solution, origin)
         _remember(fitted, X, outputs[c])
-        score = apply_scorer(scorer, fitted, X, y, score_weights)
+        try:
+            score, fault = apply_scorer(scorer, fitted, X, y, score_weights), None
+        except ValueError as error:
+            score, fault = np.nan, error.with_traceback(None)  # Its frames would keep the bank.
         times = (build_time + history[-1]["seconds"], shared_time + time.perf_counter() - started)
-        trials.append(
-            Trial(score, solution.weights > 0, fitted.view_importances_, shortfall, *times)
-        )
+        kept, importances = solution.weights > 0, fitted.view_importances_
+        trials.append(Trial(score, fault, kept, importances, shortfall, *times))
     return trials
 
 

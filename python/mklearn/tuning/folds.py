@@ -50,11 +50,14 @@ def make_folds(
         ) from None
 
 
-def usable_folds(folds: list[Fold], counts: Indices, labels: Indices | None) -> list[Fold]:
-    """Keep only the rows `counts`, and drop the folds that then cannot be fitted or scored."""
+def usable_folds(
+    folds: list[Fold], fitted: Indices, scored: Indices, labels: Indices | None
+) -> list[Fold]:
+    """Keep the rows that count on each side, and drop the folds that are then left with too few."""
     usable = []
     for fold in folds:
-        train, validation = (rows[np.isin(rows, counts)] for rows in fold)
+        train = fold.train[np.isin(fold.train, fitted)]
+        validation = fold.validation[np.isin(fold.validation, scored)]
         can_fit = len(train) > 0 if labels is None else len(np.unique(labels[train])) > 1
         if can_fit and len(validation):
             usable.append(Fold(train, validation))

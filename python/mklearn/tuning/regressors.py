@@ -21,9 +21,10 @@ class MKLRegressorCV(RegressorMixin, BoundedTuner):
         As for `MKLClassifier`.
     Cs : int or list of float, default=10
         As for `MKLClassifierCV`. Given a number, the values are also multiplied by the targets'
-        spread: their mean distance from their median, rounded to a power of ten.
+        spread: their median distance from their median, rounded to a power of ten.
     epsilon : float or None, default=None
-        Errors up to this size cost nothing. None is 0.1, or a tenth of that spread if it is less.
+        Errors up to this size cost nothing. None is 0.1, or a tenth of that spread if it is less,
+        measured on each fit's own training rows.
     penalties, cv, scoring, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, \
 verbose, random_state
         As for `MKLClassifierCV`, except that the folds are not stratified and the default score
@@ -90,7 +91,7 @@ comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
     def _values(self, costs: Floats, task: Tube) -> Floats:
         return costs * power_of_ten(task.spread)
 
-    def _fixed_params(self, task: Tube) -> dict[str, Any]:
+    def _measured_params(self, task: Tube) -> dict[str, Any]:
         default = 0.1 * min(power_of_ten(task.spread), 1.0)
         return {"epsilon": default if self.epsilon is None else self.epsilon}
 

@@ -4,10 +4,29 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.exceptions import ConvergenceWarning
 
+from mklearn._messages import warn
 from mklearn._typing import Floats
 from mklearn.tuning.candidates import Candidate
 from mklearn.tuning.fold_run import Trial
+
+
+def warn_of_trouble(trials: list[Trial]) -> None:
+    """Give one warning for all the fits that stopped short, and one for all the failed scores."""
+    if shortfalls := [trial.shortfall for trial in trials if trial.shortfall]:
+        warn(
+            f"{len(shortfalls)} of the {len(trials)} fits on the folds stopped short, and were "
+            f"scored as they stood. The first: {shortfalls[0]}",
+            ConvergenceWarning,
+        )
+    if faults := [trial.fault for trial in trials if trial.fault]:
+        if len(faults) == len(trials):
+            raise faults[0]
+        warn(
+            f"The scorer failed on {len(faults)} of the {len(trials)} fits on the folds, which "
+            f"have the score NaN. The first error: {faults[0]}"
+        )
 
 
 def mean_scores(scores: Floats) -> Floats:

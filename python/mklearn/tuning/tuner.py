@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator, clone, is_classifier
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from mklearn._messages import check_number, warn
+from mklearn._messages import check_number
 from mklearn._typing import Floats
-from mklearn.banks.memory import Budget
+from mklearn.banks.memory import Budget, MemoryLimitError
 from mklearn.bounds import BoundReport
 from mklearn.estimators.base import all_or_nothing, read_sample_weight
 from mklearn.estimators.inputs import is_precomputed
@@ -27,10 +26,10 @@ from mklearn.tuning.candidates import (
     standard_costs,
 )
 from mklearn.tuning.comparison import Comparison
-from mklearn.tuning.fold_run import Rows, Trial, run_fold
+from mklearn.tuning.fold_run import Experiment, Rows, Trial, run_fold
 from mklearn.tuning.folds import Fold, make_folds, usable_folds
-from mklearn.tuning.results import best_of, mean_scores, tabulate
-from mklearn.tuning.scoring import Scorer, apply_scorer, read_scoring
+from mklearn.tuning.results import best_of, mean_scores, tabulate, warn_of_trouble
+from mklearn.tuning.scoring import apply_scorer, read_scoring
 
 
 class BaseTuner(BaseEstimator):
@@ -40,6 +39,7 @@ class BaseTuner(BaseEstimator):
     penalties: Any
     cv: Any
     scoring: Any
+    solver: str
     n_jobs: int | None
     verbose: int
     random_state: Any
@@ -66,24 +66,25 @@ class BaseTuner(BaseEstimator):
         scorer = read_scoring(self.scoring, template)
         probe = clone(template)
         task, training = probe._prepare(X, y, sample_weight)
-        template.set_params(**self._fixed_params(task))
         candidates, n_asked = self._candidates(probe, task, training)
 
-        n_rows, y_array = len(training.data.X), np.asarray(y)
+        weights = read_sample_weight(sample_weight, len(training.data.X))
         labels = training.targets if is_classifier(self) else None
-        y_array = y_array if training.targets.ndim == 2 else y_array.ravel()
+        y_array = np.asarray(y).reshape(training.targets.shape)
         folds = make_folds(self.cv, training.data.X, y_array, groups, labels, self.random_state)
-        folds = usable_folds(folds, training.rows, labels)
-        weights = None if sample_weight is None else read_sample_weight(sample_weight, n_rows)
-        trials = self._try(template, Rows(X, y_array, weights), folds, candidates, scorer)
+        folds = usable_folds(folds, training.rows, np.flatnonzero(weights), labels)
+        experiment = Experiment(template, clone(self)._measured_params, candidates, scorer)
+        rows = Rows(
+            X, y if hasattr(y, "iloc") else y_array, None if sample_weight is None else weights
+        )
+        trials = self._try(experiment, rows, folds)
 
         with all_or_nothing(self):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             self._report(candidates, trials, n_asked)
-            self.best_estimator_ = clone(template).set_params(
-                **clone(self.best_params_, safe=False)
-            )
+            settings = {**candidates[self.best_index_].settings, **self._measured_params(task)}
+            self.best_estimator_ = clone(template.set_params(**settings))
             fitted = vars(self.best_estimator_.fit(X, y, sample_weight))
             self.__dict__.update({name: fitted[name] for name in fitted if name.endswith("_")})
         return self
@@ -106,8 +107,8 @@ class BaseTuner(BaseEstimator):
     def _cost(self, value: float) -> float:
         return value
 
-    def _fixed_params(self, task: Any) -> dict[str, Any]:
-        """Return the plain estimator's arguments that are set from the data, not tuned."""
+    def _measured_params(self, task: Any) -> dict[str, Any]:
+        """Return the plain estimator's arguments that are set from the training rows."""
         return {}
 
     def _template(self) -> Any:
@@ -126,44 +127,41 @@ class BaseTuner(BaseEstimator):
         size = kernel_size(training) if isinstance(grid, int) else 1.0
         ones = np.ones(len(training.kernels))
 
-        def path(number: int, settings: dict[str, Any]) -> list[Candidate]:
-            probe.set_params(**settings)._plan(task, training)  # It refuses what it cannot fit.
+        def path(number: int, penalty: Any) -> list[Candidate]:
+            vars(probe).update(solver=self.solver)
+            vars(probe).update(Candidate({"penalty": penalty}, number, 0.0).settings)
+            probe._plan(task, training)  # It refuses what it cannot fit.
             values = grid
             if isinstance(values, int):
                 total = probe._penalty_for(training).weights(ones, ones).sum()
                 values = self._values(standard_costs(values) / (size * total), task).tolist()
-            return [Candidate({self._tuned: v, **settings}, number, self._cost(v)) for v in values]
+            return [
+                Candidate({self._tuned: value, "penalty": penalty}, number, self._cost(value))
+                for value in values
+            ]
 
-        paths = [path(k, {"penalty": own}) for k, own in enumerate(read_penalties(self.penalties))]
+        paths = [path(k, own) for k, own in enumerate(read_penalties(self.penalties))]
         asked = [candidate for step in zip(*paths, strict=True) for candidate in step]
         if any(candidate.is_average for candidate in asked):
             return asked, len(asked)
-        return asked + path(len(paths), {"penalty": Uniform(), "solver": "auto"}), len(asked)
+        return asked + path(len(paths), Uniform()), len(asked)
 
-    def _try(
-        self,
-        template: BaseMKL,
-        rows: Rows,
-        folds: list[Fold],
-        candidates: list[Candidate],
-        scorer: Scorer,
-    ) -> list[list[Trial]]:
+    def _try(self, experiment: Experiment, rows: Rows, folds: list[Fold]) -> list[list[Trial]]:
         """Return each candidate's trial on each fold."""
-        parallel = Parallel(self.n_jobs, verbose=self.verbose)
         at_once = min(effective_n_jobs(self.n_jobs), len(folds))
-        share = clone(template).set_params(
-            memory_limit=Budget(template.memory_limit).limit / at_once
-        )
-        by_fold = parallel(
-            delayed(run_fold)(share, rows, fold, candidates, scorer) for fold in folds
-        )
-        shortfalls = [trial.shortfall for own in by_fold for trial in own if trial.shortfall]
-        if shortfalls:
-            warn(
-                f"{len(shortfalls)} of the {len(folds) * len(candidates)} fits on the folds "
-                f"stopped short, and were scored as they stood. The first: {shortfalls[0]}",
-                ConvergenceWarning,
+        share = Budget(experiment.template.memory_limit).limit / at_once
+        template = clone(experiment.template).set_params(memory_limit=share)
+        jobs = (delayed(run_fold)(experiment._replace(template=template), rows, f) for f in folds)
+        try:
+            by_fold = Parallel(self.n_jobs, verbose=self.verbose)(jobs)
+        except MemoryLimitError as error:
+            if at_once == 1:
+                raise
+            advice = (
+                f"That limit is the share of each of {at_once} folds: a lower n_jobs helps too."
             )
+            raise MemoryLimitError(f"{error} {advice}") from None
+        warn_of_trouble([trial for own in by_fold for trial in own])
         return [list(own) for own in zip(*by_fold, strict=True)]
 
     def _report(self, candidates: list[Candidate], trials: list[list[Trial]], n_asked: int) -> None:
@@ -183,7 +181,7 @@ class BaseTuner(BaseEstimator):
             best_of(means, is_average if is_average.all() else ~is_average),
             best_of(means, is_average),
         ]
-        settings = [{name: candidates[c].params[name] for name in self.best_params_} for c in pair]
+        settings = [candidates[c].params for c in pair]
         scored = scores[pair][:, ~np.isnan(scores[pair]).any(axis=0)]
         self.comparison_ = Comparison(settings[0], settings[1], scored[0], scored[1])
 

@@ -36,6 +36,6 @@ class Workloads:
 
     def track_svm_solves(self, name: str) -> int:
         self.time_ours(name)
-        return sum(job.model.history_[-1]["svm_solves"] for job in self.jobs)
+        return sum(job.solves for job in self.jobs)
 
     track_svm_solves.unit = "solves"  # type: ignore[attr-defined]

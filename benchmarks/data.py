@@ -13,6 +13,7 @@ HOW_TO_GET_DATA = (
     f"Set {VARIABLE} to a folder of .npz files, one for each data set; docs/performance.md lists "
     "them and gives the format."
 )
+GENERATED = "planted"  # by the job itself
 BUNDLED = {"breast_cancer": datasets.load_breast_cancer, "digits": datasets.load_digits}
 
 
@@ -29,7 +30,7 @@ def data_folder() -> Path:
 
 
 def is_available(name: str) -> bool:
-    return name in BUNDLED or (data_folder() / f"{name}.npz").is_file()
+    return name in (*BUNDLED, GENERATED) or (data_folder() / f"{name}.npz").is_file()
 
 
 def load(name: str) -> tuple[NDArray[np.float64], NDArray[Any], list[slice]]:

@@ -8,7 +8,8 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from .data import HOW_TO_GET_DATA, data_folder
-from .workloads import WORKLOADS, Job
+from .jobs import Job
+from .workloads import WORKLOADS
 
 
 def seconds(action: Callable[[], Any]) -> float:
@@ -40,7 +41,7 @@ def main() -> None:
     missing = [name for name, workload in chosen.items() if not workload.is_available()]
     if missing:
         print(f"Skipping {', '.join(missing)}: no data in {data_folder()}.\n{HOW_TO_GET_DATA}\n")
-    print("workload         threads   ours (s)  baseline (s)   ratio  SVM solves  largest gap")
+    print("workload            threads   ours (s)  baseline (s)   ratio  SVM solves  largest gap")
     for name, workload in chosen.items():
         if name in missing:
             continue
@@ -48,10 +49,10 @@ def main() -> None:
         for threads in arguments.threads:
             with threadpool_limits(threads):
                 ours, baseline = time_jobs(jobs, arguments.repeats or (1 if workload.slow else 5))
-            solves = sum(job.model.history_[-1]["svm_solves"] for job in jobs)
-            gap = max(job.model.duality_gap_ for job in jobs)
+            solves = sum(job.solves for job in jobs)
+            gap = max(job.gap for job in jobs)
             print(
-                f"{name:16} {threads:7} {ours:10.3f} {baseline:13.3f} {ours / baseline:7.2f} "
+                f"{name:19} {threads:7} {ours:10.3f} {baseline:13.3f} {ours / baseline:7.2f} "
                 f"{solves:11} {gap:12.1e}",
                 flush=True,
             )

@@ -1,14 +1,12 @@
 """The standard workloads. Each is a list of jobs, done by mklearn and by a baseline."""
 
 import math
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV
-from sklearn.svm import SVC, SVR, OneClassSVM
+from sklearn.svm import SVC
 
 from mklearn import (
     LPBoostMKLClassifier,
@@ -22,61 +20,37 @@ from mklearn import (
 from mklearn.kernels import Gaussian, per_feature
 from mklearn.penalties import VSKL, Composite, ElasticNet
 
-from .baseline import AverageKernel, gram
-from .data import is_available, split
+from .baseline import gram
+from .data import split
 from .families import per_feature_family, view_family
+from .jobs import Job, Workload, fit_job
+from .nonlinear_workloads import (
+    continuous_job,
+    feedback_job,
+    generalized_job,
+    hierarchical_job,
+    sign_free_job,
+)
 
 UCI = ("liver", "pima", "ionosphere", "wpbc", "sonar")
-
-
-class Job(NamedTuple):
-    model: Any  # fitted once `ours` has run
-    ours: Callable[[], Any]
-    baseline: Callable[[], Any]
-
-
-class Workload(NamedTuple):
-    data: tuple[str, ...]
-    make_job: Callable[[str], Job]
-    slow: bool = False  # It is timed once, not five times.
-
-    def is_available(self) -> bool:
-        return all(map(is_available, self.data))
-
-    def jobs(self) -> list[Job]:
-        return [self.make_job(name) for name in self.data]
-
-
-def _counterpart(model: Any) -> Any:
-    """Return scikit-learn's estimator for the same loss."""
-    if isinstance(model, MKLRegressor):
-        return SVR(C=model.C, epsilon=model.epsilon)
-    if isinstance(model, MKLRidge):
-        return KernelRidge(alpha=model.alpha)
-    return OneClassSVM(nu=model.nu) if isinstance(model, OneClassMKL) else SVC(C=model.C)
-
-
-def _fit_job(model: Any, X: Any, y: Any, baseline: Any = None) -> Job:
-    baseline = baseline or AverageKernel(model.kernels, model.normalize, _counterpart(model))
-    return Job(model, partial(model.fit, X, y), partial(baseline.fit, X, y))
 
 
 def per_feature_job(name: str, C: float = 100, normalize: str = "unit_trace") -> Job:
     data = split(name)
     model = MKLClassifier(per_feature_family(data.X.shape[1]), C=C, normalize=normalize)
-    return _fit_job(model, data.X, data.y)
+    return fit_job(model, data.X, data.y)
 
 
 def views_job(name: str, n_classes: int = 2, **options: Any) -> Job:
     data = split(name)
     model = MKLClassifier(view_family(data.views), C=10, **options)
-    return _fit_job(model, data.X, data.y % n_classes)
+    return fit_job(model, data.X, data.y % n_classes)
 
 
 def regression_job(name: str, estimator: Any) -> Job:
     data = split(name)
     y = (data.y - data.y.mean()) / data.y.std()
-    return _fit_job(estimator(per_feature_family(data.X.shape[1])), data.X, y)
+    return fit_job(estimator(per_feature_family(data.X.shape[1])), data.X, y)
 
 
 svr_job = partial(regression_job, estimator=partial(MKLRegressor, C=10))
@@ -85,7 +59,7 @@ ridge_job = partial(regression_job, estimator=partial(MKLRidge, alpha=0.1))
 
 def one_class_job(name: str) -> Job:
     data = split(name)
-    return _fit_job(OneClassMKL(view_family(data.views)), data.X, data.y)
+    return fit_job(OneClassMKL(view_family(data.views)), data.X, data.y)
 
 
 def path_job(name: str) -> Job:
@@ -93,19 +67,19 @@ def path_job(name: str) -> Job:
     data, Cs = split(name), np.logspace(-1, 3, 10)
     kernels = per_feature_family(data.X.shape[1])
     grid = GridSearchCV(MKLClassifier(kernels), {"C": Cs}, cv=5)
-    return _fit_job(MKLClassifierCV(kernels, Cs=Cs, penalties="l1", cv=5), data.X, data.y, grid)
+    return fit_job(MKLClassifierCV(kernels, Cs=Cs, penalties="l1", cv=5), data.X, data.y, grid)
 
 
 def precomputed_job(name: str) -> Job:
     data = split(name)
     stack = stack_kernels([gram(kernel, data.X) for kernel in view_family(data.views)])
-    return _fit_job(MKLClassifier("precomputed", C=10), stack, data.y % 2)
+    return fit_job(MKLClassifier("precomputed", C=10), stack, data.y % 2)
 
 
 def tall_job(name: str) -> Job:
     data = split(name)
     model = MKLClassifier(view_family([slice(0, data.X.shape[1])]))
-    return _fit_job(model, data.X, data.y, SVC(gamma=0.1))
+    return fit_job(model, data.X, data.y, SVC(gamma=0.1))
 
 
 def predict_job(name: str) -> Job:
@@ -118,7 +92,7 @@ def predict_job(name: str) -> Job:
 def lpboost_job(name: str) -> Job:
     """The baseline is `MKLClassifier` on the same kernels."""
     data, svm = split(name), per_feature_job(name).model
-    return _fit_job(LPBoostMKLClassifier(svm.kernels, normalize=svm.normalize), data.X, data.y, svm)
+    return fit_job(LPBoostMKLClassifier(svm.kernels, normalize=svm.normalize), data.X, data.y, svm)
 
 
 def bounds_job(name: str, separate_features: bool) -> Job:
@@ -157,6 +131,17 @@ WORKLOADS = {
     "lpboost": Workload(UCI, lpboost_job),
     "bounds_widths": Workload(("magic",), partial(bounds_job, separate_features=False), slow=True),
     "bounds_features": Workload(("magic",), partial(bounds_job, separate_features=True), slow=True),
+    "hierarchical": Workload(("planted",), hierarchical_job),
+    **{
+        combination: Workload(("ionosphere",), partial(generalized_job, combination=combination))
+        for combination in ("product", "exponential", "polynomial")
+    },
+    "continuous": Workload(("phoneme",), continuous_job, slow=True),
+    "sign_free": Workload(("ionosphere",), sign_free_job),
+    **{
+        f"feedback_{learn or 'average'}": Workload(("scene15",), partial(feedback_job, learn=learn))
+        for learn in (None, "one_class", "lpboost")
+    },
     # The shapes of `uci` and `views`, on data that comes with scikit-learn.
     "breast_cancer": Workload(("breast_cancer",), per_feature_job),
     "digits": Workload(("digits",), views_job),

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -16,4 +17,15 @@ def test_the_examples_run_and_converge(page):
     names = {"__name__": "example"}
     for block in EXAMPLES[page]:
         exec(block, names)
-    assert names["model"].duality_gap_ <= names["model"].tol
+    if page == "feedback.md":
+        assert (names["y"][names["page"]] == 7).mean() > 0.5
+    else:
+        assert names["model"].duality_gap_ <= names["model"].tol
+
+
+def test_the_image_search_example_beats_chance(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["image_search.py", "--queries", "4", "--rounds", "3"])
+    runpy.run_path(str(ROOT / "examples" / "image_search.py"), run_name="__main__")
+    chance, *others = (float(line.split()[-3]) for line in capsys.readouterr().out.splitlines()[2:])
+    assert len(others) == 3
+    assert min(others) > 3 * chance

@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 from sklearn.metrics import pairwise
 
-from mklearn import MKLRegressor, MKLRidge, OneClassMKL
+from mklearn import MKLRidge, OneClassMKL
 from mklearn.kernels import Gaussian, Linear, Polynomial
 from mklearn.penalties import VSKL, Composite, ElasticNet, PriorBall, Uniform
 
@@ -89,7 +89,7 @@ def primal_loss(model, outputs, intercept, y, costs=None):
         return cp.sum(cp.pos(-scores)) / (model.nu * n) + cp.sum(intercept)
     if isinstance(model, MKLRidge):
         return cp.sum_squares(y.reshape(n, -1).T - scores) / (2 * model.alpha)
-    if isinstance(model, MKLRegressor):
+    if hasattr(model, "epsilon"):
         return model.C * cp.sum(cp.pos(cp.abs(y[None] - scores) - model.epsilon))
     Y, costs = signs(y), np.broadcast_to(model.C if costs is None else costs, n)
     if model.multi_class == "crammer_singer":

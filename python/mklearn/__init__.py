@@ -7,11 +7,16 @@ from mklearn import bounds, kernels, penalties
 from mklearn._public import publish
 from mklearn.boosting.stumps import Stump
 from mklearn.estimators.classifier import MKLClassifier
+from mklearn.estimators.continuous import ContinuousMKLClassifier, ContinuousMKLRegressor
+from mklearn.estimators.generalized import GeneralizedMKLClassifier, GeneralizedMKLRegressor
+from mklearn.estimators.hierarchical import HierarchicalMKLClassifier, HierarchicalMKLRegressor
+from mklearn.estimators.linrel import LinRel
 from mklearn.estimators.lpboost import LPBoostClassifier
 from mklearn.estimators.lpboost_mkl import LPBoostMKLClassifier
 from mklearn.estimators.one_class import OneClassMKL
 from mklearn.estimators.regressor import MKLRegressor
 from mklearn.estimators.ridge import MKLRidge
+from mklearn.estimators.sign_free import SignFreeMKLClassifier
 from mklearn.kernels import stack_kernels
 from mklearn.tuning.classifier import MKLClassifierCV
 from mklearn.tuning.comparison import Comparison
@@ -20,8 +25,15 @@ from mklearn.tuning.regressors import MKLRegressorCV, MKLRidgeCV
 __version__ = "0.1.0"
 __all__ = [
     "Comparison",
+    "ContinuousMKLClassifier",
+    "ContinuousMKLRegressor",
+    "GeneralizedMKLClassifier",
+    "GeneralizedMKLRegressor",
+    "HierarchicalMKLClassifier",
+    "HierarchicalMKLRegressor",
     "LPBoostClassifier",
     "LPBoostMKLClassifier",
+    "LinRel",
     "MKLClassifier",
     "MKLClassifierCV",
     "MKLRegressor",
@@ -29,6 +41,7 @@ __all__ = [
     "MKLRidge",
     "MKLRidgeCV",
     "OneClassMKL",
+    "SignFreeMKLClassifier",
     "Stump",
     "bounds",
     "kernels",

@@ -118,7 +118,7 @@ class Bank:
         reach = inner_products(roots, np.abs(coef))
         slack = (self._precision[kernels] * self.scales[kernels])[:, None] * reach
         used = np.flatnonzero(weights)
-        outputs = np.einsum("jc,ji->ci", weights[used, None] * slack[used], roots[used])
+        outputs = np.einsum("jc,ji->ci", np.abs(weights[used, None]) * slack[used], roots[used])
         return (slack * reach).sum(axis=1), outputs
 
     def price_errors(self, coef: Floats) -> Floats:

@@ -7,10 +7,10 @@ import numpy as np
 from mklearn._typing import Floats
 from mklearn.banks.bank import Bank
 from mklearn.banks.dense import dense_bytes, store_kernels
-from mklearn.banks.low_rank import factor_kernels, rank_limit
+from mklearn.banks.low_rank import factor_kernels, rank_limit, store_products
 from mklearn.banks.memory import Budget
 from mklearn.banks.normalization import measure_scales
-from mklearn.kernels import Kernel
+from mklearn.kernels import BasisProduct, Kernel
 from mklearn.kernels._binding import group_by_matrix
 from mklearn.kernels._columns import take_columns
 from mklearn.kernels._formulas import ProfileKernel
@@ -41,7 +41,10 @@ def build_bank(
     }
     budget = Budget(memory_limit)
     fixed_bytes = workspace + 8 * n_rows * (len(kernels) + LEAST_CACHED_ROWS)
-    surely_dense = group_by_matrix(kernels, (j for j in everything if j not in candidates))
+    products = {j: kernel for j, kernel in enumerate(kernels) if isinstance(kernel, BasisProduct)}
+    fixed_bytes += 8 * n_rows * len(products)
+    others = (j for j in everything if j not in candidates and j not in products)
+    surely_dense = group_by_matrix(kernels, others)
     budget.require(fixed_bytes + dense_bytes(kernels, surely_dense, n_rows))
     budget.take(fixed_bytes)
 
@@ -55,9 +58,10 @@ def build_bank(
         raise kernels[int(finite.argmin())]._not_finite()
 
     block, factor_bytes = factor_kernels(candidates, X, diagonals, cosine, budget.left)
-    blocks = [block]
+    blocks = [block, store_products(products, X, diagonals, cosine)] if products else [block]
+    factored = np.concatenate([block.kernels for block in blocks])
     indefinite: list[int] = []
-    groups = group_by_matrix(kernels, np.setdiff1d(everything, block.kernels).tolist())
+    groups = group_by_matrix(kernels, np.setdiff1d(everything, factored).tolist())
     budget.take(factor_bytes + dense_bytes(kernels, groups, n_rows))
     if groups:
         block, indefinite = store_kernels(kernels, groups, X, diagonals, cosine)

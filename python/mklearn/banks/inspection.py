@@ -80,6 +80,7 @@ def warn_of_indefinite(kernels: Sequence[Kernel]) -> None:
 
 def warn_of_row_numbers(kernels: Sequence[Kernel]) -> None:
     """Warn of formulas that read a `Precomputed` kernel's row numbers as if they were a feature."""
+    kernels = [leaf for kernel in kernels for leaf in kernel._leaves()]
     numbers = {kernel.columns[0] for kernel in kernels if isinstance(kernel, Precomputed)}
     formulas = (
         [kernel for kernel in kernels if isinstance(kernel, ProfileKernel)] if numbers else []

@@ -8,6 +8,7 @@ from mklcore.factored import FactoredKernels
 from mklcore.pivoted_cholesky import pivoted_cholesky
 from mklearn._typing import Floats
 from mklearn.banks.bank import Block
+from mklearn.kernels._basis import BasisProduct, stacked_features
 from mklearn.kernels._columns import take_columns
 from mklearn.kernels._formulas import ProfileKernel
 from mklearn.kernels._sum import cosine_factors
@@ -68,3 +69,15 @@ def factor_kernels(
     factors.resize((starts[-1], n_rows), refcheck=False)
     store = FactoredKernels(factors, np.array(starts, dtype=np.intp))
     return Block(store, np.array(factored, dtype=np.intp), np.array(residuals)), n_bytes
+
+
+def store_products(
+    kernels: Mapping[int, BasisProduct], X: Floats, diagonals: Floats, cosine: bool
+) -> Block:
+    """Return a block of kernels that are their own factor, and fill in their `diagonals`."""
+    members, features = np.array(list(kernels), np.intp), stacked_features([*kernels.values()], X)
+    diagonals[members] = features**2
+    if cosine:
+        features *= cosine_factors(features**2)
+    store = FactoredKernels(features, np.arange(len(members) + 1))
+    return Block(store, members, np.zeros(len(members)))

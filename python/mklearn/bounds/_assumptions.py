@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mklearn._messages import name_some
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import subset_length
-from mklearn.kernels import Gaussian, Kernel, KernelSum
+from mklearn.kernels import BasisProduct, Gaussian, Kernel, KernelSum
 from mklearn.kernels._formulas import ProfileKernel
 
 INPUTS = (None, "fixed", "rescaled", "learned")
@@ -112,8 +112,9 @@ def _obstacle(subject: Subject, inputs: str | None, covered: Mask, remeasure: bo
         )
     if fitted := [j for j, kernel in enumerate(subject.asked) if _may_be_fitted(kernel)]:
         return (
-            f"Kernel {names(fitted)} was learned by a fit, or has a function pick its columns, so "
-            "it may depend on these rows. List the plain kernels, and name their columns."
+            f"Kernel {names(fitted)} was learned by a fit, has a function pick its columns, or "
+            "has a part whose width is measured, so it may depend on these rows. List the plain "
+            "kernels, name their columns, and give a number for gamma inside a sum or product."
         )
     needed = subject.active.tolist() if covered.any() else range(len(covered))
     if lacking := [j for j in needed if not covered[j]]:
@@ -134,12 +135,17 @@ def _obstacle(subject: Subject, inputs: str | None, covered: Mask, remeasure: bo
 
 
 def _may_be_fitted(kernel: Kernel) -> bool:
+    family = list(kernel._family())
+    return any(map(_is_fitted_itself, family)) or any(map(measured_rule, family[1:]))
+
+
+def _is_fitted_itself(kernel: Kernel) -> bool:
     if callable(kernel.columns):
         from sklearn.compose import make_column_selector  # Slow to import, and rarely needed.
 
         if not isinstance(kernel.columns, make_column_selector):
             return True
-    return isinstance(kernel, KernelSum)
+    return isinstance(kernel, KernelSum | BasisProduct)
 
 
 def _undeclared(rescaled: Mask) -> str:

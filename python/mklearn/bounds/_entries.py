@@ -109,13 +109,25 @@ class _Entries:
     def _entry(
         self, formula: Formula, terms: list[Terms], margin: str | None, valid: bool, reason: str
     ) -> Bound:
-        value = sum(formula(**own) for own in terms)
-        margins = None if margin is None else self._by_class([own[margin] for own in terms])
-        return Bound(
-            formula.__name__, value, valid, reason, self._delta, margins, self._by_class(terms)
+        return summed_entry(
+            formula, terms, margin, valid, reason, self._delta, self._subject.classes
         )
 
-    def _by_class(self, values: list[Any]) -> Any:
-        if len(values) == 1:
-            return values[0]
-        return dict(zip(self._subject.classes, values, strict=True))
+
+def summed_entry(
+    formula: Formula,
+    terms: list[Terms],
+    margin: str | None,
+    valid: bool,
+    reason: str,
+    delta: float,
+    classes: list[Any],
+) -> Bound:
+    """Add one bound for each output. `margin` names the term to show as the margin."""
+
+    def by_class(values: list[Any]) -> Any:
+        return values[0] if len(values) == 1 else dict(zip(classes, values, strict=True))
+
+    value = sum(formula(**own) for own in terms)
+    margins = None if margin is None else by_class([own[margin] for own in terms])
+    return Bound(formula.__name__, value, valid, reason, delta, margins, by_class(terms))

@@ -79,13 +79,20 @@ def printed_lpboost_terms(subject: Subject, output: int) -> Terms:
 def _covering_terms(
     bound: Callable[..., float], frame: Frame, output: int, delta: float, own: Terms
 ) -> Terms:
-    margins = _scaled_margins(frame, output, 1)
     radius = max(frame.largest_diagonal, float(GAMMAS[-1]) ** 2)
     fixed = {**own, "D": len(frame.traces), "R": radius}
+    return best_covering_terms(bound, _scaled_margins(frame, output, 1), fixed, delta, frame.cost)
+
+
+def best_covering_terms(
+    bound: Callable[..., float], margins: Floats, fixed: Terms, delta: float, cost: float
+) -> Terms:
+    """Choose the margin, given the rows' margins under a function whose norms sum to 1."""
+    shared = {"m": len(margins), "delta": delta, "penalty": cost + math.log(len(GAMMAS))}
     candidates = [
-        {"emp": float((margins < gamma).mean()), **fixed, **_shared(frame, gamma, delta)}
+        {"emp": float((margins < gamma).mean()), **fixed, "gamma": gamma, **shared}
         for gamma in GAMMAS.tolist()
-        if gamma**2 <= radius * (1 + 1e-12)
+        if gamma**2 <= fixed["R"] * (1 + 1e-12)
     ]
     return min(candidates, key=lambda terms: bound(**terms))
 

@@ -45,7 +45,8 @@ class BaseIterative(BaseEstimator):
     def _record(self, history: History) -> None:
         self.history_ = history
         self.objective_ = history[-1]["objective"]
-        self.duality_gap_ = history[-1]["gap"]
+        if "gap" in history[-1]:
+            self.duality_gap_ = history[-1]["gap"]
         self.n_iter_ = len(history)
 
 
@@ -58,6 +59,12 @@ def all_or_nothing(estimator: BaseEstimator) -> Iterator[None]:
     except BaseException:
         estimator.__dict__ = before
         raise
+
+
+def forget(estimator: BaseEstimator) -> None:
+    """Delete the fitted attributes."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
 
 
 def read_sample_weight(sample_weight: Any, n_rows: int) -> Floats:

@@ -4,17 +4,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from mklearn._messages import check_choice, check_number
-from mklearn._typing import Floats, Indices
+from mklearn._typing import Indices
 from mklearn.bounds import Bound
 from mklearn.estimators.bounded_classifier import KernelBoundsMixin
+from mklearn.estimators.losses import HingeMixin
 from mklearn.estimators.penalized import BaseMKL
-from mklearn.estimators.training_set import TaskOnRows
-from mklearn.tasks.crammer_singer import CrammerSinger
-from mklearn.tasks.hinge import Hinge
 
 ONE_MARGIN = (
     "It needs each class's output to separate that class from the rest, which multi_class="
@@ -22,7 +16,7 @@ ONE_MARGIN = (
 )
 
 
-class MKLClassifier(KernelBoundsMixin, BaseMKL):
+class MKLClassifier(HingeMixin, KernelBoundsMixin, BaseMKL):
     """A support vector classifier that learns how much each kernel counts.
 
     It minimises, over functions f_j of the D normalised kernels and an intercept b,
@@ -116,8 +110,6 @@ default="mean_diagonal"
     True
     """
 
-    _has_one_margin = False  # A saved model may lack it.
-
     def __init__(
         self,
         kernels: Any = None,
@@ -151,27 +143,6 @@ default="mean_diagonal"
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "MKLClassifier":
-        """Learn the kernel and the classifier.
-
-        Parameters
-        ----------
-        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
-        y : array of shape (n,)
-        sample_weight : array of shape (n,), default=None
-            Weight 2 acts as a repeated row, and weight 0 as a row left out.
-        """
-        self._fit(X, y, sample_weight)
-        return self
-
-    def _make_task(self, y: Any, sample_weight: Floats) -> TaskOnRows:
-        check_number("C", self.C, 0, advice="Values between 0.01 and 1000 are usual.")
-        check_choice("multi_class", self.multi_class, ("ovr", "crammer_singer"))
-        rows, signs, weights, codes = self._learn_classes(y, sample_weight)
-        self._has_one_margin = self.multi_class == "crammer_singer" and len(signs) > 1
-        loss = CrammerSinger if self._has_one_margin else Hinge
-        return TaskOnRows(loss(signs, float(self.C) * weights), rows, codes)
-
     def _training_entries(
         self, rows: Any, codes: Indices, delta: float, inputs: str | None
     ) -> dict[str, Callable[[], Bound]]:
@@ -179,24 +150,3 @@ default="mean_diagonal"
         if self._has_one_margin:
             return {name: partial(Bound.failed, name, delta, ONE_MARGIN) for name in entries}
         return entries
-
-    def _class_weights(self, labels: NDArray[Any], totals: NDArray[Any]) -> Floats:
-        if self.class_weight is None:
-            return np.ones(len(labels))
-        if isinstance(self.class_weight, str) and self.class_weight == "balanced":
-            return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
-        if not isinstance(self.class_weight, Mapping):
-            raise ValueError(
-                'class_weight must be None, "balanced" or a dict from labels to weights; got '
-                f"{self.class_weight!r}."
-            )
-        for label, weight in self.class_weight.items():
-            check_number(f"class_weight[{label!r}]", weight, 0, closed="left")
-        # A fold may lack a class that the dict names, but then the dict names all the fold has.
-        present, named = set(labels.tolist()), set(self.class_weight)
-        if named - present and present - named:
-            raise ValueError(
-                f"class_weight names {list(named - present)}, but the classes of y are "
-                f"{labels.tolist()}."
-            )
-        return np.array([self.class_weight.get(label, 1.0) for label in labels.tolist()], float)

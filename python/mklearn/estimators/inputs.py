@@ -13,6 +13,7 @@ from mklearn.kernels import Kernel, KernelSum, Precomputed, StackSum, stack_kern
 from mklearn.kernels._binding import bind_kernels
 from mklearn.kernels._columns import column_names
 from mklearn.kernels._stacks import require_finite, split_stack, stack_shape
+from mklearn.kernels._sum import sum_of_kept
 from mklearn.kernels._supplied import as_kernel
 
 TILE_ENTRIES = 2**18  # of the kernel between new rows and support rows, computed at a time
@@ -23,6 +24,14 @@ Matrices = list[NDArray[Any]]
 
 def is_precomputed(kernels: Any) -> bool:
     return isinstance(kernels, str) and kernels == "precomputed"
+
+
+def refuse_stack(estimator: Any) -> None:
+    if is_precomputed(estimator.kernels):
+        raise ValueError(
+            f'{type(estimator).__name__} does not take kernels="precomputed". Wrap each matrix in '
+            "mklearn.kernels.Precomputed, and let X hold the row numbers."
+        )
 
 
 class FeatureInput:
@@ -44,7 +53,8 @@ class FeatureInput:
     def bind(self, rows: Indices, X: Floats, row_weights: Floats) -> list[Kernel]:
         """Return the kernels, measured on X, which holds those `rows` of `self.X`."""
         table = self._table
-        if len(rows) < len(self.X) and any(callable(kernel.columns) for kernel in self._kernels):
+        members = (member for kernel in self._kernels for member in kernel._family())
+        if len(rows) < len(self.X) and any(callable(member.columns) for member in members):
             table = self.take(rows)  # A function that picks columns may look at their values.
         return bind_kernels(self._kernels, table, X, row_weights, self._random_state)
 
@@ -53,14 +63,14 @@ class FeatureInput:
         return _safe_indexing(self._table if column_names(self._table) else self.X, rows)
 
     def learned_kernel(self, kernels: list[Kernel], weights: Floats) -> KernelSum:
-        kept = np.flatnonzero(weights)
-        return KernelSum(
-            [kernels[j] for j in kept],
-            weights[kept].tolist(),
-            self._cosine,
-            self.X.shape[1],
-            column_names(self._table),
-        )
+        names = column_names(self._table)
+        return sum_of_kept(kernels, weights, self._cosine, self.X.shape[1], names)
+
+    def placed_kernels(self) -> list[Kernel]:
+        """Return the kernels with positions for their columns, but with nothing measured."""
+        shape = (self._table, self.X.shape[1])
+        resolved = (kernel._resolve(*shape) for kernel in self._kernels)
+        return [kernel._replace(columns=kernel._positions(*shape)) for kernel in resolved]
 
     def support_vectors(self, support: Indices) -> Floats:
         return self.X[support]

@@ -1,7 +1,7 @@
 """Estimators over kernels: from checked input, through a search, to fitted attributes."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.utils import Tags
@@ -15,10 +15,12 @@ from mklearn.estimators.importances import view_importances
 from mklearn.estimators.inputs import FeatureInput, StackInput, is_precomputed
 from mklearn.estimators.training_set import TaskOnRows, TrainingSet
 from mklearn.kernels import Kernel, StackSum
+from mklearn.kernels._binding import names_and_views
 from mklearn.kernels._families import default_kernels
 from mklearn.solvers.solution import KernelSearch, Solution
 
 Plan = Callable[[float], KernelSearch]  # from a deadline
+ModelT = TypeVar("ModelT", bound="BaseKernelModel")
 
 
 class BaseKernelModel(BaseIterative):
@@ -29,7 +31,7 @@ class BaseKernelModel(BaseIterative):
     memory_limit: float | None
     random_state: Any
 
-    _coef_name: str  # the attribute that holds the coefficients
+    _coef_name = "dual_coef_"  # the attribute that holds the coefficients
 
     def _make_task(self, y: Any, sample_weight: Floats) -> TaskOnRows:
         """Check y and the estimator's own arguments, and set the attributes that describe y."""
@@ -45,16 +47,32 @@ class BaseKernelModel(BaseIterative):
     def _default_kernels(self, n_features: int) -> list[Kernel]:
         return default_kernels()
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any) -> None:
+    def fit(self: ModelT, X: Any, y: Any, sample_weight: Any = None) -> ModelT:
+        """Learn the kernel and the predictor.
+
+        Parameters
+        ----------
+        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), default=None
+            Weight 2 acts as a repeated row, and weight 0 as a row left out.
+        """
         limits = self._start_clock()
         with all_or_nothing(self):
             task, training = self._prepare(X, y, sample_weight)
             plan = self._plan(task, training)
-            training.warn_of_faults()
+            self._inspect(training)
             search = plan(limits.deadline)
             self._run(search, limits)
-            self._adopt(training, search.solution(), task.origin)
+            self._conclude(task, training, search)
             self._describe(task, search)
+        return self
+
+    def _inspect(self, training: TrainingSet) -> None:
+        training.warn_of_faults()
+
+    def _conclude(self, task: Any, training: TrainingSet, search: Any) -> None:
+        self._adopt(training, search.solution(), task.origin)
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, TrainingSet]:
         """Check the input, and return the task and the rows that it is about."""
@@ -68,19 +86,25 @@ class BaseKernelModel(BaseIterative):
 
     def _adopt(self, training: TrainingSet, model: Solution, origin: Floats | float) -> None:
         """Set the attributes that describe a solution to a task whose targets had this origin."""
-        data, bank, kernels, views = training.data, training.bank, training.kernels, training.views
-        support = np.flatnonzero(model.coef.reshape(-1, bank.n_rows).any(axis=0))
-        self.kernel_weights_ = model.weights
-        self.kernel_scales_ = bank.scales
-        self.kernel_names_ = np.array([kernel.name for kernel in kernels], dtype=object)
-        self.kernel_views_ = np.fromiter(views, dtype=object, count=len(views))
+        bank, views = training.bank, training.views
+        self._adopt_expansion(training, model, origin, bank.scales)
         self.view_importances_ = view_importances(bank, model, views, training.row_weights)
-        self.kernel_ = data.learned_kernel(kernels, model.weights * bank.scales)
+        self._training = training.record
+
+    def _adopt_expansion(
+        self, training: TrainingSet, model: Solution, origin: Floats | float, scales: Floats
+    ) -> None:
+        """Set those of them that need no bank."""
+        data, kernels = training.data, training.kernels
+        support = np.flatnonzero(model.coef.reshape(-1, len(training.rows)).any(axis=0))
+        self.kernel_weights_ = model.weights
+        self.kernel_scales_ = scales
+        self.kernel_names_, self.kernel_views_ = names_and_views(kernels)
+        self.kernel_ = data.learned_kernel(kernels, model.weights * scales)
         self.support_ = training.rows[support]
         self.support_vectors_ = data.support_vectors(self.support_)
         setattr(self, self._coef_name, np.take(model.coef, support, axis=-1))
         self.intercept_ = model.intercept + origin
-        self._training = training.record
 
     def _check_memory_limit(self) -> None:
         if self.memory_limit is not None:

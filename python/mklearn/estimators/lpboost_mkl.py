@@ -116,8 +116,7 @@ support_vectors_, n_iter_, history_, n_features_in_, feature_names_in_
         sample_weight : array of shape (n,), default=None
             Weight 2 acts as a repeated row, and weight 0 as a row left out. Then m is the sum.
         """
-        self._fit(X, y, sample_weight)
-        return self
+        return super().fit(X, y, sample_weight)
 
     def _plan(self, task: Any, training: TrainingSet) -> Plan:
         check_choice("solver", self.solver, ("auto", "column_generation"))

@@ -20,8 +20,6 @@ class BaseMKL(BaseKernelModel):
     solver: str
     warm_start: bool = False  # A saved model may lack it.
 
-    _coef_name = "dual_coef_"
-
     def _plan(self, task: Task, training: TrainingSet) -> Plan:
         return self._plan_from(self._earlier_model(task, training), task, training)
 

@@ -2,19 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-from sklearn.base import RegressorMixin
-
-from mklearn._messages import check_number, warn
-from mklearn._typing import Floats
-from mklearn.estimators.base import read_real_targets
-from mklearn.estimators.bounded import BoundsMixin
+from mklearn.estimators.losses import RegressionMixin
 from mklearn.estimators.penalized import BaseMKL
-from mklearn.estimators.training_set import TaskOnRows
-from mklearn.tasks.tube import Tube
 
 
-class MKLRegressor(RegressorMixin, BoundsMixin, BaseMKL):
+class MKLRegressor(RegressionMixin, BaseMKL):
     """Support vector regression that learns how much each kernel counts.
 
     It minimises, over functions f_j of the D normalised kernels and an intercept b,
@@ -85,44 +77,3 @@ feature_names_in_
         self.warm_start = warm_start
         self.verbose = verbose
         self.random_state = random_state
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "MKLRegressor":
-        """Learn the kernel and the regression function.
-
-        Parameters
-        ----------
-        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
-        y : array of shape (n,)
-        sample_weight : array of shape (n,), default=None
-            Weight 2 acts as a repeated row, and weight 0 as a row left out.
-        """
-        self._fit(X, y, sample_weight)
-        return self
-
-    def predict(self, X: Any) -> Floats:
-        """Return the prediction for each row."""
-        return self._outputs(X)[:, 0]
-
-    def _make_task(self, y: Any, sample_weight: Floats) -> TaskOnRows:
-        check_number("C", self.C, 0, advice="Values near the spread of y are usual.")
-        check_number("epsilon", self.epsilon, 0, closed="left", advice="It is in the units of y.")
-        y, rows = self._read_targets(y, len(sample_weight)), np.flatnonzero(sample_weight)
-        task = Tube(y[rows], float(self.C) * sample_weight[rows], float(self.epsilon))
-        return TaskOnRows(task, rows, y)
-
-    def _describe(self, task: Tube, search: Any) -> None:
-        if 0 < np.ptp(task.y) <= 2 * task.epsilon:
-            warn(
-                f"Every target is within epsilon={self.epsilon:g} of one value, so the model is a "
-                f"constant: y spans only {np.ptp(task.y):.3g}. Standardise y, or lower epsilon."
-            )
-
-    def _read_targets(self, y: Any, n_rows: int) -> Floats:
-        return read_real_targets(self, y, n_rows, several=False)
-
-    @property
-    def _mistake(self) -> str:
-        return f"errs by more than {self.epsilon:g} on"
-
-    def _count_mistakes(self, X: Any, targets: Floats) -> int:
-        return int(np.count_nonzero(np.abs(self.predict(X) - targets) > self.epsilon))

@@ -96,8 +96,7 @@ feature_names_in_
         sample_weight : array of shape (n,), default=None
             Weight 2 acts as a repeated row, and weight 0 as a row left out.
         """
-        self._fit(X, y, sample_weight)
-        return self
+        return super().fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> Floats:
         """Return predictions with as many dimensions as the y given to `fit`."""

@@ -1,5 +1,7 @@
 """The rows of one fit, with the kernels measured on them."""
 
+import copy
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from mklearn.banks.build import build_bank
 from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers, warn_of_uncentred
 from mklearn.estimators.inputs import FeatureInput, StackInput
 from mklearn.estimators.training_rows import sketch
+from mklearn.kernels import Kernel
 
 
 class TaskOnRows(NamedTuple):
@@ -42,19 +45,33 @@ class TrainingSet:
         self.views = [kernel.view for kernel in self.kernels]
         self.normalize = normalize
         self.targets = on_rows.targets
-        self._memory = (memory_limit, on_rows.task.workspace)
+        self.workspace = on_rows.task.workspace  # the bytes that the bank must leave
+        self._limit = memory_limit
 
     @cached_property
     def bank(self) -> Bank:
+        return self.bank_of(self.kernels)
+
+    def bank_of(self, kernels: Sequence[Kernel]) -> Bank:
         return build_bank(
-            self.kernels, self.features, self.row_weights, self.normalize, *self._memory
+            kernels, self.features, self.row_weights, self.normalize, self._limit, self.workspace
         )
+
+    def with_kernels(self, kernels: list[Kernel]) -> "TrainingSet":
+        """Return the same rows with other bound kernels. This set's bank must not be built yet."""
+        other = copy.copy(self)
+        other.kernels, other.views = kernels, [kernel.view for kernel in kernels]
+        return other
+
+    @cached_property
+    def sketch(self) -> Floats:
+        return sketch(self.data.digest(), self.targets)
 
     @cached_property
     def record(self) -> dict[str, Any]:
         """What a fitted model keeps for its generalisation bounds."""
         return {
-            "sketch": sketch(self.data.digest(), self.targets),
+            "sketch": self.sketch,
             "kernels": self.data.kernels_to_keep(self.kernels),
             "normalize": self.normalize,
             "indefinite": self.bank.indefinite,

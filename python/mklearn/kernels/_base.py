@@ -1,16 +1,23 @@
 """What every kernel has in common."""
 
-from collections.abc import Hashable
-from typing import Any, TypeVar
+from collections.abc import Hashable, Iterator
+from importlib import import_module
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_array
 
+from mklearn._messages import check_number
 from mklearn._typing import Floats, Indices
 from mklearn.kernels._columns import columns_key, freeze_columns, resolve_columns, take_columns
 
 KernelT = TypeVar("KernelT", bound="Kernel")
+NOT_SEMIDEFINITE = "The result would not be positive semidefinite, and so not a kernel."
+
+
+def _algebra() -> Any:
+    return import_module("mklearn.kernels._algebra")
 
 
 class Kernel:
@@ -48,16 +55,47 @@ class Kernel:
 
         A width such as "scale" is measured on Y, where scikit-learn puts the training rows.
         """
-        left = self._read(X)
-        right = left if Y is None or Y is X else self._read(Y)
+        kernel, left = self._read(X)
+        right = left if Y is None or Y is X else self._read(Y)[1]
         if left.shape[1] != right.shape[1]:
             raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
-        measured = self._measure(right, np.ones(len(right)), np.random.RandomState(0), {})
+        measured = kernel._measure(right, np.ones(len(right)), np.random.RandomState(0), {})
         return self._require_finite(measured._gram(left, right))
 
     def diag(self, X: Any) -> Floats:
         """Return k(x, x) for each row of X, without building the Gram matrix."""
-        return self._require_finite(self._diagonal(self._read(X)))
+        kernel, rows = self._read(X)
+        return self._require_finite(kernel._diagonal(rows))
+
+    # The algebra is imported late, because its classes derive from this one.
+
+    def __add__(self, other: Any) -> "Kernel":
+        return _algebra().join(_algebra().Sum, self, other)
+
+    def __radd__(self, other: Any) -> "Kernel":
+        return _algebra().join(_algebra().Sum, other, self)
+
+    def __mul__(self, other: Any) -> "Kernel":
+        return _algebra().join(_algebra().Product, self, other)
+
+    def __rmul__(self, other: Any) -> "Kernel":
+        return _algebra().join(_algebra().Product, other, self)
+
+    def __truediv__(self, divisor: Any) -> "Kernel":
+        check_number("A kernel's divisor", divisor, 0, advice=NOT_SEMIDEFINITE)
+        return self * (1 / divisor)
+
+    def __pow__(self, degree: Any) -> "Kernel":
+        return _algebra().Power(self, degree)
+
+    def __neg__(self, *other: Any) -> NoReturn:
+        raise ValueError(f"Kernels cannot be negated or subtracted. {NOT_SEMIDEFINITE}")
+
+    __sub__ = __rsub__ = __neg__
+
+    def exp(self) -> "Kernel":
+        """Return the kernel exp(k(x, z)), as `mklearn.kernels.exp` and `numpy.exp` do."""
+        return _algebra().Exponential(self)
 
     # Subclasses fill in the next four. They are given the kernel's own columns only.
 
@@ -98,9 +136,22 @@ class Kernel:
             cause = str(error).rstrip(".")
             raise ValueError(f"{self._label()} does not fit X: {cause}.") from None
 
-    def _read(self, table: Any) -> Floats:
+    def _resolve(self: KernelT, table: Any, n_features: int) -> KernelT:
+        """Return this kernel with the columns of its parts, if it has any, as positions."""
+        return self
+
+    def _family(self) -> Iterator["Kernel"]:
+        """Yield this kernel and all that it is made of."""
+        yield self
+
+    def _leaves(self) -> Iterator["Kernel"]:
+        """Yield the plain kernels in a bound one, with their columns as positions in X."""
+        yield self
+
+    def _read(self, table: Any) -> tuple["Kernel", Floats]:
         X = check_array(table, dtype=np.float64, input_name="X")
-        return take_columns(X, self._positions(table, X.shape[1]))
+        kernel = self._resolve(table, X.shape[1])
+        return kernel, take_columns(X, kernel._positions(table, X.shape[1]))
 
     def _require_finite(self, values: NDArray[Any]) -> NDArray[Any]:
         if not np.isfinite(values).all():

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklearn._typing import Floats
 from mklearn.kernels._base import Kernel
@@ -24,6 +25,7 @@ def bind_kernels(
     `table` is the user's own X, for its column names; `X` holds the rows with positive `weights`.
     """
     names = column_names(table)
+    kernels = [kernel._resolve(table, X.shape[1]) for kernel in kernels]
     resolved: dict[Hashable, tuple[int, ...]] = {}
     sharing: dict[tuple[int, ...], list[int]] = {}
     for j, kernel in enumerate(kernels):
@@ -56,6 +58,11 @@ def bind_kernels(
         if name != kernel.name:
             bound[j] = kernel._replace(name=name)
     return bound
+
+
+def names_and_views(kernels: Sequence[Kernel]) -> tuple[NDArray[Any], NDArray[Any]]:
+    names = np.array([kernel.name for kernel in kernels], dtype=object)
+    return names, np.fromiter((kernel.view for kernel in kernels), dtype=object)
 
 
 def _numbered(label: str, seen: Counter[Hashable]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from mklcore.linalg import inner_products
 from mklearn._typing import Floats
 from mklearn.kernels._base import Kernel
+from mklearn.kernels._basis import BasisProduct, stacked_features
 from mklearn.kernels._binding import group_by_matrix
 from mklearn.kernels._columns import column_names, take_columns
 from mklearn.kernels._formulas import ProfileKernel, add_kernels
@@ -103,6 +104,9 @@ class KernelSum(Kernel):
         return positions
 
     def _gram(self, X: Floats, Y: Floats) -> Floats:
+        if self._has_features:
+            left, right = (stacked_features(self.kernels, Z).T for Z in (X, Y))
+            return inner_products(np.ascontiguousarray(left * self.weights), right.copy())
         gram = np.zeros((len(X), len(Y)))
         for group in group_by_matrix(self.kernels, range(len(self.kernels))):
             columns = self.kernels[group[0]].columns
@@ -116,6 +120,10 @@ class KernelSum(Kernel):
                 kernel._require_finite(kernel._gram(left, right))
             raise self._not_finite()
         return gram
+
+    @property
+    def _has_features(self) -> bool:
+        return not self.cosine and {type(kernel) for kernel in self.kernels} == {BasisProduct}
 
     def _add_group(self, group: list[int], X: Floats, Y: Floats, gram: Floats) -> None:
         kernels: list[Any] = [self.kernels[j] for j in group]
@@ -154,3 +162,10 @@ class KernelSum(Kernel):
 
     def _formula(self) -> str:
         return "KernelSum"
+
+
+def sum_of_kept(
+    kernels: Sequence[Kernel], weights: Floats, cosine: bool, n_features: int, names: Any
+) -> KernelSum:
+    kept = np.flatnonzero(weights).tolist()
+    return KernelSum([kernels[j] for j in kept], weights[kept].tolist(), cosine, n_features, names)

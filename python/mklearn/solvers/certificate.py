@@ -27,7 +27,8 @@ class Certificate:
 
     def __init__(self, problem: Problem, first: Iterate) -> None:
         self._problem = problem
-        self.model, self.lower = self._bound(first)
+        self.lower, self.lower_coef = -math.inf, first.fit.coef  # the coefficients that prove it
+        self.model = self._bound(first)
         if not math.isfinite(self.model.upper - self.lower):
             raise ValueError(
                 f"The objective overflows. To mend that, {problem.task.remedy}, standardise the "
@@ -45,19 +46,18 @@ class Certificate:
 
     def offer(self, iterate: Iterate) -> Model:
         """Improve either bound with an iterate if it can, and return the iterate's own model."""
-        model, lower = self._bound(iterate)
+        model = self._bound(iterate)
         if model.upper < self.model.upper:
             self.model = model
-        if lower > self.lower:
-            self.lower = lower
         return model
 
-    def _bound(self, iterate: Iterate) -> tuple[Model, float]:
+    def _bound(self, iterate: Iterate) -> Model:
+        """Return an iterate's model, and raise the lower bound if possible."""
         bank, task, penalty = self._problem.bank, self._problem.task, self._problem.penalty
         weights, (coef, intercept, outputs) = iterate.weights, iterate.fit
         price_errors, errors = bank.errors(coef, weights)
-        highest_prices = iterate.prices + price_errors
-        highest_penalty = penalty.value(weights * np.sqrt(highest_prices))
+        worst_prices = np.maximum(iterate.prices + np.sign(weights) * price_errors, 0.0)
+        highest_penalty = penalty.value(weights * np.sqrt(worst_prices))
 
         size = iterate.weight_size
         t, intercept = task.polish(Fit(size * coef, intercept, outputs), errors, highest_penalty)
@@ -68,19 +68,18 @@ class Certificate:
             upper=t * t * highest_penalty / 2 + task.loss(outputs, intercept, t * errors),
             source=iterate,
         )
-        return model, max(self._lower(coef, highest_prices), self._take_witness())
+        self._raise_lower(coef, iterate.prices + price_errors)
+        witness, self._problem.witness = self._problem.witness, None
+        if witness is not None:
+            self._raise_lower(witness, bank.price(witness) + bank.price_errors(witness))
+        return model
 
     def _rounding(self, coef: Floats) -> float:
         """Return the size below which the dual's term in the kernels cannot be told from 0."""
         largest = self._problem.bank.largest_diagonals() * np.abs(coef).sum() ** 2
         return NIL * self._problem.penalty.dual(largest)
 
-    def _take_witness(self) -> float:
-        bank, coef = self._problem.bank, self._problem.witness
-        if coef is None:
-            return -math.inf
-        self._problem.witness = None
-        return self._lower(coef, bank.price(coef) + bank.price_errors(coef))
-
-    def _lower(self, coef: Floats, prices: Floats) -> float:
-        return self._problem.task.dual(coef) - self._problem.penalty.dual(prices) / 2
+    def _raise_lower(self, coef: Floats, prices: Floats) -> None:
+        lower = self._problem.task.dual(coef) - self._problem.penalty.dual(prices) / 2
+        if lower > self.lower:
+            self.lower, self.lower_coef = lower, coef

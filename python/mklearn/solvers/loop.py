@@ -9,6 +9,8 @@ History = list[dict[str, Any]]
 LABELS = {
     "objective": "objective {:.8g}",
     "gap": "gap {:.2e}",
+    "stationarity": "stationarity {:.2e}",
+    "inner_gap": "inner gap {:.1e}",
     "active_kernels": "kernels {}",
     "active_learners": "learners {}",
     "svm_solves": "SVM solves {}",
@@ -36,7 +38,7 @@ class Search(Protocol):
 
     @property
     def width(self) -> float:
-        """The absolute gap."""
+        """The absolute gap, or what stands in for it."""
 
     def settle(self, tol: float) -> bool:
         """Say whether the fit is finished, and if so put the model in its final form."""
@@ -66,12 +68,18 @@ def run(search: Search, limits: Limits, verbose: bool) -> tuple[History, str | N
         obstacle = _obstacle(search, limits, len(history), idle)
         if obstacle or not search.advance(idle):
             obstacle = obstacle or f"The solver can get no closer: {search.stall_advice}"
-            gap = history[-1]["gap"]
-            size = "no certificate" if math.isnan(gap) else f"a duality gap of {gap:.3g}"
+            size = _distance(history[-1])
             return history, (
                 f"The fit stopped with {size}, short of tol={limits.tol:g}, and kept the best "
                 f"model found. {obstacle}"
             )
+
+
+def _distance(summary: dict[str, Any]) -> str:
+    if "gap" not in summary:
+        return f"a stationarity of {summary['stationarity']:.3g}"
+    gap = summary["gap"]
+    return "no certificate" if math.isnan(gap) else f"a duality gap of {gap:.3g}"
 
 
 def _obstacle(search: Search, limits: Limits, n_iter: int, idle: int) -> str | None:

@@ -51,7 +51,7 @@ class Ridge(PairTask):
         deadline: float,
     ) -> Fit:
         self._factor = None  # Never hold two.
-        self._factor = factor = self._factorize(kernel)
+        self._factor = factor = factor_with_ridge(kernel, self.ridge)
         vectors = np.vstack([np.ones(len(self.ridge)), self.y + pull])
         solve_triangular(factor, vectors, True)
         coef = off_constraint(vectors)
@@ -82,14 +82,14 @@ class Ridge(PairTask):
     def _means(self, values: Floats) -> Floats:
         return (values * self._shares).sum(axis=1)
 
-    def _factorize(self, kernel: RowCache) -> Floats:
-        rows = np.arange(len(self.ridge))
-        for shift in SHIFTS:
-            matrix = kernel.submatrix(rows)
-            size = len(rows) * max(matrix.max(), -matrix.min()) if shift else 0.0
-            matrix.flat[:: len(rows) + 1] += self.ridge + shift * size
-            if cholesky(matrix):
-                return matrix
-        raise ValueError(
-            "The kernels overflow. Standardise the features, or normalise the kernels."
-        )
+
+def factor_with_ridge(kernel: RowCache, ridge: Floats) -> Floats:
+    """Return the Cholesky factor of K + diag(ridge), or of the nearest shift that has one."""
+    rows = np.arange(len(ridge))
+    for shift in SHIFTS:
+        matrix = kernel.submatrix(rows)
+        size = len(rows) * max(matrix.max(), -matrix.min()) if shift else 0.0
+        matrix.flat[:: len(rows) + 1] += ridge + shift * size
+        if cholesky(matrix):
+            return matrix
+    raise ValueError("The kernels overflow. Standardise the features, or normalise the kernels.")

@@ -13,7 +13,7 @@ from mklearn._messages import check_number
 from mklearn._typing import Floats
 from mklearn.banks.memory import Budget, MemoryLimitError
 from mklearn.bounds import BoundReport
-from mklearn.estimators.base import all_or_nothing, read_sample_weight
+from mklearn.estimators.base import all_or_nothing, forget, read_sample_weight
 from mklearn.estimators.inputs import is_precomputed
 from mklearn.estimators.penalized import BaseMKL
 from mklearn.estimators.training_set import TrainingSet
@@ -80,8 +80,7 @@ class BaseTuner(BaseEstimator):
         trials = self._try(experiment, rows, folds)
 
         with all_or_nothing(self):
-            for name in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, name)
+            forget(self)
             self._report(candidates, trials, n_asked)
             settings = {**candidates[self.best_index_].settings, **self._measured_params(task)}
             self.best_estimator_ = clone(template.set_params(**settings))

@@ -1,0 +1,303 @@
+"""Kernels made of others. Only operations that keep them positive semidefinite are offered."""
+
+import numbers
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.utils import _safe_indexing
+
+from mklearn._messages import check_number
+from mklearn._typing import Floats
+from mklearn.kernels._base import NOT_SEMIDEFINITE, Kernel
+from mklearn.kernels._columns import column_names, take_columns
+from mklearn.kernels._supplied import as_kernel
+
+ComposedT = TypeVar("ComposedT", bound="Composed")
+
+
+class Composed(Kernel):
+    """An entrywise function of other kernels, whose `columns` count within its own."""
+
+    parts: tuple[Kernel, ...]
+
+    def __init__(
+        self, parts: Iterable[Any], columns: Any, name: str | None, view: Hashable
+    ) -> None:
+        super().__init__(columns=columns, name=name, view=view)
+        vars(self).update(parts=tuple(map(as_kernel, parts)))
+        if not self.parts:
+            raise ValueError(f"{type(self).__name__} needs at least one kernel.")
+
+    def _combine(self, values: Iterator[Floats]) -> Floats:
+        """Apply the function to the parts' values, which it must not overwrite."""
+        raise NotImplementedError
+
+    def _write(self, parts: list[str]) -> str:
+        """Return the formula, given those of the parts."""
+        raise NotImplementedError
+
+    def _resolve(self: ComposedT, table: Any, n_features: int) -> ComposedT:
+        own = super()._positions(table, n_features)
+        if self.columns is not None:
+            named = column_names(table)
+            table = _safe_indexing(table if named else np.asarray(table), list(own), axis=1)
+        parts = [part._resolve(table, len(own)) for part in self.parts]
+        reads = [part._positions(table, len(own)) for part in parts]
+        # In the order of first use, which is the same for dataframes whose columns are reordered.
+        places = {c: k for k, c in enumerate(dict.fromkeys(c for read in reads for c in read))}
+        placed = (
+            part._replace(columns=tuple(places[c] for c in read))
+            for part, read in zip(parts, reads, strict=True)
+        )
+        return self._replace(columns=tuple(own[c] for c in places), parts=tuple(placed))
+
+    def _family(self) -> Iterator[Kernel]:
+        yield self
+        for part in self.parts:
+            yield from part._family()
+
+    def _leaves(self) -> Iterator[Kernel]:
+        for leaf in (leaf for part in self.parts for leaf in part._leaves()):
+            yield leaf._replace(
+                columns=tuple(self.columns[c] for c in leaf.columns), name=self.name
+            )
+
+    def _measure(
+        self: ComposedT,
+        X: Floats,
+        weights: Floats,
+        random_state: np.random.RandomState,
+        memo: dict[str, float],
+    ) -> ComposedT:
+        parts = (
+            part._measure(take_columns(X, part.columns), weights, random_state, {})
+            for part in self.parts
+        )
+        return self._replace(parts=tuple(parts))
+
+    def _gram(self, X: Floats, Y: Floats) -> Floats:
+        def gram(part: Kernel) -> Floats:
+            left = take_columns(X, part.columns)
+            return part._gram(left, left if Y is X else take_columns(Y, part.columns))
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._combine(map(gram, self.parts))
+
+    def _diagonal(self, X: Floats) -> Floats:
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._combine(p._diagonal(take_columns(X, p.columns)) for p in self.parts)
+
+    def _not_finite(self) -> ValueError:
+        return ValueError(
+            f"{self._label()} has values that are NaN or infinite. Standardise its columns, or "
+            "scale down what is inside a power or exp."
+        )
+
+    @property
+    def _is_bare(self) -> bool:
+        return self.columns is None and self.name is None and self.view is None
+
+    def _formula(self) -> str:
+        return self._write([self._bracket(part, part._formula()) for part in self.parts])
+
+    def __repr__(self) -> str:
+        if not self._is_bare:
+            return super().__repr__()
+        return self._write([self._bracket(part, repr(part)) for part in self.parts])
+
+    def _bracket(self, part: Kernel, text: str) -> str:
+        looser = {Product: (Sum,), Power: (Sum, Product, Power)}.get(type(self), ())
+        return f"({text})" if isinstance(part, looser) else text
+
+
+class Sum(Composed):
+    """The sum of some kernels and a constant, which `+` makes. It counts as one kernel.
+
+    Parameters
+    ----------
+    parts : list of kernels or callables
+    constant : float, default=0
+        Not negative.
+    columns, name, view
+        See `Kernel`. The parts' own columns count within these.
+
+    Examples
+    --------
+    >>> from mklearn.kernels import Gaussian, Linear
+    >>> (Gaussian(0.5, columns=[0]) + 2 * Linear()) ** 2
+    (Gaussian(gamma=0.5, columns=[0]) + 2.0 * Linear()) ** 2
+    """
+
+    constant: float
+    _parameters = ("parts", "constant")
+
+    def __init__(
+        self,
+        parts: Iterable[Any],
+        constant: float = 0,
+        *,
+        columns: Any = None,
+        name: str | None = None,
+        view: Hashable = None,
+    ) -> None:
+        _check_constant(constant)
+        super().__init__(parts, columns, name, view)
+        vars(self).update(constant=float(constant))
+
+    def _combine(self, values: Iterator[Floats]) -> Floats:
+        total = next(values) + self.constant
+        for value in values:
+            total += value
+        return total
+
+    def _write(self, parts: list[str]) -> str:
+        return " + ".join(parts + [repr(self.constant)] * (self.constant != 0))
+
+
+class Product(Composed):
+    """The entrywise product of some kernels and a factor, which `*` makes.
+
+    Parameters
+    ----------
+    parts : list of kernels or callables
+    factor : float, default=1
+        Not negative.
+    columns, name, view
+        See `Sum`.
+    """
+
+    factor: float
+    _parameters = ("parts", "factor")
+
+    def __init__(
+        self,
+        parts: Iterable[Any],
+        factor: float = 1,
+        *,
+        columns: Any = None,
+        name: str | None = None,
+        view: Hashable = None,
+    ) -> None:
+        _check_constant(factor)
+        super().__init__(parts, columns, name, view)
+        vars(self).update(factor=float(factor))
+
+    def _combine(self, values: Iterator[Floats]) -> Floats:
+        total = next(values) * self.factor
+        for value in values:
+            total *= value
+        return total
+
+    def _write(self, parts: list[str]) -> str:
+        return " * ".join([repr(self.factor)] * (self.factor != 1) + parts)
+
+
+class Power(Composed):
+    """A kernel to a whole power, entry by entry, which `**` makes.
+
+    Parameters
+    ----------
+    base : kernel or callable
+    degree : int
+        At least 1.
+    columns, name, view
+        See `Sum`.
+    """
+
+    degree: int
+    _parameters = ("parts", "degree")
+
+    def __init__(
+        self,
+        base: Any,
+        degree: int,
+        *,
+        columns: Any = None,
+        name: str | None = None,
+        view: Hashable = None,
+    ) -> None:
+        if isinstance(degree, float) and degree % 1 == 0:
+            degree = int(degree)
+        check_number(
+            "A kernel's power",
+            degree,
+            1,
+            1000,
+            closed="both",
+            integer=True,
+            advice=NOT_SEMIDEFINITE,
+        )
+        super().__init__([base], columns, name, view)
+        vars(self).update(degree=int(degree))
+
+    def _combine(self, values: Iterator[Floats]) -> Floats:
+        return next(values) ** self.degree
+
+    def _write(self, parts: list[str]) -> str:
+        return f"{parts[0]} ** {self.degree}"
+
+    def _arguments(self) -> list[str]:
+        return [repr(self.parts[0]), f"degree={self.degree}"]
+
+
+class Exponential(Composed):
+    """The exponential of a kernel, entry by entry, which `exp` makes.
+
+    Parameters
+    ----------
+    base : kernel or callable
+    columns, name, view
+        See `Sum`.
+    """
+
+    _parameters = ("parts",)
+
+    def __init__(
+        self, base: Any, *, columns: Any = None, name: str | None = None, view: Hashable = None
+    ) -> None:
+        super().__init__([base], columns, name, view)
+
+    def _combine(self, values: Iterator[Floats]) -> Floats:
+        return np.exp(next(values))
+
+    def _write(self, parts: list[str]) -> str:
+        return f"exp({parts[0]})"
+
+    def _arguments(self) -> list[str]:
+        return [repr(self.parts[0])]
+
+
+def exp(kernel: Any) -> Exponential:
+    """Return the kernel exp(k(x, z)).
+
+    >>> from mklearn.kernels import Linear
+    >>> exp(0.5 * Linear())([[0.0], [1.0]]).round(3)
+    array([[1.   , 1.   ],
+           [1.   , 1.649]])
+    """
+    return Exponential(kernel)
+
+
+def _check_constant(value: float) -> None:
+    check_number(
+        "A kernel's factor or added constant", value, 0, closed="left", advice=NOT_SEMIDEFINITE
+    )
+
+
+def join(kind: type[Sum] | type[Product], *operands: Any) -> Any:
+    """Add or multiply kernels, callables and numbers. Chains stay flat, however long."""
+    parts: list[Any] = []
+    constants = []
+    for operand in operands:
+        if isinstance(operand, kind) and operand._is_bare:
+            parts += operand.parts
+            constants.append(getattr(operand, kind._parameters[1]))
+        elif isinstance(operand, numbers.Real):
+            _check_constant(float(operand))
+            constants.append(float(operand))
+        elif callable(operand):
+            parts.append(operand)
+        else:
+            return NotImplemented
+    return kind(parts, float(np.sum(constants) if kind is Sum else np.prod(constants)))

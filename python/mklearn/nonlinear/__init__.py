@@ -1,0 +1,1 @@
+"""Searches beyond the convex hull of a list of kernels. Internal."""

@@ -115,3 +115,10 @@ def test_bounds_hold_unless_a_part_is_measured():
     for gamma, valid in [(0.2, True), ("scale", False)]:
         model = MKLClassifier([Gaussian(gamma) * Linear(), Gaussian(0.1)]).fit(X, y)
         assert model.bounds(X, y, inputs="fixed")["pac_bayes"].valid is valid
+
+
+def test_the_parts_view_and_their_warnings_carry_over():
+    kernels = [Gaussian(view="rna"), 2 * Linear(view="rna") ** 2, Linear(view="rna") * Gaussian()]
+    assert MKLClassifier(kernels).fit(X, y).kernel_views_.tolist() == ["rna", "rna", "all"]
+    with pytest.warns(UserWarning, match="nearly constant"):
+        MKLClassifier([2 * Linear()]).fit(X + 100, y)

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from mklearn import GeneralizedMKLClassifier, GeneralizedMKLRegressor, MKLClassifier
-from mklearn.kernels import Gaussian, per_feature
+from mklearn.kernels import Gaussian, Linear, per_feature
 from mklearn.penalties import PriorBall
 from tests import truth
 from tests.samples import classification, mixed_kernels, regression
@@ -111,3 +112,21 @@ def test_an_early_stop_reports_stationarity():
     with pytest.warns(ConvergenceWarning, match="a stationarity of"):
         model = GeneralizedMKLClassifier(max_iter=2).fit(X, y)
     assert model.stationarity_ > model.tol
+
+
+@pytest.mark.filterwarnings("ignore:The fit stopped")
+def test_a_kernel_too_large_to_solve_is_not_mistaken_for_progress():
+    Z = np.random.RandomState(0).randn(150, 4)
+    model = GeneralizedMKLClassifier(
+        per_feature(Linear(), 4), combination="exponential", max_iter=40
+    )
+    model.fit(scale(np.exp(Z)), Z[:, 0] * Z[:, 1] > 0)
+    assert model.objective_ <= 1.002 * min(entry["objective"] for entry in model.history_)
+    assert model.inner_gap_ <= 1e-3
+
+
+def test_a_charge_that_no_kernel_is_worth_gives_zeros_and_a_warning():
+    with pytest.warns(UserWarning, match="Every weight is 0"):
+        model = GeneralizedMKLClassifier(strength=1e4).fit(X, y)
+    assert not model.kernel_weights_.any()
+    assert np.ptp(model.decision_function(NEW)) < 1e-9

@@ -151,6 +151,7 @@ def test_the_compression_bound_counts_the_whole_grid():
     model = HierarchicalMKLClassifier(C=3, basis="cosine").fit(X, y > 0.5)
     entry = model.bounds(X, y > 0.5, inputs="fixed")["compression_margin"]
     assert entry.valid
+    assert "D=1.209e+24" in str(model.bounds(X, y > 0.5))
     assert (entry.terms["D"], entry.terms["k"]) == (4**40, len(model.active_nodes_))
     assert entry.value == bounds.compression_margin(**entry.terms) < math.inf
     features = cosine_features(X, model.active_nodes_)

@@ -102,3 +102,17 @@ def test_the_callers_arrays_are_copied_and_bad_feedback_changes_nothing():
     assert_array_equal(model.predict(ITEMS), before)
     with pytest.raises(ValueError, match="row numbers of X"):
         model.select(ITEMS, 3, exclude=[200])
+
+
+def test_composed_kernels_on_named_columns():
+    table, feedback = pd.DataFrame(ITEMS, columns=list("abcd")), RELEVANT[:20]
+    product = Gaussian(1, columns="c") * Gaussian(1, columns="a")
+    composed = LinRel([2 * product + 0]).fit(table[:20], feedback)
+    plain = LinRel([Gaussian(1, columns=[0, 2])]).fit(ITEMS[:20], feedback)
+    assert_allclose(composed.predict(table), plain.predict(ITEMS), atol=1e-10)
+    assert len(plain.select(ITEMS[:0], 3, exclude=None)) == 0
+
+
+def test_an_indefinite_kernel_gets_a_warning():
+    with pytest.warns(UserWarning, match="not positive semidefinite"):
+        LinRel([lambda A, B: np.tanh(A @ B.T - 1)]).fit(ITEMS[:30], RELEVANT[:30])

@@ -37,6 +37,7 @@ MODELS = [
     ContinuousMKLRegressor(),
     SignFreeMKLClassifier([Gaussian(), Gaussian(multiplier=3)]),
 ]
+pytestmark = pytest.mark.filterwarnings("ignore:Every weight is 0")
 each_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 
 

@@ -53,9 +53,10 @@ def squared_norm(penalty, a):
     if isinstance(penalty, ElasticNet):
         return penalty.mu * cp.square(cp.sum(a)) + (1 - penalty.mu) * cp.sum_squares(a)
     if isinstance(penalty, PriorBall):
-        eta = cp.Variable(a.size)
-        ball = cp.transforms.indicator([cp.norm(eta - np.array(penalty.prior)) <= penalty.radius])
-        return ball + sum(cp.quad_over_lin(a[j], eta[j]) for j in range(a.size))
+        eta, terms = cp.Variable(a.size), cp.Variable(a.size)
+        cones = [cp.quad_over_lin(a[j], eta[j]) <= terms[j] for j in range(a.size)]
+        ball = cp.norm(eta - np.array(penalty.prior)) <= penalty.radius
+        return cp.sum(terms) + cp.transforms.indicator([*cones, ball])
     if not isinstance(penalty, VSKL | Composite):
         return cp.square(norm(a, 2 - 2 / (penalty.p + 1)))
     groups = [a[np.flatnonzero(np.equal(penalty.groups, g))] for g in np.unique(penalty.groups)]

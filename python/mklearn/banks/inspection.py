@@ -72,9 +72,9 @@ def warn_of_indefinite(kernels: Sequence[Kernel]) -> None:
     if kernels:
         warn(
             f"Kernel {name_some([str(kernel.name) for kernel in kernels])} is not positive "
-            "semidefinite, so the fit has no certificate and duality_gap_ is NaN. Set its negative "
-            "eigenvalues to zero or add a constant to its diagonal; if it holds distances d, "
-            "pass exp(-gamma * d**2) instead."
+            "semidefinite, so the fit has no certificate, and any duality_gap_ is NaN. Set its "
+            "negative eigenvalues to zero or add a constant to its diagonal; if it holds "
+            "distances d, pass exp(-gamma * d**2) instead."
         )
 
 
@@ -97,7 +97,8 @@ def warn_of_uncentred(
     kernels: Sequence[Kernel], X: Floats, row_weights: Floats, normalize: str | None
 ) -> None:
     """Warn of linear and polynomial kernels that their columns' means make nearly constant."""
-    suspects = [kernel for kernel in kernels if isinstance(kernel, InnerProductKernel)]
+    leaves = (leaf for kernel in kernels for leaf in kernel._leaves())
+    suspects = [kernel for kernel in leaves if isinstance(kernel, InnerProductKernel)]
     if not suspects:
         return
     with np.errstate(over="ignore", invalid="ignore"):

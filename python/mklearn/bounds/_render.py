@@ -4,6 +4,7 @@ import html
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -94,6 +95,8 @@ def _terms(terms: Mapping[Any, Any]) -> str:
 def _number(value: Any) -> str:
     if np.ndim(value):
         return f"<{len(value)} traces, up to {max(value):.4g}>"
+    if isinstance(value, int) and value > 10**15:  # It can exceed every float.
+        return f"{Decimal(value):.3e}"
     return str(value) if isinstance(value, int) else f"{value:.4g}"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mklearn._messages import check_choice, check_number, name_some
+from mklearn._messages import check_choice, check_number, name_some, warn
 from mklearn.banks.memory import Budget
 from mklearn.estimators.inputs import refuse_stack
 from mklearn.estimators.kernel_model import BaseKernelModel, Plan
@@ -82,10 +82,16 @@ class BaseGeneralized(BaseKernelModel):
         self._adopt_expansion(training, search.solution(), task.origin, search.combination.scales)
         summed: Any = self.kernel_
         whole = search.combination.kernel(summed._replace(columns=tuple(range(summed.n_features))))
+        whole = whole._replace(name=f"{self.combination} of {len(summed.kernels)} kernels")
         self.kernel_ = summed._replace(kernels=(whole,), weights=(1.0,), cosine=False)
         self.stationarity_ = self.history_[-1]["stationarity"]
         self.inner_gap_ = self.history_[-1]["inner_gap"]
         self._training = {"sketch": training.sketch}
+        if not self.kernel_weights_.any() and self.objective_ > 0:
+            warn(
+                "Every weight is 0, so the model is a constant: no kernel was worth its charge. "
+                "Lower strength, or raise C."
+            )
 
 
 class GeneralizedMKLClassifier(HingeMixin, BaseGeneralized):
@@ -125,7 +131,8 @@ class GeneralizedMKLClassifier(HingeMixin, BaseGeneralized):
         The SVM's objective for this model, plus the charge.
     stationarity_ : float
         The most that any weight moves in a projected step along minus the gradient of the
-        objective's logarithm. It is 0 at a local minimum, and says nothing of other minima.
+        objective's logarithm, magnified if all the weights have shrunk below their first size. It
+        is 0 at a local minimum, and says nothing of other minima.
     inner_gap_ : float
         The relative duality gap of the SVM on K(η), with η held fixed.
     history_ : list of dict

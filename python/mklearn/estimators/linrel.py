@@ -15,7 +15,7 @@ from mklearn._messages import check_choice, check_number
 from mklearn._typing import Floats, Indices
 from mklearn.banks.bank import Bank
 from mklearn.banks.build import build_bank
-from mklearn.banks.inspection import warn_of_row_numbers
+from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers
 from mklearn.banks.normalization import NORMALIZATIONS
 from mklearn.boosting.kernel_routes import FastRoute
 from mklearn.estimators.base import all_or_nothing, forget
@@ -117,9 +117,13 @@ class LinRel(BaseEstimator):
             return self.partial_fit(X_shown, relevance)
 
     def partial_fit(self, X_shown: Any, relevance: Any) -> "LinRel":
-        """Add feedback on more items, and learn the kernel again from all of it."""
+        """Add feedback on more items, and learn the kernel again from all of it.
+
+        New values of `alpha`, `learn`, `nu` and `normalize` take effect here; new `kernels` only in
+        `fit`.
+        """
         self._check_params()
-        relevance = _read_relevance(relevance, len(X_shown))
+        relevance = _read_relevance(relevance, _count(X_shown))
         if len(relevance) == 0:
             return self
         with all_or_nothing(self):
@@ -178,6 +182,7 @@ class LinRel(BaseEstimator):
         kernels = bind_kernels(self._placed, header, X, ones, check_random_state(self.random_state))
         bank = build_bank(kernels, X, ones, self.normalize, None)
         warn_of_row_numbers(kernels)
+        warn_of_indefinite([kernels[j] for j in bank.indefinite])
         search = self._search(kernels, X, bank, relevance > 0.5)
         weights = np.zeros(len(kernels))
         if search is not None:
@@ -206,8 +211,8 @@ class LinRel(BaseEstimator):
         return None
 
     def _scores(self, X: Any, exploration: float) -> Floats:
-        if not self._has_feedback:
-            return np.zeros(len(check_array(X, input_name="X")))
+        if not (self._has_feedback and _count(X)):
+            return np.zeros(len(check_array(X, input_name="X")) if _count(X) else 0)
         X, scores = FeatureInput.read(self, X), []
         step = max(TILE_ENTRIES // len(self.X_shown_), 128)
         for items in np.split(X, range(step, len(X), step)):
@@ -224,6 +229,10 @@ class LinRel(BaseEstimator):
         return tags
 
 
+def _count(items: Any) -> int:
+    return items.shape[0] if hasattr(items, "shape") else len(items)
+
+
 def _read_relevance(y: Any, n_items: int) -> Floats:
     relevance = np.array(column_or_1d(y, dtype=np.float64))
     if len(relevance) != n_items:
@@ -237,6 +246,7 @@ def _read_relevance(y: Any, n_items: int) -> Floats:
 
 
 def _read_exclusions(exclude: Any, n_items: int) -> Any:
+    exclude = () if exclude is None else exclude
     given = np.asarray(list(exclude) if isinstance(exclude, Iterable) else exclude)
     if given.dtype == bool and given.shape == (n_items,):
         return given

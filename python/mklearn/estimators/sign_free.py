@@ -94,6 +94,9 @@ n_features_in_, feature_names_in_
 
         def search(deadline: float) -> BarrierSearch:
             region: Any = Semidefinite(training.bank)
-            return BarrierSearch(Problem(training.bank, task, region, deadline=deadline))
+            found = BarrierSearch(Problem(training.bank, task, region, deadline=deadline))
+            # Off the central path the dual bound is poor, but no objective is negative.
+            found.certificate.lower = max(found.certificate.lower, 0.0)
+            return found
 
         return search

@@ -25,7 +25,7 @@ class Composed(Kernel):
         self, parts: Iterable[Any], columns: Any, name: str | None, view: Hashable
     ) -> None:
         super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(parts=tuple(map(as_kernel, parts)))
+        vars(self).update(parts=tuple(map(as_kernel, [parts] if callable(parts) else parts)))
         if not self.parts:
             raise ValueError(f"{type(self).__name__} needs at least one kernel.")
 
@@ -39,7 +39,7 @@ class Composed(Kernel):
 
     def _resolve(self: ComposedT, table: Any, n_features: int) -> ComposedT:
         own = super()._positions(table, n_features)
-        if self.columns is not None:
+        if self.columns is not None and not all(map(_has_positions, [*self._family()][1:])):
             named = column_names(table)
             table = _safe_indexing(table if named else np.asarray(table), list(own), axis=1)
         parts = [part._resolve(table, len(own)) for part in self.parts]
@@ -50,7 +50,9 @@ class Composed(Kernel):
             part._replace(columns=tuple(places[c] for c in read))
             for part, read in zip(parts, reads, strict=True)
         )
-        return self._replace(columns=tuple(own[c] for c in places), parts=tuple(placed))
+        views = {part.view for part in parts}
+        view = views.pop() if self.view is None and len(views) == 1 else self.view
+        return self._replace(columns=tuple(own[c] for c in places), parts=tuple(placed), view=view)
 
     def _family(self) -> Iterator[Kernel]:
         yield self
@@ -217,7 +219,7 @@ class Power(Composed):
         name: str | None = None,
         view: Hashable = None,
     ) -> None:
-        if isinstance(degree, float) and degree % 1 == 0:
+        if isinstance(degree, float | np.floating) and degree % 1 == 0:
             degree = int(degree)
         check_number(
             "A kernel's power",
@@ -226,7 +228,7 @@ class Power(Composed):
             1000,
             closed="both",
             integer=True,
-            advice=NOT_SEMIDEFINITE,
+            advice="A fractional or negative one would not be positive semidefinite.",
         )
         super().__init__([base], columns, name, view)
         vars(self).update(degree=int(degree))
@@ -277,6 +279,10 @@ def exp(kernel: Any) -> Exponential:
            [1.   , 1.649]])
     """
     return Exponential(kernel)
+
+
+def _has_positions(kernel: Kernel) -> bool:
+    return isinstance(kernel.columns, tuple) and not isinstance(kernel.columns[0], str)
 
 
 def _check_constant(value: float) -> None:

@@ -77,7 +77,9 @@ def run(search: Search, limits: Limits, verbose: bool) -> tuple[History, str | N
 
 def _distance(summary: dict[str, Any]) -> str:
     if "gap" not in summary:
-        return f"a stationarity of {summary['stationarity']:.3g}"
+        return "a stationarity of {stationarity:.3g} and an inner gap of {inner_gap:.2g}".format(
+            **summary
+        )
     gap = summary["gap"]
     return "no certificate" if math.isnan(gap) else f"a duality gap of {gap:.3g}"
 
@@ -90,5 +92,5 @@ def _obstacle(search: Search, limits: Limits, n_iter: int, idle: int) -> str | N
     if time.perf_counter() > limits.deadline:
         return f"It reached max_time={limits.max_time}: raise max_time or tol."
     if idle > search.patience + (n_iter - idle):
-        return f"The gap no longer falls, as when rounding errors dominate: {search.stall_advice}"
+        return f"It no longer improves, as when rounding errors dominate: {search.stall_advice}"
     return None

@@ -92,6 +92,11 @@ class Bank:
         self._combined = wanted
         return self._cache
 
+    def matrix(self, kernel: int, rows: Indices | None = None) -> Floats:
+        """Return one kernel on some increasing rows, or on all. It overwrites `combine`'s rows."""
+        alone = self.combine((np.arange(self.n_kernels) == kernel).astype(np.float64))
+        return alone.submatrix(np.arange(self.n_rows) if rows is None else rows)
+
     def single_rows(self) -> list[RowSource]:
         """Return the rows of each kernel alone."""
         return [

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklearn._messages import name_some
+from mklearn._typing import Floats
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import subset_length
 from mklearn.kernels import BasisProduct, Gaussian, Kernel, KernelSum
@@ -16,6 +17,7 @@ INPUTS = (None, "fixed", "rescaled", "learned")
 LEAST_ROWS = 4
 CLOSE = 1e-5
 USE_HOLDOUT = "The holdout bound needs no such assumption."
+OTHER_LABELS = "y has a class that had no weight in fit. Fit without its rows, or give them weight."
 
 Mask = NDArray[np.bool_]
 
@@ -52,16 +54,25 @@ def measured_rule(kernel: Kernel) -> str | None:
     return kernel.gamma if isinstance(kernel, Gaussian) and isinstance(kernel.gamma, str) else None
 
 
+def look_min_max_scaled(X: Floats) -> Mask:
+    """Mark the columns that run from exactly 0 to 1, and are not merely binary."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    return _spans_unit_range(low, high) & ((low < X) & (high > X)).any(axis=0)
+
+
+def _spans_unit_range(low: Floats, high: Floats) -> Mask:
+    return (np.abs(low) <= CLOSE) & (np.abs(high - 1) <= CLOSE)
+
+
 def _read_columns(subject: Subject, inputs: str | None) -> tuple[Mask, Mask, float]:
     X, read = subject.X, np.zeros(subject.X.shape[1], dtype=bool)
     for columns in {kernel.columns for kernel in subject.kernels}:
         read[list(columns)] = True
     low, high = X.min(axis=0), X.max(axis=0)
-    min_max = read & (np.abs(low) <= CLOSE) & (np.abs(high - 1) <= CLOSE)
     if inputs == "rescaled":
-        rescaled = read
+        rescaled, min_max = read, read & _spans_unit_range(low, high)
     else:
-        min_max &= ((low < X) & (high > X)).any(axis=0)
+        min_max = read & look_min_max_scaled(X)
         with np.errstate(over="ignore", invalid="ignore"):
             deviations = X.std(axis=0) * np.array([[1], [math.sqrt(len(X) / (len(X) - 1))]])
             standard = (np.abs(X.mean(axis=0)) <= CLOSE) & (np.abs(deviations - 1) <= CLOSE).any(0)
@@ -104,7 +115,7 @@ def _obstacle(subject: Subject, inputs: str | None, covered: Mask, remeasure: bo
             'shifted or centred on these rows counts as inputs="learned".'
         )
     if subject.has_other_labels:
-        return "y has a class that had no weight in fit. Fit without its rows, or give them weight."
+        return OTHER_LABELS
     if inputs == "learned":
         return (
             'The inputs are "learned": steps such as PCA or feature selection can overfit these '

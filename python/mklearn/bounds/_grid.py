@@ -7,7 +7,7 @@ import numpy as np
 
 from mklcore.linalg import inner_products
 from mklearn._typing import Floats, Indices
-from mklearn.bounds._assumptions import CLOSE, USE_HOLDOUT
+from mklearn.bounds._assumptions import OTHER_LABELS, USE_HOLDOUT, look_min_max_scaled
 from mklearn.bounds._entries import summed_entry
 from mklearn.bounds._margin_terms import best_covering_terms
 from mklearn.bounds._report import Bound
@@ -57,15 +57,13 @@ def compression_entry(
 
 def _obstacle(X: Floats, is_fixed: bool, has_other_labels: bool, inputs: str | None) -> str | None:
     if has_other_labels:
-        return "y has a class that had no weight in fit. Fit without its rows, or give them weight."
+        return OTHER_LABELS
     if not is_fixed:
         return (
             'It needs kernels that do not depend on these rows, as with basis="cosine". The value '
             "shown takes the polynomials as fixed, and as largest on these rows."
         )
-    low, high = X.min(axis=0), X.max(axis=0)
-    spans_unit = (np.abs(low) <= CLOSE) & (np.abs(high - 1) <= CLOSE)
-    if inputs != "fixed" or (spans_unit & ((low < X) & (high > X)).any(axis=0)).any():
+    if inputs != "fixed" or look_min_max_scaled(X).any():
         return (
             'It needs inputs="fixed": columns brought between 0 and 1 by limits that were not '
             "measured on these rows."

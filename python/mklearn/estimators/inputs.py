@@ -34,6 +34,12 @@ def refuse_stack(estimator: Any) -> None:
         )
 
 
+def tiles(X: Floats, n_columns: int) -> list[Floats]:
+    """Split new rows, so that each part's kernel with `n_columns` others stays small."""
+    step = max(TILE_ENTRIES // n_columns, 128)
+    return [X[start : start + step] for start in range(0, len(X), step)]
+
+
 class FeatureInput:
     """Training rows on which the kernels are computed."""
 
@@ -101,9 +107,7 @@ class FeatureInput:
         kernel, support = estimator.kernel_, estimator.support_vectors_
         if len(support) == 0:  # A user's function need not take an empty array.
             return np.zeros((len(X), len(estimator.intercept_)))
-        step = max(TILE_ENTRIES // len(support), 128)
-        starts = range(0, len(X), step)
-        return np.vstack([kernel._expand(X[i : i + step], support, coef) for i in starts])
+        return np.vstack([kernel._expand(rows, support, coef) for rows in tiles(X, len(support))])
 
     @staticmethod
     def restore(X: Floats, kept: Any) -> tuple[Floats, Sequence[Kernel], Sequence[Kernel]]:

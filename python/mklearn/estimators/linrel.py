@@ -19,7 +19,7 @@ from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers
 from mklearn.banks.normalization import NORMALIZATIONS
 from mklearn.boosting.kernel_routes import FastRoute
 from mklearn.estimators.base import all_or_nothing, forget
-from mklearn.estimators.inputs import FeatureInput, refuse_stack
+from mklearn.estimators.inputs import FeatureInput, refuse_stack, tiles
 from mklearn.kernels import Kernel
 from mklearn.kernels._binding import bind_kernels, names_and_views
 from mklearn.kernels._families import default_kernels
@@ -35,7 +35,6 @@ from mklearn.tasks.ridge import factor_with_ridge
 from mklearn.tasks.soft_margin import SoftMargin
 
 TOL = 1e-3  # of the kernel's fit. It steers a search, and certifies nothing.
-TILE_ENTRIES = 2**18
 
 
 class LinRel(BaseEstimator):
@@ -214,8 +213,7 @@ class LinRel(BaseEstimator):
         if not (self._has_feedback and _count(X)):
             return np.zeros(len(check_array(X, input_name="X")) if _count(X) else 0)
         X, scores = FeatureInput.read(self, X), []
-        step = max(TILE_ENTRIES // len(self.X_shown_), 128)
-        for items in np.split(X, range(step, len(X), step)):
+        for items in tiles(X, len(self.X_shown_)):
             v = self.kernel_._gram(items, self.X_shown_)
             solve_triangular(self._factor, v, True)
             solve_triangular(self._factor, v, False)

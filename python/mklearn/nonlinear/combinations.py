@@ -79,8 +79,7 @@ class FunctionOfSum:
             )
         pairs, slopes = pairs * block, np.empty(len(weights))
         for j in range(len(weights)):
-            alone = self._bank.combine((np.arange(len(weights)) == j).astype(np.float64))
-            slopes[j] = np.einsum("ab,ab->", alone.submatrix(support), pairs)
+            slopes[j] = np.einsum("ab,ab->", self._bank.matrix(j, support), pairs)
         return slopes
 
     def kernel(self, summed: KernelSum) -> Kernel:

@@ -53,7 +53,7 @@ class HierarchicalSearch(GreedySearch):
         region: Any = problem.penalty
         best, latest = search.certificate.model, search.latest
         self._point, self._start = region.point, Start(latest.weights, latest.fit.coef)
-        point, is_ancestor = region.point, self._grid.squared_costs() > 0
+        point, is_ancestor = region.point, region.squared_costs > 0
         for dust in DUST:
             is_kept = is_ancestor[:, point >= dust * point.max()].any(axis=1)
             if is_kept.all() or problem.is_out_of_time():

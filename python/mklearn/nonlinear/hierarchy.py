@@ -16,20 +16,20 @@ class Hierarchy:
     """
 
     def __init__(self, squared_costs: Floats, point: Floats) -> None:
-        self._squared_costs = squared_costs
+        self.squared_costs = squared_costs
         self.point, self.size = point, len(point)
 
     def value(self, a: Floats) -> float:
-        return float(np.sqrt(np.einsum("vw,w->v", self._squared_costs, a**2)).sum() ** 2)
+        return float(np.sqrt(np.einsum("vw,w->v", self.squared_costs, a**2)).sum() ** 2)
 
     def dual(self, s: Floats) -> float:
         """η @ s is concave in λ, so its steepest slope at any point bounds its maximum."""
         squared_norms = self.weights_at(self.point) ** 2 * s
-        slopes = np.einsum("vw,w->v", self._squared_costs, squared_norms) / self.point**2
+        slopes = np.einsum("vw,w->v", self.squared_costs, squared_norms) / self.point**2
         return float(slopes.max())
 
     def weights_at(self, point: Floats) -> Floats:
-        return 1 / np.einsum("vw,v->w", self._squared_costs, 1 / point)
+        return 1 / np.einsum("vw,v->w", self.squared_costs, 1 / point)
 
     def barrier(self, point: Floats) -> float:
         return -float(np.log(point).sum()) if point.min() > 0 else np.inf
@@ -37,7 +37,7 @@ class Hierarchy:
     def step(self, prices: Floats, factor: Floats, mu: float, stiff: float) -> tuple[Floats, float]:
         # In relative changes of λ and η, for which `shares` is the Jacobian.
         weights = self.weights_at(self.point)
-        shares = self._squared_costs * weights / self.point[:, None]
+        shares = self.squared_costs * weights / self.point[:, None]
         gains = weights * prices / 2
         pulls = np.einsum("vw,w->v", shares, gains)
         bends = inner_products(shares, np.ascontiguousarray(factor.T * weights))

@@ -27,10 +27,10 @@ class Semidefinite:
     def __init__(self, bank: Bank) -> None:
         sizes = bank.diagonals().mean(axis=1)
         self._used = np.flatnonzero(sizes > 0) if sizes.any() else np.arange(1)
-        self._n_kernels, rows = bank.n_kernels, np.arange(bank.n_rows)
+        self._n_kernels = bank.n_kernels
         self._matrices = np.empty((len(self._used), bank.n_rows, bank.n_rows))
-        for matrix, alone in zip(self._matrices, np.eye(len(self._used)), strict=True):
-            matrix[:] = bank.combine(self.weights_at(alone)).submatrix(rows)
+        for matrix, j in zip(self._matrices, self._used.tolist(), strict=True):
+            matrix[:] = bank.matrix(j)
         self.point, self.size = np.full(len(self._used), 1 / len(self._used)), bank.n_rows + 1
         self._tolerance = TOLERANCE * (float(sizes.max()) or 1.0)
         while self._factor(self.point) is None:  # The kernels are indefinite, if only by rounding.

@@ -82,8 +82,7 @@ def _solve_programme(problem: Problem) -> tuple[Floats, Floats]:
 
 def _factors(bank: Bank) -> Iterator[Floats]:
     for j in range(bank.n_kernels):
-        kernel = bank.combine((np.arange(bank.n_kernels) == j).astype(np.float64))
-        values, vectors = eigh(kernel.submatrix(np.arange(bank.n_rows)))
+        values, vectors = eigh(bank.matrix(j))
         keep = values >= min(NEGLIGIBLE * values[-1], values[-1])
         yield vectors[:, keep] * np.sqrt(np.maximum(values[keep], 0.0))
 

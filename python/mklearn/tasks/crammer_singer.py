@@ -10,11 +10,11 @@ from mklcore.class_sweeps import project_rows, sweep_rows
 from mklcore.linalg import inner_products
 from mklcore.rows import RowCache
 from mklearn._typing import Floats
-from mklearn.tasks.base import Fit, Products, Task
+from mklearn.tasks.base import Fit, Products
 from mklearn.tasks.class_balance import balance_classes
 from mklearn.tasks.class_face import CentredKernel, ClassFace, face_cost, movable
 from mklearn.tasks.class_newton import proximal_newton
-from mklearn.tasks.hinge import best_stretch, class_contrasts, hinge_loss
+from mklearn.tasks.margins import MarginTask
 from mklearn.tasks.masses import scattered_order
 
 WORK_PER_CALL = 2e8  # the sweeps' work between two looks at the clock
@@ -22,7 +22,7 @@ NEWTON_STEPS = 20  # about what a solve by Newton's method takes
 FIRM = 30  # Newton's method and the curvature can hold the classes' sums this much more stiffly.
 
 
-class CrammerSinger(Task):
+class CrammerSinger(MarginTask):
     """The loss sum(costs * max(0, 1 - own class's prediction + the highest other one)).
 
     `signs` is positive at each row's own class. There its coefficient is at most the row's cost,
@@ -32,8 +32,7 @@ class CrammerSinger(Task):
     name = "Crammer-Singer"
 
     def __init__(self, signs: Floats, costs: Floats) -> None:
-        self.costs = costs
-        self._signs = signs
+        super().__init__(signs, costs)
         self._labels = signs.argmax(axis=0)
         self._own = np.ascontiguousarray(signs > 0)
         self._upper = self._own * costs
@@ -44,9 +43,6 @@ class CrammerSinger(Task):
 
     def start(self) -> Floats:
         return np.zeros(self._upper.shape)
-
-    def probe(self) -> Floats:
-        return class_contrasts(self._signs, self.costs)
 
     def make_feasible(self, coef: Floats) -> Floats:
         return balance_classes(project_rows(coef, self._upper), self._labels)
@@ -61,7 +57,7 @@ class CrammerSinger(Task):
     ) -> Fit:
         """Sweep over the rows. If that has cost what Newton's method would, let it finish."""
         centred = self._centred(kernel)
-        coef, bias, target = start.copy(), self._bias, self._own + pull + 0.0
+        coef, bias, target = start.copy(), self._bias, self._own.astype(np.float64) + pull
         gradient, spent, work = target - kernel.dot(coef), 0.0, 1e3 * coef.size
         tolerances = (accuracy, accuracy / 10)
         while time.perf_counter() <= deadline or not spent:
@@ -92,13 +88,6 @@ class CrammerSinger(Task):
         sums = [cp.sum(coef, axis=axis) == 0 for axis in (0, 1)]
         return cp.sum(cp.multiply(self._own / unit, coef)), [coef <= self._upper / unit, *sums]
 
-    def loss(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> float:
-        return hinge_loss(self._margins(outputs, intercept, errors), self.costs)
-
-    def polish(self, fit: Fit, errors: Floats, penalty: float) -> tuple[float, Floats]:
-        t = best_stretch(self._margins(fit.outputs, fit.intercept, errors), self.costs, penalty)
-        return t, t * fit.intercept
-
     def curvature(self, kernel: RowCache, coef: Floats, products: Products) -> Floats:
         outputs, rows = np.nonzero(self._free)
         vectors, centred = products(outputs, rows), self._centred(kernel)
@@ -120,7 +109,7 @@ class CrammerSinger(Task):
         return CentredKernel.of(kernel, least_stiffness=1 / float(self.costs.sum()))
 
     def _margins(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> Floats:
-        worst = outputs + intercept[:, None] - self._signs * errors
+        worst = outputs + intercept[:, None] - self.signs * errors
         return (worst * self._own).sum(axis=0) - np.where(self._own, -np.inf, worst).max(axis=0)
 
     def _newton_step_work(self, coef: Floats) -> float:

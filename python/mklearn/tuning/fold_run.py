@@ -76,14 +76,15 @@ def run_fold(experiment: Experiment, rows: Rows, fold: Fold) -> list[Trial]:
     solved: dict[int, _Solved] = {}
     latest: dict[int, Start] = {}
     for c in sorted(range(len(candidates)), key=lambda c: (candidates[c].path, candidates[c].cost)):
-        setting, path = _with_params(model, candidates[c].settings), candidates[c].path
+        setting, path = with_params(model, candidates[c].settings), candidates[c].path
         limits = setting._start_clock()
         task = setting._make_task(rows.y, weights).task
         with budget.on_loan():
             search = setting._plan_from(latest.get(path), task, training)(limits.deadline)
             history, shortfall = run(search, limits, verbose=False)
-        solved[c] = _Solved(search.solution(), task.origin, history, shortfall)
-        latest[path] = Start(search.solution().weights, search.solution().coef)
+        solution = search.solution()
+        solved[c] = _Solved(solution, task.origin, history, shortfall)
+        latest[path] = Start(solution.weights, solution.coef)
 
     started = time.perf_counter()
     solutions = [solved[c].solution for c in range(len(candidates))]
@@ -95,7 +96,7 @@ def run_fold(experiment: Experiment, rows: Rows, fold: Fold) -> list[Trial]:
     trials = []
     for c, candidate in enumerate(candidates):
         started, (solution, origin, history, shortfall) = time.perf_counter(), solved[c]
-        fitted = _with_params(model, candidate.settings)
+        fitted = with_params(model, candidate.settings)
         fitted._record(history)
         fitted._adopt(training, solution, origin)
         _remember(fitted, X, outputs[c])
@@ -109,7 +110,7 @@ def run_fold(experiment: Experiment, rows: Rows, fold: Fold) -> list[Trial]:
     return trials
 
 
-def _with_params(model: Any, params: dict[str, Any]) -> Any:
+def with_params(model: Any, params: dict[str, Any]) -> Any:
     changed = copy.copy(model)
     vars(changed).update(params)
     return changed

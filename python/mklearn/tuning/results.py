@@ -29,16 +29,16 @@ def warn_of_trouble(trials: list[Trial]) -> None:
         )
 
 
-def mean_scores(scores: Floats) -> Floats:
-    """Average each candidate's row over the folds on which any candidate has a score."""
-    scored = ~np.isnan(scores).all(axis=0)
-    if not scored.any() or np.isnan(scores[:, scored].mean(axis=1)).all():
+def scored_folds(scores: Floats) -> Floats:
+    """Keep the columns, one for each fold, in which any candidate has a score."""
+    scored = scores[:, ~np.isnan(scores).all(axis=0)]
+    if scored.size == 0 or np.isnan(scored.mean(axis=1)).all():
         raise ValueError(
             "No candidate has a score: scoring gave NaN. An AUC needs two classes among the "
             "validation rows, and R² needs two rows. Use larger folds, or a score such as "
             '"accuracy" or "neg_mean_squared_error".'
         )
-    return scores[:, scored].mean(axis=1)
+    return scored
 
 
 def best_of(means: Floats, eligible: Any) -> int:
@@ -64,8 +64,9 @@ def tabulate(candidates: list[Candidate], trials: list[list[Trial]]) -> dict[str
     scores, kept = field("score"), field("kept")
     for fold, column in enumerate(scores.T):
         results[f"split{fold}_test_score"] = column.copy()
-    means = results["mean_test_score"] = mean_scores(scores)
-    results["std_test_score"] = scores[:, ~np.isnan(scores).all(axis=0)].std(axis=1)
+    scored = scored_folds(scores)
+    means = results["mean_test_score"] = scored.mean(axis=1)
+    results["std_test_score"] = scored.std(axis=1)
     ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min")
     results["rank_test_score"] = ranks.astype(np.int32)
     results["mean_kept_kernels"] = kept.sum(axis=2).mean(axis=1)

@@ -26,9 +26,9 @@ from mklearn.tuning.candidates import (
     standard_costs,
 )
 from mklearn.tuning.comparison import Comparison
-from mklearn.tuning.fold_run import Experiment, Rows, Trial, run_fold
+from mklearn.tuning.fold_run import Experiment, Rows, Trial, run_fold, with_params
 from mklearn.tuning.folds import Fold, make_folds, usable_folds
-from mklearn.tuning.results import best_of, mean_scores, tabulate, warn_of_trouble
+from mklearn.tuning.results import best_of, scored_folds, tabulate, warn_of_trouble
 from mklearn.tuning.scoring import apply_scorer, read_scoring
 
 
@@ -39,7 +39,6 @@ class BaseTuner(BaseEstimator):
     penalties: Any
     cv: Any
     scoring: Any
-    solver: str
     n_jobs: int | None
     verbose: int
     random_state: Any
@@ -127,17 +126,17 @@ class BaseTuner(BaseEstimator):
         ones = np.ones(len(training.kernels))
 
         def path(number: int, penalty: Any) -> list[Candidate]:
-            vars(probe).update(solver=self.solver)
-            vars(probe).update(Candidate({"penalty": penalty}, number, 0.0).settings)
-            probe._plan(task, training)  # It refuses what it cannot fit.
             values = grid
             if isinstance(values, int):
-                total = probe._penalty_for(training).weights(ones, ones).sum()
+                bound = with_params(probe, {"penalty": penalty})._penalty_for(training)
+                total = bound.weights(ones, ones).sum()
                 values = self._values(standard_costs(values) / (size * total), task).tolist()
-            return [
+            found = [
                 Candidate({self._tuned: value, "penalty": penalty}, number, self._cost(value))
                 for value in values
             ]
+            with_params(probe, found[0].settings)._plan(task, training)  # It refuses a mismatch.
+            return found
 
         paths = [path(k, own) for k, own in enumerate(read_penalties(self.penalties))]
         asked = [candidate for step in zip(*paths, strict=True) for candidate in step]
@@ -166,7 +165,7 @@ class BaseTuner(BaseEstimator):
     def _report(self, candidates: list[Candidate], trials: list[list[Trial]], n_asked: int) -> None:
         self.cv_results_ = tabulate(candidates[:n_asked], trials[:n_asked])
         scores = np.array([[trial.score for trial in own] for own in trials])
-        means = mean_scores(scores)
+        means = scored_folds(scores).mean(axis=1)
         best = self.best_index_ = best_of(means, np.arange(len(means)) < n_asked)
         self.best_params_, self.best_score_ = candidates[best].params, float(means[best])
         self.penalty_ = self.best_params_["penalty"]

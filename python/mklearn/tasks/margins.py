@@ -1,0 +1,45 @@
+"""What the classification losses share: a hinge on margins, however those are measured."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from mklearn._typing import Floats
+from mklearn.tasks.base import Fit, Task
+
+
+class MarginTask(Task):
+    """The loss sum(costs * max(0, 1 - margins)), for signs of shape (n_outputs, n)."""
+
+    def __init__(self, signs: Floats, costs: Floats) -> None:
+        self.signs = np.ascontiguousarray(signs)
+        self.costs = costs
+
+    @abstractmethod
+    def _margins(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> Floats:
+        """Return the least margins of any outputs within `errors` of these."""
+
+    def probe(self) -> Floats:
+        # Its price is the squared distance between the two class means in a kernel's space.
+        shares = self.costs / self.costs.sum()
+        positive, negative = shares * (self.signs > 0), shares * (self.signs < 0)
+        sizes = positive.sum(axis=1, keepdims=True), negative.sum(axis=1, keepdims=True)
+        return positive * sizes[1] - negative * sizes[0]
+
+    def loss(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> float:
+        margins = self._margins(outputs, intercept, errors)
+        return float((self.costs * np.maximum(1 - margins, 0.0)).sum())
+
+    def polish(self, fit: Fit, errors: Floats, penalty: float) -> tuple[float, Floats]:
+        """Take the t that minimises the objective, or C would multiply what a solve left undone."""
+        margins = self._margins(fit.outputs, fit.intercept, errors)
+        pulls = self.costs * margins
+        # As t grows, rows with a positive margin leave the loss one by one, at t = 1 / margin.
+        positive = margins > 1e-100
+        order = np.argsort(-margins[positive])
+        kinks = np.append(1 / margins[positive][order], np.inf)
+        remaining = np.append(np.cumsum(pulls[positive][order][::-1])[::-1], 0.0)
+        with np.errstate(over="ignore"):
+            stationary = (remaining + pulls[~positive].sum()) / max(penalty, 1e-300)
+        t = max(float(np.minimum(stationary, kinks).max()), 0.0)
+        return t, t * fit.intercept

@@ -14,7 +14,7 @@ from libc.string cimport memset
 
 from mklcore.guards cimport poll, require
 from mklcore.pairs cimport ceiling_of, down_shift_of, floor_of, intercept_between, up_shift_of
-from mklcore.rows cimport RowSource, add_sources
+from mklcore.rows cimport RowSource
 from mklcore.smooth_duals cimport SmoothDual
 from mklcore.vector cimport axpy
 
@@ -33,7 +33,7 @@ cdef class DualSMO:
     cdef const double[::1] ridge
     cdef double epsilon, work
     cdef double[:, :, ::1] slots
-    cdef Py_ssize_t[::1] slot_of
+    cdef Py_ssize_t[::1] slot_of, numbers
     # What `run` was given.
     cdef SmoothDual dual
     cdef double[:, ::1] coef
@@ -51,12 +51,12 @@ cdef class DualSMO:
                   const double[::1] ridge not None, Py_ssize_t capacity):
         cdef RowSource source
         self.n_kernels, self.size = diagonals.shape[0], diagonals.shape[1]
-        self.sources = [(one,) for one in sources]
+        self.sources = list(sources)
         require(len(self.sources) == self.n_kernels > 0 and targets.shape[1] == self.size > 0
                 and np.shape(targets) == np.shape(lower) == np.shape(upper)
                 and ridge.shape[0] == self.size,
                 "The shapes do not match.")
-        for (source,) in self.sources:
+        for source in self.sources:
             require(source is not None and source.size == self.size, "A source has the wrong size.")
         self.diagonals = diagonals
         self.targets = targets
@@ -67,6 +67,7 @@ cdef class DualSMO:
         self.capacity = min(max(capacity, 0), self.size)
         self.slots = np.empty((self.capacity + 2, self.n_kernels, self.size))
         self.slot_of = np.full(self.size, -1, dtype=np.intp)
+        self.numbers = np.arange(self.size, dtype=np.intp)
         self.weights, self.drift, self.bend, self.moved_prices = np.empty((4, self.n_kernels))
         self.slope, self.combined_row, self.combined_diagonal = np.empty((3, self.size))
 
@@ -110,7 +111,8 @@ cdef class DualSMO:
             memset(&self.slots[slot, 0, 0], 0, self.n_kernels * self.size * sizeof(double))
             with gil:
                 for j in range(self.n_kernels):
-                    add_sources(self.sources[j], &i, 1, &self.slots[slot, j, 0])
+                    (<RowSource>self.sources[j]).add_block(
+                        self.numbers[i:i + 1], self.numbers, self.slots[slot, j:j + 1], False)
             if slot < self.capacity:
                 self.slot_of[i] = slot
                 self.n_kept += 1

@@ -17,6 +17,14 @@ cdef inline int require_indices(const Py_ssize_t[::1] indices, Py_ssize_t size) 
     return 0
 
 
+cdef inline int require_increasing(const Py_ssize_t[::1] indices, Py_ssize_t size) except -1:
+    cdef Py_ssize_t i
+    require(indices is not None, "The indices are missing.")
+    for i in range(1, indices.shape[0]):
+        require(indices[i - 1] < indices[i], "The indices must be increasing.")
+    return require_indices(indices, size)
+
+
 cdef inline int poll(double* work, double amount) except -1 nogil:
     """Add `amount` array entries to `work`; every few milliseconds' worth, run signal handlers."""
     work[0] += amount

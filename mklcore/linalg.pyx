@@ -10,9 +10,11 @@ from scipy.linalg.cython_blas cimport dgemm, dsyrk, dtrsm
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from mklcore.guards cimport poll, require
+from mklcore.threads cimport Job, count_parts
 
 cdef enum:
     PANEL = 128
+    STRIP = 192
 
 
 cdef void gemm(bint transpose_a, bint transpose_b, Py_ssize_t rows, Py_ssize_t columns,
@@ -44,26 +46,65 @@ def inner_products(const double[:, ::1] X, const double[:, ::1] Y):
     return result
 
 
-def cholesky(double[:, ::1] matrix):
+def matrix_product(const double[:, ::1] X not None, const double[:, ::1] Y not None):
+    """Return X @ Y."""
+    require(X.shape[1] == Y.shape[0], "X must have as many columns as Y has rows.")
+    cdef Py_ssize_t n = X.shape[0], m = Y.shape[1], d = X.shape[1], start = 0, count
+    cdef double work = 0
+    result = np.zeros((n, m))
+    cdef double[:, ::1] out = result
+    with nogil:
+        while start < d:
+            count = min(2 * PANEL, d - start)
+            gemm(False, False, n, m, count, 1, &X[0, start], d, &Y[start, 0], m, 1, &out[0, 0], m)
+            poll(&work, <double>count * m * n)
+            start += count
+    return result
+
+
+cdef class Elimination(Job):
+    """What follows from one factored diagonal block, in strips: first its row, then all below."""
+
+    cdef double[:, ::1] matrix
+    cdef int start, size
+    cdef bint has_row
+
+    cdef int do(self, Py_ssize_t part, double* scratch) except -1 nogil:
+        cdef int n = self.matrix.shape[0], first = self.start + self.size + part * STRIP
+        cdef int width = min(STRIP, n - first)
+        cdef double one = 1, minus_one = -1
+        cdef double* row = &self.matrix[self.start, first]
+        cdef double* corner = &self.matrix[first, first]
+        if not self.has_row:
+            dtrsm("R", "L", "T", "N", &width, &self.size, &one,
+                  &self.matrix[self.start, self.start], &n, row, &n)
+            return 0
+        dsyrk("L", "N", &width, &self.size, &minus_one, row, &n, &one, corner, &n)
+        gemm(True, False, width, n - first - width, self.size, -1, row, n, row + width, n, 1,
+             corner + width, n)
+        return 0
+
+
+def cholesky(double[:, ::1] matrix not None):
     """Overwrite the upper triangle with U, where U.T @ U = matrix.
 
     Returns False if the matrix is not positive definite.
     """
     require(matrix.shape[0] == matrix.shape[1], "The matrix must be square.")
     cdef int n = matrix.shape[0], start = 0, size, rest, info = 0
-    cdef double one = 1, minus_one = -1, work = 0
-    with nogil:
-        while start < n and info == 0:
-            size = min(PANEL, n - start)
-            rest = n - start - size
+    cdef Elimination job = Elimination()
+    job.matrix = matrix
+    while start < n and info == 0:
+        size = min(PANEL, n - start)
+        rest = n - start - size
+        with nogil:
             dpotrf("L", &size, &matrix[start, start], &n, &info)
-            if info == 0 and rest > 0:
-                dtrsm("R", "L", "T", "N", &rest, &size, &one, &matrix[start, start], &n,
-                      &matrix[start, start + size], &n)
-                dsyrk("L", "N", &rest, &size, &minus_one, &matrix[start, start + size], &n, &one,
-                      &matrix[start + size, start + size], &n)
-            poll(&work, <double>rest * rest * size)
-            start += size
+        if info == 0 and rest > 0:
+            job.start, job.size, job.has_row = start, size, False
+            job.run(count_parts(rest, STRIP), 0.06 * rest * size * size)
+            job.has_row = True
+            job.run(count_parts(rest, STRIP), 0.03 * rest * rest * size)
+        start += size
     return info == 0
 
 

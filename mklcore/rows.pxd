@@ -3,11 +3,12 @@ cdef enum:
 
 
 cdef class RowSource:
-    cdef readonly Py_ssize_t size
-    cdef bint prefers_batches
-    cdef double work
+    cdef public Py_ssize_t size
+    cdef public bint prefers_batches
+    cdef public double entry_cost
 
-    cdef int add_rows(self, const Py_ssize_t* rows, Py_ssize_t count, double* out) except -1 nogil
+    cpdef int add_block(self, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns,
+                        double[:, ::1] out, bint lower) except -1
 
 
 cdef class Rows:
@@ -15,6 +16,8 @@ cdef class Rows:
     cdef bint prefers_batches
     cdef double work
     cdef const double[::1] diagonal
+    cdef readonly Py_ssize_t capacity
+    cdef readonly double room
 
     cdef bint holds(self, Py_ssize_t i) noexcept nogil
     cdef const double* row_of_many(self, const Py_ssize_t* rows, Py_ssize_t count) except NULL nogil
@@ -23,16 +26,14 @@ cdef class Rows:
 cdef class RowCache(Rows):
     cdef Py_ssize_t batch, used
     cdef long long clock
-    cdef double ridge
+    cdef readonly double ridge
     cdef tuple sources
+    cdef object block_rows, block_entries
     cdef double[:, ::1] slots, staging
-    cdef Py_ssize_t[::1] slot_of, row_in
+    cdef Py_ssize_t[::1] slot_of, row_in, numbers, wanted
     cdef long long[::1] last_used
 
     cdef const double* row(self, Py_ssize_t i) except NULL nogil
     cdef int load(self, const Py_ssize_t* rows, Py_ssize_t count) except -1 nogil
+    cdef int compute(self, Py_ssize_t count, bint in_place) except -1
     cdef Py_ssize_t evict(self) noexcept nogil
-
-
-cdef int add_sources(tuple sources, const Py_ssize_t* rows, Py_ssize_t count,
-                     double* out) except -1

@@ -5,6 +5,7 @@
 #ifndef MKLCORE_SIMD_H
 #define MKLCORE_SIMD_H
 
+#include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -19,78 +20,231 @@
 #define MKL_DISPATCH_X86 1
 #endif
 
-/* exp(x) for x <= 0, within two units in the last place. Gives 0 in place of a subnormal. */
-MKL_INLINE double mkl_exp_negative(double x) {
+#define MKL_PIECE 256
+
+/* out = exp(-rate * x) for rate * x >= 0, within one unit in the last place, and 0 in place of a
+ * subnormal. In one loop the chain of dependent steps would be too long for the CPU to overlap. */
+MKL_INLINE void mkl_decay(ptrdiff_t n, double rate, const double *x, double *out) {
     /* Adding 1.5 * 2^52 rounds to an integer k and leaves k in the low bits. */
     const double shifter = 6755399441055744.0;
-    double shifted = x * 1.4426950408889634 + shifter;
-    double k = shifted - shifter;
-    /* r = x - k ln 2, with ln 2 in two parts so that the first product is exact. */
-    double r = (x - k * 6.93147180369123816490e-01) - k * 1.90821492927058770002e-10;
-    double series = 1.0 / 6227020800.0;
-    double two_to_k;
-    uint64_t bits;
-    series = series * r + 1.0 / 479001600.0;
-    series = series * r + 1.0 / 39916800.0;
-    series = series * r + 1.0 / 3628800.0;
-    series = series * r + 1.0 / 362880.0;
-    series = series * r + 1.0 / 40320.0;
-    series = series * r + 1.0 / 5040.0;
-    series = series * r + 1.0 / 720.0;
-    series = series * r + 1.0 / 120.0;
-    series = series * r + 1.0 / 24.0;
-    series = series * r + 1.0 / 6.0;
-    series = series * r + 0.5;
-    series = series * r + 1.0;
-    series = series * r + 1.0;
-    memcpy(&bits, &shifted, sizeof bits);
-    bits = (bits + 1023) << 52;
-    memcpy(&two_to_k, &bits, sizeof bits);
-    return x < -708.0 ? 0.0 : series * two_to_k;
+    double rest[MKL_PIECE], two_to_k[MKL_PIECE];
+    for (ptrdiff_t first = 0; first < n; first += MKL_PIECE) {
+        ptrdiff_t count = n - first < MKL_PIECE ? n - first : MKL_PIECE;
+        for (ptrdiff_t i = 0; i < count; i++) {
+            double exponent = -rate * x[first + i];
+            double y = exponent < -708.0 ? -709.0 : exponent; /* There, 2^k has no bits set. */
+            double shifted = y * 1.4426950408889634 + shifter;
+            double k = shifted - shifter;
+            uint64_t bits;
+            /* y - k ln 2, with ln 2 in two parts so that the first product is exact. */
+            rest[i] = (y - k * 6.93147180369123816490e-01) - k * 1.90821492927058770002e-10;
+            memcpy(&bits, &shifted, sizeof bits);
+            bits = (bits + 1023) << 52;
+            memcpy(&two_to_k[i], &bits, sizeof bits);
+        }
+        for (ptrdiff_t i = 0; i < count; i++) {
+            /* The Chebyshev interpolant of (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2. */
+            double r = rest[i], r2 = r * r;
+            double even = 2.7620085455018414e-07 * r2 + 2.4801521302241082e-05;
+            double odd = 2.510038319586702e-08 * r2 + 2.7557268464831627e-06;
+            even = (even * r2 + 0.001388888891720967) * r2 + 0.041666666666624136;
+            odd = (odd * r2 + 0.00019841269863050506) * r2 + 0.008333333333330063;
+            even = even * r2 + 0.5000000000000001;
+            odd = odd * r2 + 0.16666666666666669;
+            out[first + i] = two_to_k[i] * (1 + (r + r2 * (even + r * odd)));
+        }
+    }
+}
+
+/* Subnormal results would be slow, so they become 0. */
+MKL_INLINE void mkl_square(ptrdiff_t n, double *x) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value = x[i] < 1e-150 ? 0.0 : x[i];
+        x[i] = value * value;
+    }
+}
+
+MKL_INLINE void mkl_power(ptrdiff_t n, double scale, double shift, int degree, const double *x,
+                          double *out) {
+    for (ptrdiff_t i = 0; i < n; i++) out[i] = scale * x[i] + shift;
+    for (int done = 1; done < degree; done++)
+        for (ptrdiff_t i = 0; i < n; i++) out[i] *= scale * x[i] + shift;
+}
+
+MKL_INLINE void mkl_axpy(ptrdiff_t n, double a, const double *x, double *y) {
+    for (ptrdiff_t i = 0; i < n; i++) y[i] += a * x[i];
 }
 
 /* Separate partial sums let the compiler vectorise without reordering additions. */
 #define MKL_LANES 16
 
-MKL_INLINE double mkl_dot_product(ptrdiff_t n, const double *x, const double *y) {
-    double lanes[MKL_LANES] = {0.0};
-    double total = 0.0;
-    ptrdiff_t i, lane, width;
-    for (i = 0; i + MKL_LANES <= n; i += MKL_LANES)
-        for (lane = 0; lane < MKL_LANES; lane++) lanes[lane] += x[i + lane] * y[i + lane];
-    for (; i < n; i++) total += x[i] * y[i];
-    for (width = MKL_LANES / 2; width > 0; width /= 2)
-        for (lane = 0; lane < width; lane++) lanes[lane] += lanes[lane + width];
-    return total + lanes[0];
+#define MKL_DEFINE_DOT(NAME, TYPE)                                                      \
+    MKL_INLINE double NAME(ptrdiff_t n, const TYPE *x, const double *y) {               \
+        double lanes[MKL_LANES] = {0.0};                                                \
+        double total = 0.0;                                                             \
+        ptrdiff_t i, lane;                                                              \
+        for (i = 0; i + MKL_LANES <= n; i += MKL_LANES)                                 \
+            for (lane = 0; lane < MKL_LANES; lane++)                                    \
+                lanes[lane] += x[i + lane] * y[i + lane];                               \
+        for (; i < n; i++) total += x[i] * y[i];                                        \
+        for (lane = 0; lane < 4; lane++)                                                \
+            lanes[lane] = (lanes[lane] + lanes[lane + 4]) + (lanes[lane + 8] + lanes[lane + 12]); \
+        return total + ((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]));                 \
+    }
+
+MKL_DEFINE_DOT(mkl_dot, double)
+MKL_DEFINE_DOT(mkl_dot_single, float)
+
+MKL_INLINE void mkl_add_squares(ptrdiff_t n, int d, int onto, const double *__restrict point,
+                                const double *__restrict others, ptrdiff_t stride,
+                                double *__restrict out) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double total = onto ? out[i] : 0.0;
+        for (int k = 0; k < d; k++) {
+            double difference = point[k] - others[k * stride + i];
+            total += difference * difference;
+        }
+        out[i] = total;
+    }
 }
 
+/* out[i] = the sum over k < d of (point[k] - others[k * stride + i])^2 */
+MKL_INLINE void mkl_distances(ptrdiff_t n, ptrdiff_t d, const double *point, const double *others,
+                              ptrdiff_t stride, double *out) {
+    /* With the count of features fixed, each sum stays in a register. */
+    switch (d % 4) {
+        case 1: mkl_add_squares(n, 1, 0, point, others, stride, out); break;
+        case 2: mkl_add_squares(n, 2, 0, point, others, stride, out); break;
+        case 3: mkl_add_squares(n, 3, 0, point, others, stride, out); break;
+        default: mkl_add_squares(n, 4, 0, point, others, stride, out);
+    }
+    for (ptrdiff_t k = (d - 1) % 4 + 1; k < d; k += 4)
+        mkl_add_squares(n, 4, 1, point + k, others + k * stride, stride, out);
+}
+
+/* Add own + norms[i] to out[i]. Return how many sums are then not above `share` of what was added. */
+MKL_INLINE ptrdiff_t mkl_add_norms(ptrdiff_t n, double own, const double *norms, double share,
+                                   double *out) {
+    ptrdiff_t sound = 0;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double added = own + norms[i], sum = out[i] + added;
+        out[i] = sum;
+        sound += sum > share * added;
+    }
+    return n - sound;
+}
+
+/* The largest entry that is not NaN, or minus infinity. A running maximum would not vectorise, so
+ * each piece is folded entry by entry onto a shorter one. */
+MKL_INLINE double mkl_peak(ptrdiff_t n, const double *x) {
+    double lanes[2 * MKL_LANES], peak = -HUGE_VAL;
+    ptrdiff_t i, lane;
+    for (lane = 0; lane < 2 * MKL_LANES; lane++) lanes[lane] = peak;
+    for (i = 0; i + 2 * MKL_LANES <= n; i += 2 * MKL_LANES)
+        for (lane = 0; lane < 2 * MKL_LANES; lane++)
+            lanes[lane] = x[i + lane] > lanes[lane] ? x[i + lane] : lanes[lane];
+    for (lane = 0; lane < n - i; lane++)
+        lanes[lane] = x[i + lane] > lanes[lane] ? x[i + lane] : lanes[lane];
+    for (i = MKL_LANES; i > 0; i /= 2)
+        for (lane = 0; lane < i; lane++)
+            lanes[lane] = lanes[i + lane] > lanes[lane] ? lanes[i + lane] : lanes[lane];
+    return lanes[0];
+}
+
+/* The first place of `value`, or n. */
+MKL_INLINE ptrdiff_t mkl_find(ptrdiff_t n, const double *x, double value) {
+    ptrdiff_t i = 0;
+    for (; i + 2 * MKL_LANES <= n; i += 2 * MKL_LANES) {
+        int64_t found = 0;
+        for (ptrdiff_t lane = 0; lane < 2 * MKL_LANES; lane++) found += x[i + lane] == value;
+        if (found) break;
+    }
+    while (i < n && x[i] != value) i++;
+    return i;
+}
+
+/* Scale a new row of a Cholesky factor, take its squares times `shares` off what is `left` of the
+ * diagonal, and return the largest entry of that, or 0. */
+MKL_INLINE double mkl_deflate(ptrdiff_t n, double scale, const double *shares, double *row,
+                              double *left) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value = scale * row[i], rest = left[i] - value * value * shares[i];
+        row[i] = value;
+        left[i] = rest > 0 ? rest : 0.0;
+    }
+    return mkl_peak(n, left);
+}
+
+/* SMO's step: slope -= a * x + b * y. Then gains = slope + up, and losses = -(slope + down). */
+MKL_INLINE void mkl_move_slopes(ptrdiff_t n, double a, const double *__restrict x, double b,
+                                const double *__restrict y, const double *__restrict up,
+                                const double *__restrict down, double *__restrict slope,
+                                double *__restrict gains, double *__restrict losses) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double value = slope[i] - (a * x[i] + b * y[i]);
+        slope[i] = value;
+        gains[i] = value + up[i];
+        losses[i] = -(value + down[i]);
+    }
+}
+
+/* What each row would gain, to second order, as the partner of one with the gain `highest`, the
+ * diagonal entry `own` and the kernel values `row`. */
+MKL_INLINE void mkl_pair_gains(ptrdiff_t n, double highest, double own, double flat,
+                               const double *losses, const double *diagonal, const double *row,
+                               double *__restrict out) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double gain = highest + losses[i], curvature = own + diagonal[i] - 2 * row[i];
+        gain = gain > 0 ? gain : 0.0;
+        out[i] = gain * gain / (curvature > flat ? curvature : flat);
+    }
+}
+
+/* Each loop: its result type, `return` if it has a result, its name, parameters and arguments. */
+#define MKL_EACH_LOOP(DO, SET, TARGET)                                                           \
+    DO(SET, TARGET, void, , decay, (ptrdiff_t n, double a, const double *x, double *out),        \
+       (n, a, x, out))                                                                           \
+    DO(SET, TARGET, void, , square, (ptrdiff_t n, double *x), (n, x))                            \
+    DO(SET, TARGET, void, , power,                                                               \
+       (ptrdiff_t n, double a, double b, int p, const double *x, double *out),                   \
+       (n, a, b, p, x, out))                                                                     \
+    DO(SET, TARGET, void, , axpy, (ptrdiff_t n, double a, const double *x, double *y),           \
+       (n, a, x, y))                                                                             \
+    DO(SET, TARGET, double, return, dot, (ptrdiff_t n, const double *x, const double *y),        \
+       (n, x, y))                                                                                \
+    DO(SET, TARGET, double, return, dot_single, (ptrdiff_t n, const float *x, const double *y),  \
+       (n, x, y))                                                                                \
+    DO(SET, TARGET, void, , distances,                                                           \
+       (ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s, double *out),   \
+       (n, d, x, y, s, out))                                                                     \
+    DO(SET, TARGET, ptrdiff_t, return, add_norms,                                                \
+       (ptrdiff_t n, double a, const double *x, double b, double *out), (n, a, x, b, out))       \
+    DO(SET, TARGET, double, return, deflate,                                                     \
+       (ptrdiff_t n, double a, const double *x, double *y, double *z), (n, a, x, y, z))          \
+    DO(SET, TARGET, double, return, peak, (ptrdiff_t n, const double *x), (n, x))                \
+    DO(SET, TARGET, ptrdiff_t, return, find, (ptrdiff_t n, const double *x, double a),           \
+       (n, x, a))                                                                                \
+    DO(SET, TARGET, void, , move_slopes,                                                         \
+       (ptrdiff_t n, double a, const double *x, double b, const double *y, const double *u,      \
+        const double *d, double *s, double *g, double *l),                                       \
+       (n, a, x, b, y, u, d, s, g, l))                                                           \
+    DO(SET, TARGET, void, , pair_gains,                                                          \
+       (ptrdiff_t n, double h, double o, double f, const double *l, const double *d,             \
+        const double *r, double *out),                                                           \
+       (n, h, o, f, l, d, r, out))
+
+#define MKL_FIELD(SET, TARGET, TYPE, RETURN, NAME, PARAMETERS, ARGUMENTS) TYPE(*NAME) PARAMETERS;
+#define MKL_FUNCTION(SET, TARGET, TYPE, RETURN, NAME, PARAMETERS, ARGUMENTS) \
+    TARGET static TYPE mkl_##NAME##_##SET PARAMETERS { RETURN mkl_##NAME ARGUMENTS; }
+#define MKL_ENTRY(SET, TARGET, TYPE, RETURN, NAME, PARAMETERS, ARGUMENTS) mkl_##NAME##_##SET,
+
 typedef struct {
-    void (*decay)(ptrdiff_t n, double rate, const double *x, double *out);
-    void (*power)(ptrdiff_t n, double scale, double shift, int degree, const double *x,
-                  double *out);
-    void (*axpy)(ptrdiff_t n, double a, const double *x, double *y);
-    double (*dot)(ptrdiff_t n, const double *x, const double *y);
+    MKL_EACH_LOOP(MKL_FIELD, , )
 } mkl_loops;
 
-#define MKL_DEFINE_LOOPS(NAME, TARGET)                                                         \
-    TARGET static void mkl_decay_##NAME(ptrdiff_t n, double rate, const double *x,             \
-                                        double *out) {                                         \
-        for (ptrdiff_t i = 0; i < n; i++) out[i] = mkl_exp_negative(-rate * x[i]);             \
-    }                                                                                          \
-    TARGET static void mkl_power_##NAME(ptrdiff_t n, double scale, double shift, int degree,   \
-                                        const double *x, double *out) {                        \
-        for (ptrdiff_t i = 0; i < n; i++) out[i] = scale * x[i] + shift;                       \
-        for (int done = 1; done < degree; done++)                                              \
-            for (ptrdiff_t i = 0; i < n; i++) out[i] *= scale * x[i] + shift;                  \
-    }                                                                                          \
-    TARGET static void mkl_axpy_##NAME(ptrdiff_t n, double a, const double *x, double *y) {    \
-        for (ptrdiff_t i = 0; i < n; i++) y[i] += a * x[i];                                    \
-    }                                                                                          \
-    TARGET static double mkl_dot_##NAME(ptrdiff_t n, const double *x, const double *y) {       \
-        return mkl_dot_product(n, x, y);                                                       \
-    }                                                                                          \
-    static const mkl_loops mkl_loops_##NAME = {mkl_decay_##NAME, mkl_power_##NAME,             \
-                                               mkl_axpy_##NAME, mkl_dot_##NAME};
+#define MKL_DEFINE_LOOPS(SET, TARGET)        \
+    MKL_EACH_LOOP(MKL_FUNCTION, SET, TARGET) \
+    static const mkl_loops mkl_loops_##SET = {MKL_EACH_LOOP(MKL_ENTRY, SET, )};
 
 MKL_DEFINE_LOOPS(portable, )
 

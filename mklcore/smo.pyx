@@ -15,7 +15,7 @@ from libc.math cimport INFINITY
 from mklcore.guards cimport poll, require
 from mklcore.pairs cimport ceiling_of, down_shift_of, floor_of, intercept_between, up_shift_of
 from mklcore.rows cimport Rows
-from mklcore.vector cimport axpy
+from mklcore.vector cimport axpy, find, move_slopes, pair_gains, peak
 
 cdef enum:
     SHRINK_EVERY = 64  # steps
@@ -53,11 +53,13 @@ cdef class Solver:
     cdef double[::1] coef
     # `gradient` holds for `settled`, which is `coef` as it was when all rows were last active.
     cdef double[::1] gradient, settled
-    # The active rows, packed so that the two scans of each step run over contiguous memory.
+    # The active rows, packed so that the scans of each step run over contiguous memory.
     # pairs.pxd explains the shifts.
     cdef Py_ssize_t n_active
     cdef Py_ssize_t[::1] active, pending
     cdef double[::1] slope, up_shift, down_shift, diagonal
+    cdef double[::1] gains, losses  # scratch, and -(slope + down_shift)
+    cdef double[:, ::1] parts  # of the two rows of a step
     # The best gain from raising a row, that row's place, and the least loss from lowering one.
     cdef double highest, lowest
     cdef Py_ssize_t best
@@ -72,10 +74,10 @@ cdef class Solver:
         self.settled = np.array(coef)
         self.active = np.empty(kernel.size, dtype=np.intp)
         self.pending = np.empty(kernel.size, dtype=np.intp)
-        self.slope = np.empty(kernel.size)
-        self.up_shift = np.empty(kernel.size)
-        self.down_shift = np.empty(kernel.size)
-        self.diagonal = np.empty(kernel.size)
+        cdef double[:, ::1] vectors = np.empty((8, kernel.size))
+        self.slope, self.up_shift, self.down_shift = vectors[0], vectors[1], vectors[2]
+        self.diagonal, self.gains, self.losses = vectors[3], vectors[4], vectors[5]
+        self.parts = vectors[6:]
 
     cdef Py_ssize_t run(self, double tolerance, Py_ssize_t max_steps) except -1 nogil:
         cdef Py_ssize_t steps = 0, first_step
@@ -115,7 +117,8 @@ cdef class Solver:
             if self.slope[i] + self.up_shift[i] > self.highest:
                 self.highest = self.slope[i] + self.up_shift[i]
                 self.best = i
-            self.lowest = min(self.lowest, self.slope[i] + self.down_shift[i])
+            self.losses[i] = -(self.slope[i] + self.down_shift[i])
+            self.lowest = min(self.lowest, -self.losses[i])
 
     cdef void shrink(self) noexcept nogil:
         """Set aside the rows that are in no violating pair."""
@@ -131,6 +134,7 @@ cdef class Solver:
             self.up_shift[kept] = self.up_shift[place]
             self.down_shift[kept] = self.down_shift[place]
             self.diagonal[kept] = self.diagonal[place]
+            self.losses[kept] = self.losses[place]
             kept += 1
         self.n_active = kept
 
@@ -180,35 +184,36 @@ cdef class Solver:
                 self.pending[t] = self.active[other]
         return self.kernel.row_of_many(&self.pending[0], count)
 
+    cdef const double* active_part(self, const double* row, double* buffer) noexcept nogil:
+        cdef const Py_ssize_t* active = &self.active[0]
+        cdef Py_ssize_t place
+        if self.n_active == self.kernel.size:
+            return row
+        for place in range(self.n_active):
+            buffer[place] = row[active[place]]
+        return buffer
+
     cdef Py_ssize_t choose_partner(self, const double* row) noexcept nogil:
         """Find the row to lower that gains most, to second order, beside the row to raise."""
-        cdef const Py_ssize_t* active = &self.active[0]
-        cdef const double* slope = &self.slope[0]
-        cdef const double* down_shift = &self.down_shift[0]
-        cdef const double* diagonal = &self.diagonal[0]
-        cdef double highest = self.highest, own = diagonal[self.best]
-        cdef double flat = least_curvature(own), gain, curvature, best_gain = 0
-        cdef Py_ssize_t place, partner = -1
-        for place in range(self.n_active):
-            # Bracketed as `highest` was, so that rounding cannot pair a row with itself.
-            gain = max(highest - (slope[place] + down_shift[place]), 0.0)
-            curvature = max(own + diagonal[place] - 2 * row[active[place]], flat)
-            if gain * gain > best_gain * curvature:
-                best_gain = gain * gain / curvature
-                partner = place
-        return partner
+        cdef double own = self.diagonal[self.best]
+        cdef double* gains = &self.gains[0]
+        pair_gains(self.n_active, self.highest, own, least_curvature(own), &self.losses[0],
+                   &self.diagonal[0], row, gains)
+        cdef double most = peak(self.n_active, gains)
+        return find(self.n_active, gains, most) if most > 0 else -1
 
     cdef int step(self) except -1 nogil:
         """Move coefficient from one row to another. Return 0 if rounding allows no move."""
         cdef Py_ssize_t first = self.best, i = self.active[first]
-        cdef const double* row_i = self.row(first)
+        cdef const double* row_i = self.active_part(self.row(first), &self.parts[0, 0])
         cdef Py_ssize_t second = self.choose_partner(row_i)
         if second < 0:
             return 0
         cdef Py_ssize_t k = self.active[second]
-        cdef const double* row_k = self.row(second)
-        cdef double curvature = max(self.diagonal[first] + self.diagonal[second] - 2 * row_i[k],
-                                    least_curvature(self.diagonal[first]))
+        cdef const double* row_k = self.active_part(self.row(second), &self.parts[1, 0])
+        cdef double curvature = max(
+            self.diagonal[first] + self.diagonal[second] - 2 * row_i[second],
+            least_curvature(self.diagonal[first]))
         cdef double old_i = self.coef[i], old_k = self.coef[k]
         cdef double ceiling = ceiling_of(old_i, self.upper[i], self.epsilon)
         cdef double floor = floor_of(old_k, self.lower[k], self.epsilon)
@@ -226,23 +231,13 @@ cdef class Solver:
 
     cdef void update(self, double change_i, const double* row_i, double change_k,
                      const double* row_k) noexcept nogil:
-        """Update the slopes after a step, and find the next row to raise in the same scan."""
-        cdef const Py_ssize_t* active = &self.active[0]
-        cdef double* slope = &self.slope[0]
-        cdef const double* up_shift = &self.up_shift[0]
-        cdef const double* down_shift = &self.down_shift[0]
-        cdef double value, highest = -INFINITY, lowest = INFINITY
-        cdef Py_ssize_t place
-        for place in range(self.n_active):
-            value = slope[place] - (change_i * row_i[active[place]]
-                                    + change_k * row_k[active[place]])
-            slope[place] = value
-            if value + up_shift[place] > highest:
-                highest = value + up_shift[place]
-                self.best = place
-            lowest = min(lowest, value + down_shift[place])
-        self.highest = highest
-        self.lowest = lowest
+        """Update the slopes after a step, and find the next row to raise."""
+        cdef Py_ssize_t n = self.n_active
+        move_slopes(n, change_i, row_i, change_k, row_k, &self.up_shift[0], &self.down_shift[0],
+                    &self.slope[0], &self.gains[0], &self.losses[0])
+        self.highest = peak(n, &self.gains[0])
+        self.lowest = -peak(n, &self.losses[0])
+        self.best = min(find(n, &self.gains[0], self.highest), n - 1)
 
 
 cdef inline double least_curvature(double diagonal) noexcept nogil:

@@ -1,6 +1,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mklcore.geometry import Geometry
+
+def mirror(matrix: NDArray[np.float64]) -> None: ...
+def whole_matrix(geometry: Geometry, symmetric: bool) -> NDArray[np.float64]: ...
 def squared_distances(
     X: NDArray[np.float64], Y: NDArray[np.float64] | None = None
 ) -> NDArray[np.float64]: ...

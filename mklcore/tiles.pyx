@@ -1,97 +1,82 @@
-"""Kernel tiles: squared distances between two sets of rows, and profiles applied to them."""
+"""Whole matrices from tiles: distances between two sets of rows, and profiles applied to them."""
 
 import numpy as np
 
+from mklcore.geometry cimport PACKING, TILE_COLUMNS, Geometry, Tile
 from mklcore.guards cimport poll, require
-from mklcore.linalg cimport gemm
 from mklcore.profile cimport apply_profile
-from mklcore.vector cimport axpy, dot
+from mklcore.threads cimport Job, count_parts
+from mklcore.vector cimport axpy
+
+from mklcore.geometry import Distances
 
 cdef enum:
-    STRIP = 128  # rows per matrix product
     PIECE = 1024  # entries that stay in the first-level cache through all the profiles
-
-# |x|^2 + |y|^2 - 2 x.y has lost too many digits once it is below this share of |x|^2 + |y|^2.
-cdef double CANCELLATION = 1e-3
+    STRIP = 48  # rows that are mirrored together
 
 
-cdef inline double direct_distance(Py_ssize_t d, const double* x, const double* y) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t k
-    for k in range(d):
-        total += (x[k] - y[k]) * (x[k] - y[k])
-    return total
+cdef class Filling(Job):
+    cdef Geometry geometry
+    cdef const Py_ssize_t[::1] numbers
+    cdef double[:, ::1] out
+    cdef bint symmetric
+
+    cdef int do(self, Py_ssize_t part, double* scratch) except -1 nogil:
+        cdef Py_ssize_t across = count_parts(self.out.shape[1], TILE_COLUMNS)
+        cdef Py_ssize_t top = part // across * TILE_COLUMNS, left = part % across * TILE_COLUMNS
+        if self.symmetric and left > top:
+            return 0
+        return self.geometry.fill(
+            Tile(&self.numbers[top], &self.numbers[left],
+                 min(TILE_COLUMNS, self.out.shape[0] - top),
+                 min(TILE_COLUMNS, self.out.shape[1] - left)),
+            &self.out[top, left], self.out.shape[1], scratch)
 
 
-cdef void column_distances(const double[:, ::1] X, const double[:, ::1] Y,
-                           double[:, ::1] out) noexcept nogil:
-    cdef Py_ssize_t i, j
-    cdef const double* y = &Y[0, 0]
-    cdef double* row
-    cdef double x
-    for i in range(X.shape[0]):
-        x = X[i, 0]
-        row = &out[i, 0]
-        for j in range(Y.shape[0]):
-            row[j] = (x - y[j]) * (x - y[j])
+cdef class Mirroring(Job):
+    cdef double[:, ::1] matrix
+
+    cdef int do(self, Py_ssize_t part, double* scratch) except -1 nogil:
+        cdef Py_ssize_t n = self.matrix.shape[0], top = part * STRIP, left = top, i, j
+        cdef double[STRIP][STRIP] square
+        while left < n:
+            # Through a buffer: the rows of a square can all map to the same lines of the cache.
+            for j in range(left, min(left + STRIP, n)):
+                for i in range(top, min(top + STRIP, n)):
+                    square[i - top][j - left] = self.matrix[j, i]
+            for i in range(top, min(top + STRIP, n)):
+                for j in range(max(left, i + 1), min(left + STRIP, n)):
+                    self.matrix[i, j] = square[i - top][j - left]
+            left += STRIP
+        return 0
 
 
-cdef void mirror_strip(double[:, ::1] out, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """Copy the part of rows start..stop that is below the diagonal to its place above it."""
-    cdef Py_ssize_t i, j
-    for j in range(stop):
-        for i in range(max(start, j + 1), stop):
-            out[j, i] = out[i, j]
+def mirror(double[:, ::1] matrix not None):
+    """Copy what is below the diagonal to its place above it."""
+    require(matrix.shape[0] == matrix.shape[1], "The matrix must be square.")
+    cdef Mirroring job = Mirroring()
+    job.matrix = matrix
+    job.run(count_parts(matrix.shape[0], STRIP), <double>matrix.shape[0] * matrix.shape[0])
 
 
-def squared_distances(const double[:, ::1] X, const double[:, ::1] Y=None):
-    """Return |x - y|^2 for every row x of X and y of Y. Without Y, compute one symmetric half."""
-    cdef bint symmetric = Y is None
-    if symmetric:
-        Y = X
-    require(X.shape[1] == Y.shape[1], "X and Y must have the same number of columns.")
-    cdef Py_ssize_t n = X.shape[0], m = Y.shape[0], d = X.shape[1]
+def whole_matrix(Geometry geometry not None, bint symmetric):
+    """Return all of `geometry`. If it is `symmetric`, only one half is computed."""
+    cdef Py_ssize_t n = geometry.n_rows, m = geometry.n_columns
+    cdef Filling job = Filling()
     result = np.empty((n, m))
-    cdef double[:, ::1] out = result
-    if result.size == 0:
-        return result
-    if d == 1:
-        with nogil:
-            column_distances(X, Y, out)
-        return result
-
-    # Centred on Y alone, so that a row's result does not depend on the other rows of X.
-    with np.errstate(over="ignore", invalid="ignore"):
-        centre = np.mean(Y, axis=0)
-        centred = np.subtract(Y, centre)
-        others = centred if symmetric else np.subtract(X, centre)
-    cdef const double[:, ::1] x = others, y = centred
-    cdef double[::1] y_norms = np.empty(m)
-    cdef Py_ssize_t i, j, start = 0, stop, width
-    cdef double x_norm, norms, work = 0
-    cdef double* row
-    with nogil:
-        for j in range(m):
-            y_norms[j] = dot(d, &y[j, 0], &y[j, 0])
-        while start < n:
-            stop = min(start + STRIP, n)
-            width = stop if symmetric else m
-            # out[start:stop, :width] = -2 * x[start:stop] @ y[:width].T
-            gemm(False, True, stop - start, width, d, -2, &x[start, 0], d, &y[0, 0], d, 0,
-                 &out[start, 0], m)
-            for i in range(start, stop):
-                x_norm = dot(d, &x[i, 0], &x[i, 0])
-                row = &out[i, 0]
-                for j in range(width):
-                    norms = x_norm + y_norms[j]
-                    row[j] += norms
-                    if not row[j] > CANCELLATION * norms:
-                        row[j] = direct_distance(d, &X[i, 0], &Y[j, 0])
-                poll(&work, <double>width * d)
-            if symmetric:
-                mirror_strip(out, start, stop)
-            start = stop
+    job.geometry, job.out, job.symmetric = geometry, result, symmetric
+    job.numbers = np.arange(max(n, m), dtype=np.intp)
+    job.scratch_size = PACKING
+    job.run(count_parts(n, TILE_COLUMNS) * count_parts(m, TILE_COLUMNS), geometry.cost * n * m)
+    if symmetric:
+        mirror(result)
     return result
+
+
+def squared_distances(X, Y=None):
+    """Return |x - y|^2 for every row x of X and y of Y, which is X if left out."""
+    features = np.arange(X.shape[1], dtype=np.intp)
+    return whole_matrix(Distances(X, X if Y is None else Y, features), Y is None)
 
 
 def add_profiles(const double[::1] x, const double[:, ::1] profiles, const double[::1] weights,

@@ -3,3 +3,18 @@ cdef void power(Py_ssize_t n, double scale, double shift, int degree, const doub
                 double* out) noexcept nogil
 cdef void axpy(Py_ssize_t n, double a, const double* x, double* y) noexcept nogil
 cdef double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil
+cdef double dot_single(Py_ssize_t n, const float* x, const double* y) noexcept nogil
+cdef void square(Py_ssize_t n, double* x) noexcept nogil
+cdef void distances(Py_ssize_t n, Py_ssize_t d, const double* point, const double* others,
+                    Py_ssize_t stride, double* out) noexcept nogil
+cdef Py_ssize_t add_norms(Py_ssize_t n, double own, const double* norms, double share,
+                          double* out) noexcept nogil
+cdef double deflate(Py_ssize_t n, double scale, const double* shares, double* row,
+                    double* left) noexcept nogil
+cdef double peak(Py_ssize_t n, const double* x) noexcept nogil
+cdef Py_ssize_t find(Py_ssize_t n, const double* x, double value) noexcept nogil
+cdef void move_slopes(Py_ssize_t n, double a, const double* x, double b, const double* y,
+                      const double* up, const double* down, double* slope, double* gains,
+                      double* losses) noexcept nogil
+cdef void pair_gains(Py_ssize_t n, double highest, double own, double flat, const double* losses,
+                     const double* diagonal, const double* row, double* out) noexcept nogil

@@ -3,9 +3,21 @@
 cdef extern from "simd.h" nogil:
     ctypedef struct mkl_loops:
         void (*decay)(ptrdiff_t, double, const double*, double*) noexcept nogil
+        void (*square)(ptrdiff_t, double*) noexcept nogil
         void (*power)(ptrdiff_t, double, double, int, const double*, double*) noexcept nogil
         void (*axpy)(ptrdiff_t, double, const double*, double*) noexcept nogil
         double (*dot)(ptrdiff_t, const double*, const double*) noexcept nogil
+        double (*dot_single)(ptrdiff_t, const float*, const double*) noexcept nogil
+        void (*distances)(ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
+                          double*) noexcept nogil
+        ptrdiff_t (*add_norms)(ptrdiff_t, double, const double*, double, double*) noexcept nogil
+        double (*deflate)(ptrdiff_t, double, const double*, double*, double*) noexcept nogil
+        double (*peak)(ptrdiff_t, const double*) noexcept nogil
+        ptrdiff_t (*find)(ptrdiff_t, const double*, double) noexcept nogil
+        void (*move_slopes)(ptrdiff_t, double, const double*, double, const double*, const double*,
+                            const double*, double*, double*, double*) noexcept nogil
+        void (*pair_gains)(ptrdiff_t, double, double, double, const double*, const double*,
+                           const double*, double*) noexcept nogil
 
     const mkl_loops* mkl_find_loops(int level)
 
@@ -34,6 +46,11 @@ cdef void decay(Py_ssize_t n, double rate, const double* x, double* out) noexcep
     loops.decay(n, rate, x, out)
 
 
+cdef void square(Py_ssize_t n, double* x) noexcept nogil:
+    """x *= x, for x >= 0."""
+    loops.square(n, x)
+
+
 cdef void power(Py_ssize_t n, double scale, double shift, int degree, const double* x,
                 double* out) noexcept nogil:
     """out = (scale * x + shift) ** degree, for degree >= 1. `out` must not overlap `x`."""
@@ -47,3 +64,45 @@ cdef void axpy(Py_ssize_t n, double a, const double* x, double* y) noexcept nogi
 
 cdef double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil:
     return loops.dot(n, x, y)
+
+
+cdef double dot_single(Py_ssize_t n, const float* x, const double* y) noexcept nogil:
+    return loops.dot_single(n, x, y)
+
+
+cdef void distances(Py_ssize_t n, Py_ssize_t d, const double* point, const double* others,
+                    Py_ssize_t stride, double* out) noexcept nogil:
+    """out[i] = |point - others[:, i]|^2, where `others` has d >= 1 rows, `stride` apart."""
+    loops.distances(n, d, point, others, stride, out)
+
+
+cdef Py_ssize_t add_norms(Py_ssize_t n, double own, const double* norms, double share,
+                          double* out) noexcept nogil:
+    """out += own + norms. Count the sums that are not above `share` of what was added."""
+    return loops.add_norms(n, own, norms, share, out)
+
+
+cdef double deflate(Py_ssize_t n, double scale, const double* shares, double* row,
+                    double* left) noexcept nogil:
+    """row *= scale, and left = max(left - shares * row^2, 0). Return the largest of `left`."""
+    return loops.deflate(n, scale, shares, row, left)
+
+
+cdef double peak(Py_ssize_t n, const double* x) noexcept nogil:
+    return loops.peak(n, x)
+
+
+cdef Py_ssize_t find(Py_ssize_t n, const double* x, double value) noexcept nogil:
+    """Return the first place of `value`, or n."""
+    return loops.find(n, x, value)
+
+
+cdef void move_slopes(Py_ssize_t n, double a, const double* x, double b, const double* y,
+                      const double* up, const double* down, double* slope, double* gains,
+                      double* losses) noexcept nogil:
+    loops.move_slopes(n, a, x, b, y, up, down, slope, gains, losses)
+
+
+cdef void pair_gains(Py_ssize_t n, double highest, double own, double flat, const double* losses,
+                     const double* diagonal, const double* row, double* out) noexcept nogil:
+    loops.pair_gains(n, highest, own, flat, losses, diagonal, row, out)

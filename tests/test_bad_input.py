@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from mklcore.rows import MatrixRows, RowCache
+from mklcore.rows import RowCache
 from mklcore.smo import run_smo
+from mklcore.tile_sources import MatrixRows
 from mklearn import MKLClassifier
 from mklearn.banks.normalization import NORMALIZATIONS
 from mklearn.kernels import FunctionKernel, Gaussian, Linear, Polynomial, per_feature

@@ -101,11 +101,6 @@ def test_the_holdout_bound_counts_misses_beyond_epsilon():
     assert "more than 0.8" in report.best.reason
 
 
-def test_ridge_counts_its_factor_against_the_memory_limit():
-    with pytest.raises(MemoryError, match="memory_limit"):
-        MKLRidge([never], memory_limit=1.5 * 8 * len(X) ** 2).fit(X, y)
-
-
 @pytest.mark.parametrize(
     ("model", "targets", "message"),
     [

@@ -8,9 +8,10 @@ from numpy.testing import assert_allclose
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC, SVR, OneClassSVM
 
-from mklcore.factored import FactorRows
-from mklcore.rows import MatrixRows, RowCache
+from mklcore.factored import FactoredKernels
+from mklcore.rows import RowCache
 from mklcore.smo import run_smo
+from mklcore.tile_sources import MatrixRows
 from mklearn.tasks.pair_form import PairForm
 from tests.samples import classification
 
@@ -42,7 +43,8 @@ def problem():
 def test_classification_with_a_bound_for_each_row(problem, rng, capacity, factored):
     K, y = problem
     costs = rng.uniform(0.2, 5, 200)
-    source = FactorRows(np.linalg.cholesky(K).T.copy(), np.ones(200)) if factored else None
+    store = FactoredKernels(200, [np.linalg.cholesky(K).T.copy()], np.array([200]))
+    source = store.rows(np.array([0]), np.ones(1))[0] if factored else None
     bounds = np.minimum(y * costs, 0), np.maximum(y * costs, 0)
     coef, b, _ = smo(K, y, *bounds, np.zeros(200), cache=cache_of(K, capacity, source))
     svc = SVC(kernel="precomputed", tol=1e-8).fit(K, y, sample_weight=costs)

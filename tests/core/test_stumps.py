@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose
 
-from mklcore.rows import Rows, SignedRows
+from mklcore.rows import SignedRows
 from mklcore.stumps import StumpSearch
 from tests.core.test_smo import cache_of
 
@@ -36,4 +36,4 @@ def test_wrong_shapes_are_refused():
     with pytest.raises(ValueError, match="one entry"):
         SignedRows(cache_of(np.eye(3)), np.ones(4))
     with pytest.raises(IndexError):
-        Rows().submatrix(np.arange(1))
+        SignedRows(cache_of(np.eye(3)), np.ones(3)).submatrix(np.arange(5))

@@ -81,7 +81,7 @@ def test_a_scan_sees_the_chosen_rows_only(rng):
     K[0, 3] = np.nan
     part = K[1:, 1:]
     assert scan_matrix(K, index)[1] == np.abs(part - part.T).max()
-    assert np.isnan(scan_matrix(K, np.arange(150))).all()
+    assert np.isnan(scan_matrix(K, np.arange(150))[:3]).all()
 
 
 def test_wrong_shapes_raise_rather_than_crash():

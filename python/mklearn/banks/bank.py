@@ -1,141 +1,115 @@
 """The one view of the training kernels that tasks and solvers have."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol
-
 import numpy as np
 
-from mklcore.linalg import inner_products
 from mklcore.rows import RowCache, RowSource
 from mklearn._typing import Floats, Indices
+from mklearn.banks.diagonals import Diagonals
 from mklearn.banks.memory import Budget
+from mklearn.banks.stores import Shelf
 
 ROUNDING = float(np.finfo(np.float64).eps)
-
-
-class Store(Protocol):
-    """One way of holding kernels. It numbers them from 0, and knows nothing of their scales."""
-
-    def price(self, coef: Floats, kernels: Indices) -> Floats: ...
-
-    def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats: ...
-
-    def rows(self, kernels: Indices, weights: Floats) -> RowSource: ...
-
-
-@dataclass(frozen=True)
-class Block:
-    """A store, with the bank's number for each of its kernels, and how far off each may be.
-
-    An entry (i, l) of a stored kernel is within residual * sqrt(K[i, i] * K[l, l]) of the truth.
-    """
-
-    store: Store
-    kernels: Indices
-    residuals: Floats
+FIRST_SUSPECTS = 32  # estimates that are made exact at a time; twice as many each time after
 
 
 class Bank:
-    """D normalised kernels on n rows, spread over stores.
+    """D normalised kernels on n rows. Coefficients have shape (n_outputs, n) throughout."""
 
-    Coefficients have shape (n_outputs, n) throughout.
-    """
-
-    def __init__(
-        self, blocks: list[Block], root_diagonals: Floats, cached_rows: int, budget: Budget
-    ) -> None:
-        self.n_kernels, self.n_rows = root_diagonals.shape
-        self.budget = budget
+    def __init__(self, shelf: Shelf, roots: Diagonals, cache: RowCache, budget: Budget) -> None:
+        self.n_kernels, self.n_rows = len(roots.row_of), cache.size
+        self.shelf, self.budget = shelf, budget
         self.scales = np.ones(self.n_kernels)
         # A gap is a certificate only while this is empty.
         self.indefinite: list[int] = []
-        self._stores = [block.store for block in blocks]
-        self._root_diagonals = root_diagonals
-        self._cache = RowCache(self.n_rows, cached_rows)
+        self._roots = roots  # of the diagonals
+        self._cache = cache
         self._combined: tuple[bytes, bytes, float] | None = None  # what the cache stands for
-        self._store_of = np.empty(self.n_kernels, dtype=np.intp)
-        self._place = np.empty(self.n_kernels, dtype=np.intp)
-        self._precision = np.empty(self.n_kernels)
-        for number, block in enumerate(blocks):
-            self._store_of[block.kernels] = number
-            self._place[block.kernels] = np.arange(len(block.kernels))
-            self._precision[block.kernels] = block.residuals + ROUNDING
+        self._everything = np.arange(self.n_kernels)
+        self._precision = shelf.residuals + ROUNDING
 
     def price(self, coef: Floats, kernels: Indices | None = None) -> Floats:
         """Return s_j = sum over outputs of coef @ K_j @ coef, for `kernels` or for all."""
-        kernels = np.arange(self.n_kernels) if kernels is None else kernels
-        prices = np.empty(len(kernels))
-        for store, mine, places in self._split(kernels):
-            prices[mine] = store.price(coef, places)
-        return np.maximum(prices * self.scales[kernels], 0.0)
+        kernels = self._everything if kernels is None else kernels
+        return np.maximum(self.shelf.price(coef, kernels) * self.scales[kernels], 0.0)
+
+    def price_from_above(self, coef: Floats, weights: Floats | None = None) -> Floats:
+        """Return upper bounds on all prices, exact for the highest and for those with weight."""
+        prices, is_exact = self.shelf.estimate(coef, self._everything)
+        prices = np.maximum(prices * self.scales, 0.0)
+        if is_exact.all():
+            return prices
+        suspects = np.flatnonzero(~is_exact & (False if weights is None else weights != 0))
+        count = FIRST_SUSPECTS
+        while True:
+            prices[suspects], is_exact[suspects] = self.price(coef, suspects), True
+            suspects = np.flatnonzero(~is_exact & (prices > prices[is_exact].max(initial=0.0)))
+            if len(suspects) == 0:
+                return prices
+            suspects, count = suspects[np.argsort(-prices[suspects])[:count]], 2 * count
 
     def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats:
         """Return (coef @ K_j)[outputs, rows] for each j of `kernels`, one kernel to a row."""
         outputs, rows = np.ascontiguousarray(outputs), np.ascontiguousarray(rows)
-        products = np.empty((len(kernels), len(rows)))
-        for store, mine, places in self._split(kernels):
-            products[mine] = store.apply(coef, places, outputs, rows)
+        products = self.shelf.apply(coef, kernels, outputs, rows)
         products *= self.scales[kernels, None]
         return products
 
     def combine(self, weights: Floats, ridge: float = 0.0) -> RowCache:
         """Return the rows of sum(weights * K) + ridge * I. The next call overwrites them."""
-        kernels = np.flatnonzero(weights)
-        scaled = (weights * self.scales)[kernels]
+        kernels = weights.nonzero()[0]
+        scaled = weights[kernels] * self.scales[kernels]
         wanted = (kernels.tobytes(), scaled.tobytes(), ridge)
-        if wanted == self._combined:
-            return self._cache
-        sources = [store.rows(places, scaled[mine]) for store, mine, places in self._split(kernels)]
-        roots = self._root_diagonals[kernels]
-        self._cache.reset(sources, np.einsum("j,ji,ji->i", scaled, roots, roots), ridge)
-        self._combined = wanted
+        if wanted != self._combined:
+            totals, roots = self._by_diagonal(kernels, scaled)
+            diagonal = np.einsum("j,ji,ji->i", totals, roots, roots)
+            self._cache.reset(self.shelf.rows(kernels, scaled), diagonal, ridge)
+            self._combined = wanted
         return self._cache
 
     def matrix(self, kernel: int, rows: Indices | None = None) -> Floats:
         """Return one kernel on some increasing rows, or on all. It overwrites `combine`'s rows."""
-        alone = self.combine((np.arange(self.n_kernels) == kernel).astype(np.float64))
+        alone = self.combine((self._everything == kernel).astype(np.float64))
         return alone.submatrix(np.arange(self.n_rows) if rows is None else rows)
 
     def single_rows(self) -> list[RowSource]:
         """Return the rows of each kernel alone."""
+        self.shelf.rows(self._everything, self.scales)  # Those stored on demand come in one go.
         return [
-            self._stores[number].rows(self._place[j : j + 1], self.scales[j : j + 1])
-            for j, number in enumerate(self._store_of)
+            self.shelf.rows(self._everything[j : j + 1], self.scales[j : j + 1])[0]
+            for j in range(self.n_kernels)
         ]
 
     def diagonals(self) -> Floats:
-        return self.scales[:, None] * self._root_diagonals**2
+        return self.scales[:, None] * self._roots.table[self._roots.row_of] ** 2
 
     def mean_diagonals(self, row_weights: Floats) -> Floats:
         """Return each kernel's mean diagonal entry, for `row_weights` that sum to 1."""
-        roots = self._root_diagonals
-        return self.scales * np.einsum("i,ji,ji->j", row_weights, roots, roots)
+        roots, row_of = self._roots
+        return self.scales * np.einsum("i,ji,ji->j", row_weights, roots, roots)[row_of]
 
     def largest_diagonals(self) -> Floats:
-        return self.scales * self._root_diagonals.max(axis=1) ** 2
+        return self.scales * self._roots.table.max(axis=1)[self._roots.row_of] ** 2
 
     def errors(
         self, coef: Floats, weights: Floats, kernels: Indices | slice = slice(None)
     ) -> tuple[Floats, Floats]:
         """Bound how far `kernels`' prices, and their weighted sum's outputs, are from the truth."""
-        roots = self._root_diagonals[kernels]
-        reach = inner_products(roots, np.abs(coef))
+        reach = self._roots.against(np.abs(coef), kernels)
         slack = (self._precision[kernels] * self.scales[kernels])[:, None] * reach
-        used = np.flatnonzero(weights)
-        outputs = np.einsum("jc,ji->ci", np.abs(weights[used, None]) * slack[used], roots[used])
+        used = weights.nonzero()[0]
+        amounts = np.abs(weights[used, None]) * slack[used]
+        outputs = np.einsum(
+            "jc,ji->ci", *self._by_diagonal(self._everything[kernels][used], amounts)
+        )
         return (slack * reach).sum(axis=1), outputs
 
     def price_errors(self, coef: Floats) -> Floats:
         """Bound how far `price(coef)` is from the truth."""
         return self.errors(coef, np.zeros(self.n_kernels))[0]
 
-    def _split(self, kernels: Indices) -> Iterator[tuple[Store, Indices, Indices]]:
-        """Yield each store, the positions in `kernels` that it holds, and its numbers for them."""
-        store_of = self._store_of[kernels]
-        for number, store in enumerate(self._stores):
-            mine = np.flatnonzero(store_of == number)
-            if len(mine):
-                places = self._place[kernels[mine]]
-                order = np.argsort(places)  # Kernels that share a matrix come together.
-                yield store, mine[order], places[order]
+    def _by_diagonal(self, kernels: Indices, amounts: Floats) -> tuple[Floats, Floats]:
+        """Pair amounts with root diagonals, adding up those of all the diagonals of ones."""
+        rows = self._roots.row_of[kernels]
+        others = rows.nonzero()[0]
+        totals = np.concatenate([amounts[rows == 0].sum(axis=0, keepdims=True), amounts[others]])
+        return totals, self._roots.table[np.concatenate([[0], rows[others]])]

@@ -1,22 +1,20 @@
-"""Choosing a store for each kernel."""
+"""From kernels and a memory limit to a bank."""
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from mklcore.rows import RowCache
 from mklearn._typing import Floats
 from mklearn.banks.bank import Bank
-from mklearn.banks.dense import dense_bytes, store_kernels
-from mklearn.banks.low_rank import factor_kernels, rank_limit, store_products
+from mklearn.banks.cluster import place_on_cluster
 from mklearn.banks.memory import Budget
 from mklearn.banks.normalization import measure_scales
-from mklearn.kernels import BasisProduct, Kernel
-from mklearn.kernels._binding import group_by_matrix
-from mklearn.kernels._columns import take_columns
-from mklearn.kernels._formulas import ProfileKernel
-from mklearn.kernels._sum import cosine_factors
+from mklearn.banks.placement import least_bytes, place
+from mklearn.kernels import Kernel
 
 LEAST_CACHED_ROWS = 2
+CACHE_SHARE = 0.4  # of what the stores leave. The rest is room for the matrices of a solve.
+SPARE_VECTORS = 96  # of one number for each row, left for the solver's temporaries
+LEAST_ROOM = 2**20  # Like the threads' tiles, this much is scratch that no limit counts.
 
 
 def build_bank(
@@ -26,52 +24,22 @@ def build_bank(
     normalize: str | None,
     memory_limit: float | None,
     workspace: int = 0,
+    backend: str | None = None,
 ) -> Bank:
-    """Return the bank of bound `kernels` on X: factors where the rank is low, else matrices.
-
-    `workspace` bytes of the limit are left for the task.
-    """
+    """Return the bank of bound `kernels` on X, leaving `workspace` bytes of the limit alone."""
     n_rows, cosine = len(X), normalize == "cosine"
-    everything = range(len(kernels))
-    formulas = {j: kernel for j, kernel in enumerate(kernels) if isinstance(kernel, ProfileKernel)}
-    candidates = {
-        j: kernel
-        for j, kernel in formulas.items()
-        if kernel._may_have_low_rank(len(kernel.columns), rank_limit(n_rows))
-    }
     budget = Budget(memory_limit)
-    fixed_bytes = workspace + 8 * n_rows * (len(kernels) + LEAST_CACHED_ROWS)
-    products = {j: kernel for j, kernel in enumerate(kernels) if isinstance(kernel, BasisProduct)}
-    fixed_bytes += 8 * n_rows * len(products)
-    others = (j for j in everything if j not in candidates and j not in products)
-    surely_dense = group_by_matrix(kernels, others)
-    budget.require(fixed_bytes + dense_bytes(kernels, surely_dense, n_rows))
-    budget.take(fixed_bytes)
-
-    diagonals = np.zeros((len(kernels), n_rows))
-    for group in group_by_matrix(kernels, formulas):
-        features = take_columns(X, kernels[group[0]].columns)
-        for j in group:
-            diagonals[j] = kernels[j]._diagonal(features)
-    finite = np.isfinite(diagonals).all(axis=1)  # No entry exceeds the largest on the diagonal.
-    if not finite.all():
-        raise kernels[int(finite.argmin())]._not_finite()
-
-    block, factor_bytes = factor_kernels(candidates, X, diagonals, cosine, budget.left)
-    blocks = [block, store_products(products, X, diagonals, cosine)] if products else [block]
-    factored = np.concatenate([block.kernels for block in blocks])
-    indefinite: list[int] = []
-    groups = group_by_matrix(kernels, np.setdiff1d(everything, factored).tolist())
-    budget.take(factor_bytes + dense_bytes(kernels, groups, n_rows))
-    if groups:
-        block, indefinite = store_kernels(kernels, groups, X, diagonals, cosine)
-        blocks.append(block)
-
-    if cosine:
-        diagonals[:] = cosine_factors(diagonals) > 0
-    roots = np.sqrt(np.maximum(diagonals, 0.0, out=diagonals), out=diagonals)
-    cached_rows = LEAST_CACHED_ROWS + budget.take_cache(8 * n_rows, n_rows)
-    bank = Bank(blocks, roots, cached_rows, budget)
+    budget.take(workspace + least_bytes(kernels, n_rows))
+    budget.take_share(0.5, most=8 * n_rows * SPARE_VECTORS)
+    if backend is None:
+        placed = place(kernels, X, cosine, budget)
+    else:
+        placed = place_on_cluster(kernels, X, cosine, budget, memory_limit)
+    capacity = LEAST_CACHED_ROWS + budget.take_cache(8 * n_rows, n_rows, CACHE_SHARE)
+    if capacity < n_rows:
+        capacity -= min(capacity // 5, 128)  # New rows are staged before they replace others.
+    cache = RowCache(n_rows, capacity, max(budget.left, LEAST_ROOM))
+    bank = Bank(placed.shelf, placed.roots, cache, budget)
     bank.scales = measure_scales(bank, normalize, row_weights)
-    bank.indefinite = indefinite
+    bank.indefinite = placed.indefinite
     return bank

@@ -1,13 +1,15 @@
 """Checks on kernels whose formula cannot vouch for them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mklcore.geometry import Stored
 from mklcore.linalg import cholesky
 from mklcore.symmetry import scan_matrix
+from mklcore.tiles import whole_matrix
 from mklearn._messages import name_some, warn
 from mklearn._typing import Floats, Indices
 from mklearn.kernels import Kernel, Precomputed
@@ -29,11 +31,14 @@ CENTRED_SHARE_FOR_VARIANCE = 1e-9  # That normalisation copes until the digits r
 class Findings(NamedTuple):
     needs_symmetrizing: bool
     indefinite: bool
+    diagonal: Floats
 
 
-def inspect_matrix(kernel: Kernel, matrix: NDArray[Any], index: Indices) -> Findings:
+def inspect_matrix(
+    kernel: Kernel, matrix: NDArray[Any], index: Indices, release: Callable[[], None] | None = None
+) -> Findings:
     """Check the rows and columns `index` of a user's matrix, and raise if they are unusable."""
-    largest, asymmetry, excess = scan_matrix(matrix, index)
+    largest, asymmetry, excess, diagonal = scan_matrix(matrix, index, release)
     if np.isnan(largest):
         raise kernel._not_finite()
     if asymmetry > ASYMMETRY_ALLOWED * largest:
@@ -42,18 +47,24 @@ def inspect_matrix(kernel: Kernel, matrix: NDArray[Any], index: Indices) -> Find
             f"{asymmetry:.3g}. Its rows and columns must be the same objects in the same order, "
             "and a stack must have the layout (n, n, D). If they are, use (K + K.T) / 2."
         )
-    indefinite = excess > ASYMMETRY_ALLOWED * largest or (
-        largest > 0 and not _sample_is_semidefinite(matrix, index)
-    )
-    return Findings(asymmetry > ASYMMETRY_IGNORED * largest, indefinite)
+    symmetrize, indefinite = asymmetry > ASYMMETRY_IGNORED * largest, False
+    if largest > 0:
+        sample = Stored(matrix, index[spread_sample(len(index))], False, release)
+        indefinite = excess > ASYMMETRY_ALLOWED * largest or not _is_semidefinite(
+            whole_matrix(sample, False), symmetrize
+        )
+    return Findings(symmetrize, indefinite, diagonal)
 
 
-def _sample_is_semidefinite(matrix: NDArray[Any], index: Indices) -> bool:
-    sample = index[np.linspace(0, len(index) - 1, min(len(index), FACTORED_ROWS)).astype(np.intp)]
-    block = np.ascontiguousarray(matrix[np.ix_(sample, sample)], dtype=np.float64)
+def spread_sample(n_rows: int) -> Indices:
+    return np.linspace(0, n_rows - 1, min(n_rows, FACTORED_ROWS)).astype(np.intp)
+
+
+def _is_semidefinite(block: Floats, symmetrize: bool) -> bool:
     # Independent errors of size e in the entries move an eigenvalue by about e sqrt(n).
     allowance = _rounding_of(block) * np.sqrt(len(block))
-    block = (block + block.T) / 2
+    if symmetrize:
+        block = (block + block.T) / 2
     block.flat[:: len(block) + 1] += allowance + 1e-300
     return cholesky(block)
 

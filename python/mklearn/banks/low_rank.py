@@ -1,83 +1,161 @@
 """Storing kernels as pivoted-Cholesky factors."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklcore.factored import FactoredKernels
 from mklcore.pivoted_cholesky import pivoted_cholesky
+from mklcore.threads import call_each
 from mklearn._typing import Floats
-from mklearn.banks.bank import Block
-from mklearn.kernels._basis import BasisProduct, stacked_features
-from mklearn.kernels._columns import take_columns
+from mklearn.banks.diagonals import Diagonals
+from mklearn.banks.memory import Budget
+from mklearn.banks.stores import Block
+from mklearn.kernels._basis import stacked_features
 from mklearn.kernels._formulas import ProfileKernel
 from mklearn.kernels._sum import cosine_factors
 
 # The share of the diagonal that a factor may leave out: little above the rounding in its own sums.
 RESIDUAL = 2e-14
+SLAB_BYTES = 2**28  # reserved for one batch of factors. What they do not fill is never touched.
+N_WAVES = 16  # Batches are small enough for this many to fit in the room.
 
 
 def rank_limit(n_rows: int) -> int:
-    """Return the rank above which a factor costs more to build and use than a dense matrix."""
+    """Return the rank above which a factor costs more to build and use than tiles."""
     return min(n_rows, max(n_rows // 3, 48), 300)
 
 
+def low_rank_candidates(kernels: Sequence[Any], formulas: list[int], X: Floats) -> list[int]:
+    """Return the formulas that are smooth in few columns, or whose columns take few values."""
+    max_rank = rank_limit(len(X))
+    sample = np.linspace(0, len(X) - 1, min(len(X), 2 * max_rank)).astype(np.intp)
+
+    @cache
+    def has_few_values(columns: tuple[int, ...]) -> bool:
+        if len(columns) > 1 and not has_few_values(columns[:1]):
+            return False
+        return 4 * len({row.tobytes() for row in X[np.ix_(sample, columns)]}) <= len(sample)
+
+    return [
+        j
+        for j in formulas
+        if kernels[j]._may_have_low_rank(len(kernels[j].columns), max_rank)
+        or has_few_values(kernels[j].columns)
+    ]
+
+
 def factor_kernel(
-    kernel: ProfileKernel, features: Floats, diagonal: Floats, cosine: bool, out: Floats
+    kernel: ProfileKernel,
+    features: Floats,
+    diagonal: Floats,
+    cosine: bool,
+    out: Floats,
+    tolerance: float | None = None,
 ) -> tuple[int, float] | None:
     """Write a factor into `out`, and return its rank and residual; None if `out` is too short.
 
     `features` holds the kernel's columns, one to a row.
     """
+    tolerance = tolerance or RESIDUAL
     rank, residual = pivoted_cholesky(
-        features, np.array(kernel._profile()), diagonal, RESIDUAL, out
+        features, np.array(kernel._profile()), diagonal, tolerance, out
     )
-    if not residual <= RESIDUAL:
+    if not residual <= tolerance:
         return None
     if cosine:
         out[:rank] *= cosine_factors(diagonal)
     return rank, residual
 
 
-def factor_kernels(
-    kernels: Mapping[int, ProfileKernel], X: Floats, diagonals: Floats, cosine: bool, room: float
-) -> tuple[Block, int]:
-    """Return a block of those of `kernels` whose rank proves to be low, and its size.
+class Slab(NamedTuple):
+    """The factors of some kernels, one below the other."""
 
-    Beyond `room` bytes the factors are only counted, so that the caller can say what is needed.
-    """
-    n_rows, n_bytes = len(X), 0
-    max_rank = rank_limit(n_rows)
-    factors = np.empty((0, n_rows))
-    factored, residuals, starts = [], [], [0]
-    columns, features = None, X
-    for j, kernel in kernels.items():
-        if kernel.columns != columns:
-            columns = kernel.columns
-            features = np.ascontiguousarray(take_columns(X, columns).T)
-        start = starts[-1]
-        if len(factors) < start + max_rank:
-            # Growing in place avoids holding two copies. No view of `factors` is alive here.
-            factors.resize((start + start // 8 + max_rank, n_rows), refcheck=False)
-        found = factor_kernel(kernel, features, diagonals[j], cosine, factors[start:][:max_rank])
-        if found:
-            rank, residual = found
-            n_bytes += 8 * rank * n_rows
-            factored.append(j)
-            residuals.append(residual)
-            starts.append(start + rank if n_bytes <= room else start)
-    factors.resize((starts[-1], n_rows), refcheck=False)
-    store = FactoredKernels(factors, np.array(starts, dtype=np.intp))
-    return Block(store, np.array(factored, dtype=np.intp), np.array(residuals)), n_bytes
+    factors: NDArray[Any]
+    kernels: list[int]
+    ranks: list[int]
+    residuals: list[float]
+
+
+class Grade(NamedTuple):
+    """How fine the factors are."""
+
+    tolerance: float | None = None  # None is RESIDUAL
+    dtype: Any = np.float64
+    rank_share: float = 1.0  # of `rank_limit`
+
+
+FINE = Grade()
+
+
+class Factoring(NamedTuple):
+    """Bound kernels on the rows X, some of which are to be factored."""
+
+    kernels: Sequence[Any]
+    X: Floats
+    diagonals: Diagonals
+    cosine: bool
+
+    def store(self, chosen: list[int], budget: Budget, share: float, grade: Grade = FINE) -> Block:
+        """Return a block of those whose rank proves low, until `share` of the budget is full."""
+        row_bytes, room = 8 * len(self.X), share * budget.left
+        most = max(int(grade.rank_share * rank_limit(len(self.X))), 1)
+        reserve = min(SLAB_BYTES, room / N_WAVES)
+        size = max(min(int(reserve / (most * row_bytes)), max(len(chosen) // N_WAVES, 64)), 1)
+        batches = [chosen[start : start + size] for start in range(0, len(chosen), size)]
+        slabs: list[Slab] = []
+        while batches and room >= 2 * row_bytes * size:
+            max_rank = int(min(most, room / (row_bytes * size)))
+            count = int(min(len(batches), max(room / (max_rank * row_bytes * size), 1)))
+            wave = call_each(partial(self.slab, max_rank=max_rank, grade=grade), batches[:count])
+            n_bytes = sum(slab.factors.nbytes for slab in wave)
+            budget.take(n_bytes)
+            slabs, batches, room = slabs + wave, batches[count:], room - n_bytes
+        ranks = np.array([rank for slab in slabs for rank in slab.ranks], dtype=np.intp)
+        return Block(
+            FactoredKernels(len(self.X), [slab.factors for slab in slabs], ranks),
+            np.array([j for slab in slabs for j in slab.kernels], dtype=np.intp),
+            np.array([residual for slab in slabs for residual in slab.residuals]),
+        )
+
+    def slab(self, chosen: list[int], max_rank: int, grade: Grade = FINE) -> Slab:
+        factors = np.empty((len(chosen) * max_rank, len(self.X)))
+        slab, used = Slab(factors, [], [], []), 0
+        columns, features = None, self.X
+        for j in chosen:
+            kernel = self.kernels[j]
+            if kernel.columns != columns:
+                columns = kernel.columns
+                features = np.ascontiguousarray(self.X.T[list(columns)])
+            found = factor_kernel(
+                kernel,
+                features,
+                self.diagonals.of(j),
+                self.cosine,
+                factors[used : used + max_rank],
+                grade.tolerance,
+            )
+            if found:
+                slab.kernels.append(j)
+                slab.ranks.append(found[0])
+                slab.residuals.append(found[1])
+                used += found[0]
+        if grade.dtype != factors.dtype:
+            return slab._replace(factors=factors[:used].astype(grade.dtype))
+        factors.resize((used, len(self.X)), refcheck=False)  # No view of it is alive here.
+        return slab
 
 
 def store_products(
-    kernels: Mapping[int, BasisProduct], X: Floats, diagonals: Floats, cosine: bool
+    kernels: Sequence[Any], chosen: list[int], X: Floats, diagonals: Diagonals, cosine: bool
 ) -> Block:
     """Return a block of kernels that are their own factor, and fill in their `diagonals`."""
-    members, features = np.array(list(kernels), np.intp), stacked_features([*kernels.values()], X)
-    diagonals[members] = features**2
+    members = np.array(chosen, dtype=np.intp)
+    features = np.ascontiguousarray(stacked_features([kernels[j] for j in chosen], X))
+    diagonals.table[diagonals.row_of[members]] = features**2
     if cosine:
         features *= cosine_factors(features**2)
-    store = FactoredKernels(features, np.arange(len(members) + 1))
-    return Block(store, members, np.zeros(len(members)))
+    return Block(FactoredKernels(len(X), [features], np.ones_like(members)), members, 0.0)

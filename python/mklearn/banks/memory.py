@@ -9,8 +9,8 @@ from pathlib import Path
 
 SHARE = 0.75  # of the available memory, when the user sets no limit
 FALLBACK = 4 * 2**30  # where the system does not say
-CACHE_SHARE = 0.75  # of what is left, so that a solver can still have some
 MOST_CACHE_BYTES = 2**30
+UNLIMITED = 2**60  # stands for infinity, so that shares of it can be counted
 
 
 class MemoryLimitError(ValueError, MemoryError):
@@ -21,7 +21,7 @@ class Budget:
     """The bytes allowed for kernel storage, and how many are spoken for."""
 
     def __init__(self, limit: float | None) -> None:
-        self.limit = SHARE * available_memory() if limit is None else limit
+        self.limit = SHARE * available_memory() if limit is None else min(limit, UNLIMITED)
         self.used = 0
 
     @property
@@ -33,14 +33,20 @@ class Budget:
         if n_bytes > self.left:
             needed = self.used + n_bytes
             raise MemoryLimitError(
-                f"Storing these kernels needs at least {needed / 1e6:,.2f} MB ({needed} bytes), "
-                f"but memory_limit allows {self.limit / 1e6:,.2f} MB. Raise memory_limit, or use "
-                "fewer rows or fewer distinct sets of columns."
+                f"This fit needs at least {needed / 1e6:,.3f} MB ({needed} bytes), but "
+                f"memory_limit allows {self.limit / 1e6:,.3f} MB. Raise memory_limit, or use fewer "
+                "rows or kernels."
             )
 
     def take(self, n_bytes: int) -> None:
         self.require(n_bytes)
         self.used += n_bytes
+
+    def take_share(self, share: float, most: float = UNLIMITED) -> int:
+        """Take a share of what is left, and return how many bytes that is."""
+        n_bytes = int(min(share * self.left, most))
+        self.used += n_bytes
+        return n_bytes
 
     @contextmanager
     def on_loan(self) -> Iterator[None]:
@@ -49,9 +55,9 @@ class Budget:
         yield
         self.used = used
 
-    def take_cache(self, item_bytes: int, n_items: int) -> int:
+    def take_cache(self, item_bytes: int, n_items: int, share: float = 0.75) -> int:
         """Take room for as many of `n_items` as is reasonable, and return how many that is."""
-        count = min(n_items, int(min(self.left * CACHE_SHARE, MOST_CACHE_BYTES) // item_bytes))
+        count = min(n_items, int(min(share * self.left, MOST_CACHE_BYTES) // item_bytes))
         self.used += count * item_bytes
         return count
 

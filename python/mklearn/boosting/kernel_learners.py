@@ -31,8 +31,9 @@ class KernelLearners:
 
     def offer(self, coef: Floats) -> Offer:
         bank = self._bank
-        prices = bank.price(coef)
+        prices = bank.price_from_above(coef)
         best = np.argsort(-prices, kind="stable")[: self._n_offered]
+        prices[best] = bank.price(coef, best)
         best = best[prices[best] > 0]
         products = bank.apply(coef, best, *np.indices(self._shape).reshape(2, -1))
         columns = [

@@ -58,7 +58,14 @@ default="mean_diagonal"
     max_time : float or None, default=None
         Seconds after which the solver stops. Building the kernels counts, but is not cut short.
     memory_limit : int or None, default=None
-        Bytes for kernel storage. None is three quarters of the available memory.
+        Bytes for the kernels and the solver's matrices. What does not fit is computed as it is
+        needed, which costs time only. None is three quarters of the available memory.
+    n_jobs : int or None, default=None
+        Threads for fitting and predicting. None is 1, and -1 is one on each core. The model does
+        not depend on it.
+    backend : "dask" or None, default=None
+        "dask" builds, keeps and prices the kernels on the workers of the current
+        `dask.distributed.Client`. `memory_limit` then holds for each worker, and for this process.
     warm_start : bool, default=False
         Start from the last fit's weights and coefficients, if it had as many kernels and outputs.
         The optimum is the same. It saves iterations after a small change in C, penalty or rows.
@@ -124,6 +131,8 @@ default="mean_diagonal"
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        n_jobs: int | None = None,
+        backend: str | None = None,
         warm_start: bool = False,
         verbose: int = 0,
         random_state: Any = None,
@@ -139,6 +148,8 @@ default="mean_diagonal"
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.backend = backend
         self.warm_start = warm_start
         self.verbose = verbose
         self.random_state = random_state

@@ -65,7 +65,7 @@ class ContinuousMKLClassifier(HingeMixin, BaseContinuous):
         The cost of the loss.
     views : dict, list or None, default=None
         Sets of columns, as `per_view` takes them. Each has its own widths. None is one view.
-    multi_class, class_weight, tol, max_iter, max_time, memory_limit, verbose
+    multi_class, class_weight, tol, max_iter, max_time, memory_limit, n_jobs, verbose
         As for `MKLClassifier`. An iteration is a round that adds widths.
 
     Attributes
@@ -99,6 +99,7 @@ objective_, duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
         self.gamma_range = gamma_range
@@ -110,6 +111,7 @@ objective_, duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
         self.verbose = verbose
 
 
@@ -138,6 +140,7 @@ class ContinuousMKLRegressor(RegressionMixin, BaseContinuous):
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
         self.gamma_range = gamma_range
@@ -149,4 +152,5 @@ class ContinuousMKLRegressor(RegressionMixin, BaseContinuous):
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
         self.verbose = verbose

@@ -91,7 +91,7 @@ class HierarchicalMKLClassifier(HingeMixin, BaseHierarchical):
         sqrt(n_features) − 1, or 2 if that is more.
     max_kernels : int, default=200
         The most nodes that the search may hold. If it needs more, the fit stops and warns.
-    multi_class, class_weight, tol, max_iter, max_time, memory_limit, verbose
+    multi_class, class_weight, tol, max_iter, max_time, memory_limit, n_jobs, verbose
         As for `MKLClassifier`. An iteration is a round that adds nodes.
 
     Attributes
@@ -133,6 +133,7 @@ duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
         self.degree = degree
@@ -146,6 +147,7 @@ duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
         self.verbose = verbose
 
     def _training_entries(
@@ -192,6 +194,7 @@ class HierarchicalMKLRegressor(RegressionMixin, BaseHierarchical):
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
         self.degree = degree
@@ -205,4 +208,5 @@ class HierarchicalMKLRegressor(RegressionMixin, BaseHierarchical):
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
         self.verbose = verbose

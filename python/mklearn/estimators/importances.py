@@ -28,10 +28,13 @@ def view_importances(
     shared = model.coef.ndim == 2
     step = max(BATCH_ENTRIES // len(rows), 1) if shared else 1
     covariances = model.weights[kernels]
-    for k in range(0, len(kernels), step):
-        coef = model.coef if shared else model.coef[k]
-        products = bank.apply(coef, kernels[k : k + step], outputs, rows)
-        covariances[k : k + step] *= inner_products(against, products)[0]
+    if len({views[j] for j in kernels.tolist()}) == 1:  # One view has it all: no kernel is needed.
+        kernels, covariances = kernels[:1], np.array([(shares * centred**2).sum()])
+    else:
+        for k in range(0, len(kernels), step):
+            coef = model.coef if shared else model.coef[k]
+            products = bank.apply(coef, kernels[k : k + step], outputs, rows)
+            covariances[k : k + step] *= inner_products(against, products)[0]
     importances = dict.fromkeys(views, 0.0)
     variance = covariances.sum()
     if variance > (CONSTANT * np.abs(model.outputs + model.intercept[:, None]).max()) ** 2:

@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, check_array, check_random_state
 from sklearn.utils.validation import validate_data
 
+from mklcore.threads import call_each
 from mklearn._typing import Floats, Indices
 from mklearn.kernels import Kernel, KernelSum, Precomputed, StackSum, stack_kernels
 from mklearn.kernels._binding import bind_kernels
 from mklearn.kernels._columns import column_names
-from mklearn.kernels._stacks import require_finite, split_stack, stack_shape
+from mklearn.kernels._stacks import by_rows, require_finite, split_stack, stack_shape
 from mklearn.kernels._sum import sum_of_kept
 from mklearn.kernels._supplied import as_kernel
+from mklearn.kernels._tiling import spans, tile_side
 
-TILE_ENTRIES = 2**18  # of the kernel between new rows and support rows, computed at a time
 DIGEST_COLUMNS = 3  # of each matrix in a stack
 
 Matrices = list[NDArray[Any]]
@@ -32,12 +33,6 @@ def refuse_stack(estimator: Any) -> None:
             f'{type(estimator).__name__} does not take kernels="precomputed". Wrap each matrix in '
             "mklearn.kernels.Precomputed, and let X hold the row numbers."
         )
-
-
-def tiles(X: Floats, n_columns: int) -> list[Floats]:
-    """Split new rows, so that each part's kernel with `n_columns` others stays small."""
-    step = max(TILE_ENTRIES // n_columns, 128)
-    return [X[start : start + step] for start in range(0, len(X), step)]
 
 
 class FeatureInput:
@@ -107,7 +102,16 @@ class FeatureInput:
         kernel, support = estimator.kernel_, estimator.support_vectors_
         if len(support) == 0:  # A user's function need not take an empty array.
             return np.zeros((len(X), len(estimator.intercept_)))
-        return np.vstack([kernel._expand(rows, support, coef) for rows in tiles(X, len(support))])
+        side = tile_side(estimator.memory_limit)
+        parts = [
+            (support[own], np.ascontiguousarray(coef[..., own]))
+            for own in spans(len(support), side)
+        ]
+
+        def expand_rows(rows: slice) -> Any:
+            return sum(kernel._expand(X[rows], *part) for part in parts)
+
+        return np.vstack(call_each(expand_rows, spans(len(X), side)))
 
     @staticmethod
     def restore(X: Floats, kept: Any) -> tuple[Floats, Sequence[Kernel], Sequence[Kernel]]:
@@ -126,7 +130,7 @@ class StackInput:
                 "given to predict lacks k(x, x) for the new rows. Normalise the matrices yourself, "
                 "or wrap each in mklearn.kernels.Precomputed."
             )
-        self._matrices = split_stack(X)
+        self._matrices, self._limit = split_stack(X), estimator.memory_limit
         shape = stack_shape(self._matrices)
         if shape[0] != shape[1] or shape[0] == 0:
             check_array(self._matrices[0], input_name="kernel 0")  # Name plainer faults first.
@@ -155,11 +159,11 @@ class StackInput:
         return ()  # They come again with X.
 
     def digest(self) -> Floats:
-        return self.digest_of(self._matrices)
+        return self.digest_of(self._matrices, self._limit)
 
     @staticmethod
     def read(estimator: Any, X: Any) -> Matrices:
-        matrices = require_finite(split_stack(X))
+        matrices = require_finite(split_stack(X), estimator.memory_limit)
         shape = stack_shape(matrices)
         wanted = (estimator.n_features_in_, len(estimator.kernel_weights_))
         if shape[1:] != wanted:
@@ -172,14 +176,21 @@ class StackInput:
         return matrices
 
     @staticmethod
-    def digest_of(matrices: Matrices) -> Floats:
+    def digest_of(matrices: Matrices, memory_limit: float | None = None) -> Floats:
         # Reading every entry would cost a good part of a fit.
         columns = np.linspace(0, matrices[0].shape[1] - 1, DIGEST_COLUMNS).astype(np.intp)
-        return np.hstack([matrix[:, columns] for matrix in matrices], dtype=np.float64)
+
+        def pick(rows: Matrices) -> Floats:
+            return np.hstack([matrix[:, columns] for matrix in rows], dtype=np.float64)
+
+        return np.vstack(by_rows(pick, matrices, memory_limit))
 
     @staticmethod
     def expand(estimator: Any, matrices: Matrices, coef: Floats) -> Floats:
-        return estimator.kernel_._expand(matrices, estimator.support_, coef)
+        def expand_rows(rows: list[NDArray[Any]]) -> Floats:
+            return estimator.kernel_._expand(rows, estimator.support_, coef)
+
+        return np.vstack(by_rows(expand_rows, matrices, estimator.memory_limit))
 
     @staticmethod
     def restore(matrices: Matrices, kept: Any) -> tuple[Floats, Sequence[Kernel], Sequence[Kernel]]:

@@ -8,8 +8,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mklearn._messages import check_choice, check_number
+from mklearn._threads import threads
 from mklearn._typing import Floats
 from mklearn.banks.normalization import NORMALIZATIONS
+from mklearn.banks.workers import current_client
 from mklearn.estimators.base import BaseIterative, all_or_nothing, read_sample_weight
 from mklearn.estimators.importances import view_importances
 from mklearn.estimators.inputs import FeatureInput, StackInput, is_precomputed
@@ -30,6 +32,9 @@ class BaseKernelModel(BaseIterative):
     normalize: str | None
     memory_limit: float | None
     random_state: Any
+    # Not every estimator takes these two, and a saved model may lack them.
+    n_jobs: int | None = None
+    backend: str | None = None
 
     _coef_name = "dual_coef_"  # the attribute that holds the coefficients
 
@@ -58,7 +63,7 @@ class BaseKernelModel(BaseIterative):
             Weight 2 acts as a repeated row, and weight 0 as a row left out.
         """
         limits = self._start_clock()
-        with all_or_nothing(self):
+        with all_or_nothing(self), threads(self.n_jobs):
             task, training = self._prepare(X, y, sample_weight)
             plan = self._plan(task, training)
             self._inspect(training)
@@ -78,10 +83,15 @@ class BaseKernelModel(BaseIterative):
         """Check the input, and return the task and the rows that it is about."""
         check_choice("normalize", self.normalize, NORMALIZATIONS)
         self._check_memory_limit()
+        check_choice("backend", self.backend, (None, "dask"))
+        if self.backend == "dask":
+            current_client()
         data = (StackInput if is_precomputed(self.kernels) else FeatureInput)(self, X)
         sample_weight = read_sample_weight(sample_weight, len(data.X))
         on_rows = self._make_task(y, sample_weight)
-        training = TrainingSet(data, on_rows, sample_weight, self.normalize, self.memory_limit)
+        training = TrainingSet(
+            data, on_rows, sample_weight, self.normalize, self.memory_limit, self.backend
+        )
         return on_rows.task, training
 
     def _adopt(self, training: TrainingSet, model: Solution, origin: Floats | float) -> None:
@@ -123,7 +133,8 @@ class BaseKernelModel(BaseIterative):
         """Return it without the intercept."""
         check_is_fitted(self)
         coef = np.ascontiguousarray(getattr(self, self._coef_name))
-        return self._form.expand(self, self._form.read(self, X), coef)
+        with threads(self.n_jobs):
+            return self._form.expand(self, self._form.read(self, X), coef)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -19,11 +19,12 @@ from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers
 from mklearn.banks.normalization import NORMALIZATIONS
 from mklearn.boosting.kernel_routes import FastRoute
 from mklearn.estimators.base import all_or_nothing, forget
-from mklearn.estimators.inputs import FeatureInput, refuse_stack, tiles
+from mklearn.estimators.inputs import FeatureInput, refuse_stack
 from mklearn.kernels import Kernel
 from mklearn.kernels._binding import bind_kernels, names_and_views
 from mklearn.kernels._families import default_kernels
 from mklearn.kernels._sum import sum_of_kept
+from mklearn.kernels._tiling import LARGEST_SIDE, LEAST_SIDE, spans
 from mklearn.penalties import ElasticNet
 from mklearn.solvers.loop import Limits, run
 from mklearn.solvers.problem import Problem
@@ -213,7 +214,8 @@ class LinRel(BaseEstimator):
         if not (self._has_feedback and _count(X)):
             return np.zeros(len(check_array(X, input_name="X")) if _count(X) else 0)
         X, scores = FeatureInput.read(self, X), []
-        for items in tiles(X, len(self.X_shown_)):
+        step = max(LARGEST_SIDE**2 // len(self.X_shown_), LEAST_SIDE)
+        for items in (X[rows] for rows in spans(len(X), step)):
             v = self.kernel_._gram(items, self.X_shown_)
             solve_triangular(self._factor, v, True)
             solve_triangular(self._factor, v, False)

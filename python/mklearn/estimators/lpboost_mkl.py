@@ -40,7 +40,7 @@ default="mean_diagonal"
         Stop at this relative duality gap. Stopping short of it gives a `ConvergenceWarning`.
     max_iter : int or None, default=None
         The most iterations. None is 500 for "auto", and 2,000 rounds of column generation.
-    max_time, memory_limit, verbose, random_state
+    max_time, memory_limit, n_jobs, backend, verbose, random_state
         As for `MKLClassifier`.
 
     Attributes
@@ -91,6 +91,8 @@ support_vectors_, n_iter_, history_, n_features_in_, feature_names_in_
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        n_jobs: int | None = None,
+        backend: str | None = None,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -103,6 +105,8 @@ support_vectors_, n_iter_, history_, n_features_in_, feature_names_in_
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.backend = backend
         self.verbose = verbose
         self.random_state = random_state
 

@@ -24,8 +24,8 @@ class MKLRegressor(RegressionMixin, BaseMKL):
         The cost of the loss. Larger values fit the training rows more closely.
     epsilon : float, default=0.1
         Errors up to this size cost nothing. At least 0.
-    penalty, normalize, solver, tol, max_iter, max_time, memory_limit, warm_start, verbose, \
-random_state
+    penalty, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, backend, \
+warm_start, verbose, random_state
         As for `MKLClassifier`.
 
     Attributes
@@ -60,6 +60,8 @@ feature_names_in_
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        n_jobs: int | None = None,
+        backend: str | None = None,
         warm_start: bool = False,
         verbose: int = 0,
         random_state: Any = None,
@@ -74,6 +76,8 @@ feature_names_in_
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.backend = backend
         self.warm_start = warm_start
         self.verbose = verbose
         self.random_state = random_state

@@ -24,8 +24,8 @@ class MKLRidge(MultiOutputMixin, RegressorMixin, BaseMKL):
     share one kernel, on which those with the widest spread have the most say. With `Lp(2)` or
     `PriorBall` this is the ℓ2 kernel learning of Cortes et al. (2009).
 
-    Every iteration factors an n × n matrix, and every row is a support row. Beyond a few thousand
-    rows, `MKLRegressor` is faster.
+    Every iteration solves an n × n system, and every row is a support row. Beyond a few thousand
+    rows, `MKLRegressor` is faster unless the kernels have low rank.
 
     Parameters
     ----------
@@ -33,8 +33,8 @@ class MKLRidge(MultiOutputMixin, RegressorMixin, BaseMKL):
         As for `MKLClassifier`.
     alpha : float, default=1.0
         Above 0. Smaller values fit the training rows more closely. It does not depend on y's scale.
-    penalty, normalize, solver, tol, max_iter, max_time, memory_limit, warm_start, verbose, \
-random_state
+    penalty, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, backend, \
+warm_start, verbose, random_state
         As for `MKLClassifier`.
 
     Attributes
@@ -69,6 +69,8 @@ feature_names_in_
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        n_jobs: int | None = None,
+        backend: str | None = None,
         warm_start: bool = False,
         verbose: int = 0,
         random_state: Any = None,
@@ -82,6 +84,8 @@ feature_names_in_
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.backend = backend
         self.warm_start = warm_start
         self.verbose = verbose
         self.random_state = random_state

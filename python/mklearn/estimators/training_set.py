@@ -37,6 +37,7 @@ class TrainingSet:
         sample_weight: Floats,
         normalize: str | None,
         memory_limit: float | None,
+        backend: str | None,
     ) -> None:
         self.data, self.rows = data, on_rows.rows
         self.features = data.X if len(self.rows) == len(data.X) else data.X[self.rows]
@@ -45,8 +46,8 @@ class TrainingSet:
         self.views = [kernel.view for kernel in self.kernels]
         self.normalize = normalize
         self.targets = on_rows.targets
-        self.workspace = on_rows.task.workspace  # the bytes that the bank must leave
-        self._limit = memory_limit
+        self.workspace = 0  # the bytes that the bank must leave
+        self._limit, self._backend = memory_limit, backend
 
     @cached_property
     def bank(self) -> Bank:
@@ -54,7 +55,13 @@ class TrainingSet:
 
     def bank_of(self, kernels: Sequence[Kernel]) -> Bank:
         return build_bank(
-            kernels, self.features, self.row_weights, self.normalize, self._limit, self.workspace
+            kernels,
+            self.features,
+            self.row_weights,
+            self.normalize,
+            self._limit,
+            self.workspace,
+            self._backend,
         )
 
     def with_kernels(self, kernels: list[Kernel]) -> "TrainingSet":

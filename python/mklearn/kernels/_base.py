@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from mklearn._messages import check_number
-from mklearn._typing import Floats, Indices
+from mklearn._typing import Floats
 from mklearn.kernels._columns import columns_key, freeze_columns, resolve_columns, take_columns
 
 KernelT = TypeVar("KernelT", bound="Kernel")
@@ -97,17 +97,13 @@ class Kernel:
         """Return the kernel exp(k(x, z)), as `mklearn.kernels.exp` and `numpy.exp` do."""
         return _algebra().Exponential(self)
 
-    # Subclasses fill in the next four. They are given the kernel's own columns only.
+    # Subclasses fill in the next three. They are given the kernel's own columns only.
 
     def _gram(self, X: Floats, Y: Floats) -> Floats:
         raise NotImplementedError
 
     def _diagonal(self, X: Floats) -> Floats:
         raise NotImplementedError
-
-    def _training_matrix(self, X: Floats) -> tuple[NDArray[Any], Indices]:
-        """Return a square matrix, and the place in it of each row of X."""
-        return self._gram(X, X), np.arange(len(X))
 
     def _measure(
         self: KernelT,

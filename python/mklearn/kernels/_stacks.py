@@ -1,15 +1,20 @@
 """Stacks of ready kernel matrices, as `kernels="precomputed"` takes them."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from mklcore.linalg import inner_products
+from mklcore.threads import call_each
 from mklearn._typing import Floats, Indices
+from mklearn.kernels._mapped import page_releaser
 from mklearn.kernels._supplied import as_matrices
+from mklearn.kernels._tiling import spans, tile_side
+
+T = TypeVar("T")
 
 
 def stack_kernels(matrices: Iterable[Any]) -> NDArray[Any]:
@@ -55,12 +60,29 @@ def split_stack(stack: Any) -> list[NDArray[Any]]:
     return [array] if array.ndim == 2 else _read_list(list(np.moveaxis(array, -1, 0)))
 
 
-def require_finite(matrices: list[NDArray[Any]]) -> list[NDArray[Any]]:
-    for j, matrix in enumerate(matrices):
-        if not np.isfinite(matrix).all():
-            raise ValueError(
-                f"Precomputed kernel {j} has values that are NaN or infinite. Repair or drop it."
-            )
+def by_rows(
+    function: Callable[[list[NDArray[Any]]], T], matrices: list[NDArray[Any]], limit: float | None
+) -> list[T]:
+    """Apply `function` to a few rows of all the matrices at a time, streaming memory maps."""
+    release = page_releaser(matrices, limit)
+    n_rows, width = matrices[0].shape
+    step = tile_side(limit) ** 2 // max(width * (len(matrices) if release else 1), 1)
+
+    def apply(rows: slice) -> T:
+        result = function([matrix[rows] for matrix in matrices])
+        if release:
+            release()
+        return result
+
+    return call_each(apply, spans(max(n_rows, 1), max(step, 1)))
+
+
+def require_finite(matrices: list[NDArray[Any]], limit: float | None = None) -> list[NDArray[Any]]:
+    finite = by_rows(lambda rows: [np.isfinite(own).all() for own in rows], matrices, limit)
+    for j in np.flatnonzero(~np.all(finite, axis=0)):
+        raise ValueError(
+            f"Precomputed kernel {j} has values that are NaN or infinite. Repair or drop it."
+        )
     return matrices
 
 

@@ -159,9 +159,6 @@ class Precomputed(Kernel):
     def _diagonal(self, X: Floats) -> Floats:
         return self.K.diagonal()[self._row_numbers(X)].astype(np.float64, copy=False)
 
-    def _training_matrix(self, X: Floats) -> tuple[NDArray[Any], Indices]:
-        return self.K, self._row_numbers(X)
-
     def _arguments(self) -> list[str]:
         return [f"<{len(self.K)} x {len(self.K)} matrix>"]
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mklcore.linalg import inner_products
-from mklcore.rows import MatrixRows, RowCache
+from mklcore.rows import RowCache
+from mklcore.tile_sources import MatrixRows
 from mklearn._typing import Floats
 from mklearn.nonlinear.combinations import Combination
 from mklearn.nonlinear.restraints import Restraint

@@ -71,7 +71,8 @@ class Certificate:
         self._raise_lower(coef, iterate.prices + price_errors)
         witness, self._problem.witness = self._problem.witness, None
         if witness is not None:
-            self._raise_lower(witness, bank.price(witness) + bank.price_errors(witness))
+            prices = bank.price_from_above(witness) + bank.price_errors(witness)
+            self._raise_lower(witness, prices)
         return model
 
     def _rounding(self, coef: Floats) -> float:

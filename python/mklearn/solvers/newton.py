@@ -58,7 +58,7 @@ def _first_iterate(problem: Problem) -> Iterate:
     """Solve on the most promising kernels, which costs far less than on the average of all."""
     if problem.start is not None:
         return problem.solve(problem.first_weights())
-    prices = problem.bank.price(problem.task.probe())
+    prices = problem.bank.price_from_above(problem.task.probe())
     if not prices.any():
         return problem.solve(problem.equal_weights())
     norms = np.zeros(len(prices))

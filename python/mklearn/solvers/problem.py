@@ -56,8 +56,11 @@ class Iterate:
 
     @cached_property
     def prices(self) -> Floats:
-        """s_j = βᵀK_jβ for every kernel. The optimal value has gradient -s / 2 in the weights."""
-        return self.bank.price(self.fit.coef)
+        """s_j = βᵀK_jβ for every kernel. The optimal value has gradient -s / 2 in the weights.
+
+        Among very many kernels, the unused ones far from the top may be priced a little high.
+        """
+        return self.bank.price_from_above(self.fit.coef, self.weights)
 
     @cached_property
     def norms(self) -> Floats:
@@ -109,7 +112,7 @@ class Problem:
         """
         if self.start is None:
             return self.equal_weights()
-        prices = self.bank.price(self.first_coef)
+        prices = self.bank.price_from_above(self.first_coef, self.start.weights)
         norms = self.start.weights * np.sqrt(prices)
         groups = simplices_of(self.penalty, len(norms), scaled=True)
         if not (norms.any() if groups is None else np.bincount(groups, norms).all()):

@@ -31,7 +31,6 @@ class Task(ABC):
     remedy = "lower C"  # for a problem too badly scaled to solve
     origin: Floats | float = 0.0  # taken off the targets, and so owed to the intercept
     is_strictly_concave = False  # whether `dual` is, so that the best coefficients are unique
-    workspace = 0  # bytes of matrices that every solve needs
 
     @abstractmethod
     def start(self) -> Floats:

@@ -55,6 +55,12 @@ def face_cost(free: Mask) -> float:
     return float((free.sum(axis=1) ** 3.0).sum() + free.any(axis=0).sum() ** 3.0 / 3)
 
 
+def face_fits(free: Mask, kernel: RowCache) -> bool:
+    """Say whether the matrices of a `ClassFace` have room."""
+    blocks = free.sum(axis=1) ** 2.0
+    return bool(8 * (free.any(axis=0).sum() ** 2 + blocks.sum() + 3 * blocks.max()) <= kernel.room)
+
+
 class ClassFace:
     """The inverse of a kernel plus `ridge` on moves of the `free` entries that keep each row's sum.
 

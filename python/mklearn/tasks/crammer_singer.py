@@ -12,8 +12,9 @@ from mklcore.rows import RowCache
 from mklearn._typing import Floats
 from mklearn.tasks.base import Fit, Products
 from mklearn.tasks.class_balance import balance_classes
-from mklearn.tasks.class_face import CentredKernel, ClassFace, face_cost, movable
+from mklearn.tasks.class_face import CentredKernel, ClassFace, face_cost, face_fits, movable
 from mklearn.tasks.class_newton import proximal_newton
+from mklearn.tasks.faces import whiten
 from mklearn.tasks.margins import MarginTask
 from mklearn.tasks.masses import scattered_order
 
@@ -67,6 +68,8 @@ class CrammerSinger(MarginTask):
                 break
             spent += work
             if spent > NEWTON_STEPS * self._newton_step_work(coef):
+                if not face_fits(movable(coef, self._upper), kernel):
+                    break  # The next solve sweeps on from here.
                 bias = bias + centred.stiffness * coef.sum(axis=1)
                 centred = centred._replace(stiffness=FIRM * centred.stiffness)
                 coef, bias = proximal_newton(
@@ -93,6 +96,10 @@ class CrammerSinger(MarginTask):
         vectors, centred = products(outputs, rows), self._centred(kernel)
         if len(rows) == 0:
             return vectors
+        if not face_fits(self._free, kernel):
+            # As if the classes could move alone. That errs towards shorter steps.
+            owns = (outputs == output for output in np.unique(outputs))
+            return np.hstack([whiten(kernel, rows[own], vectors[:, own]) for own in owns])
         # A class's sum is fixed, so a constant on its products changes nothing but the errors.
         for own in np.split(vectors, np.flatnonzero(np.diff(outputs)) + 1, axis=1):
             own -= own.mean(axis=1, keepdims=True)

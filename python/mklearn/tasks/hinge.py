@@ -30,7 +30,7 @@ class Hinge(MarginTask, PairTask):
         deadline: float,
     ) -> Fit:
         # Margins short by δ cost about δ of the objective, whatever C is, after `polish`.
-        return self._improve(kernel, start, kernel.dot(start) - pull, accuracy, deadline)
+        return self._improve(kernel, start, kernel.dot(start), pull, accuracy, deadline)
 
     def dual(self, coef: Floats) -> float:
         return float((self.signs * coef).sum())  # The forms' sum, without a loop over the classes.

@@ -1,4 +1,4 @@
-"""The quadratic programme behind support vector machines, and its sensitivity to the kernel."""
+"""The quadratic programme behind support vector machines."""
 
 import time
 from dataclasses import dataclass
@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from mklcore.face import climb_face
-from mklcore.linalg import cholesky, solve_triangular
 from mklcore.rows import Rows
 from mklcore.smo import run_smo
 from mklearn._typing import Floats, Indices
+from mklearn.tasks.faces import factor_face
 
 MAX_ROUNDS = 200
 ENTRIES_PER_CALL = 2e8  # SMO's work between two looks at the clock
-RIDGES = (1e-13, 1e-10, 1e-7, 1e-4)  # shares of the diagonal, tried until a face has a factor
 
 
 @dataclass(frozen=True)
@@ -77,6 +76,24 @@ class PairForm:
             budget = 100 + len(free) * (2 + taken // 2) + len(free) ** 2 // 100
         return intercept
 
+    def on(self, rows: Indices, factor: float) -> "PairForm":
+        """Return the form in some of the coefficients alone, with `value` times `factor`."""
+        target, epsilon = factor * self.target[rows], factor * self.epsilon
+        return PairForm(target, self.lower[rows], self.upper[rows], epsilon)
+
+    def slopes(self, coef: Floats, outputs: Floats) -> tuple[Floats, Floats]:
+        """Return the gain from raising each coefficient, and the loss from lowering it.
+
+        They are infinite where a bound forbids the move.
+        """
+        gains = losses = self.target - outputs
+        if self.epsilon:
+            gains = gains + np.where(coef < 0, self.epsilon, -self.epsilon)
+            losses = losses + np.where(coef > 0, -self.epsilon, self.epsilon)
+        return np.where(coef < self.upper, gains, -np.inf), np.where(
+            coef > self.lower, losses, np.inf
+        )
+
     def free_rows(self, coef: Floats) -> Indices:
         """Return the rows at neither a bound nor the kink at zero."""
         inside = (self.lower < coef) & (coef < self.upper)
@@ -106,39 +123,3 @@ class PairForm:
         coef[free] = values
         gradient -= kernel.dot(change)[0]
         return steps
-
-
-def factor_face(kernel: Rows, free: Indices) -> Floats | None:
-    """Return a Cholesky factor that acts as K[free][:, free] on vectors that sum to zero."""
-    # A constant changes nothing on such vectors, and makes the matrix better conditioned.
-    return factor_block(kernel, free, lift=1.0) if len(free) > 1 else None
-
-
-def factor_block(kernel: Rows, free: Indices, lift: float = 0.0) -> Floats | None:
-    """Return the Cholesky factor of K[free][:, free] plus `lift` times its mean diagonal."""
-    for ridge in RIDGES:
-        matrix = kernel.submatrix(free)
-        matrix += lift * abs(matrix.trace()) / len(free)
-        matrix.flat[:: len(free) + 1] *= 1 + ridge
-        if cholesky(matrix):
-            return matrix
-    return None
-
-
-def whiten(kernel: Rows, free: Indices, products: Floats) -> Floats:
-    """Return B with B @ B.T = products @ P @ products.T, where P inverts the kernel on the face."""
-    factor = factor_face(kernel, free)
-    if factor is None:
-        return products[:, :0]
-    vectors = np.empty((len(products) + 1, len(free)))
-    vectors[0] = 1.0
-    np.subtract(products, products.mean(axis=1, keepdims=True), out=vectors[1:])
-    solve_triangular(factor, vectors, True)
-    return off_constraint(vectors)
-
-
-def off_constraint(vectors: Floats) -> Floats:
-    """Return the rows after the first, less their parts along it. It overwrites them."""
-    normal, others = vectors[0], vectors[1:]
-    others -= np.outer((others * normal).sum(axis=1), normal / np.square(normal).sum())
-    return others

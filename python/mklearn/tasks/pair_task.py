@@ -8,9 +8,14 @@ import numpy as np
 from mklcore.rows import RowCache
 from mklearn._typing import Floats
 from mklearn.tasks.base import Fit, Products, Task
-from mklearn.tasks.pair_form import PairForm, whiten
+from mklearn.tasks.chunks import improve
+from mklearn.tasks.faces import whiten
+from mklearn.tasks.pair_form import PairForm
 
 FINEST_TOLERANCE = 1e-15  # of the outputs' size
+# Outputs are updated by the coefficients that moved, unless that would multiply their rounding by
+# more than this.
+MOST_TRAVEL = 4
 
 
 class PairTask(Task):
@@ -38,7 +43,7 @@ class PairTask(Task):
         size = self.output_size(coef, outputs)
         tolerance = accuracy * size
         while True:
-            fit = self._improve(kernel, coef, outputs - pull, tolerance, deadline)
+            fit = self._improve(kernel, coef, outputs, pull, tolerance, deadline)
             coef, outputs = fit.coef, fit.outputs
             dual, pulled = self.dual(coef), outputs - pull
             gap = self.loss(pulled, fit.intercept, 0.0) - dual + float((coef * pulled).sum())
@@ -49,14 +54,24 @@ class PairTask(Task):
             tolerance *= max(0.3 * allowed / gap, 0.01)
 
     def _improve(
-        self, kernel: RowCache, start: Floats, outputs: Floats, tolerance: float, deadline: float
+        self,
+        kernel: RowCache,
+        start: Floats,
+        outputs: Floats,
+        pull: Floats | float,
+        tolerance: float,
+        deadline: float,
     ) -> Fit:
         coef = start.copy()
-        intercept = [
-            form.solve(kernel, own, own_outputs, tolerance, deadline)
-            for form, own, own_outputs in zip(self.pair_forms, coef, outputs, strict=True)
+        moves = [
+            improve(form, kernel, own, pulled, tolerance, deadline)
+            for form, own, pulled in zip(self.pair_forms, coef, outputs - pull, strict=True)
         ]
-        return Fit(coef, np.array(intercept), kernel.dot(coef))
+        intercept, moved, travel = map(np.array, zip(*moves, strict=True))
+        excess = np.abs(start) + travel - MOST_TRAVEL * np.abs(coef)
+        if ((excess * np.sqrt(np.abs(kernel.diagonal_entries()))).sum(axis=1) > 0).any():
+            return Fit(coef, intercept, kernel.dot(coef))
+        return Fit(coef, intercept, outputs + moved)
 
     def dual(self, coef: Floats) -> float:
         return sum(form.value(own) for form, own in zip(self.pair_forms, coef, strict=True))

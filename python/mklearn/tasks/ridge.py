@@ -6,18 +6,22 @@ from mklcore.linalg import cholesky, solve_triangular
 from mklcore.rows import RowCache
 from mklearn._typing import Floats
 from mklearn.tasks.base import Fit, Products
-from mklearn.tasks.pair_form import PairForm, off_constraint
+from mklearn.tasks.conjugate import BlockSystem, can_factor
+from mklearn.tasks.faces import off_constraint
+from mklearn.tasks.pair_form import PairForm
 from mklearn.tasks.pair_task import PairTask
 from mklearn.tasks.targets import spread, weighted_median
 
 # Shares of a bound on the eigenvalues, tried until there is a factor. Indefinite kernels need most.
 SHIFTS = (0.0, 1e-15, 1e-13, 1e-10, 1e-7, 1e-4, 1e-2, 1.0)
+MOST_STEPS = 1000  # of conjugate gradients in one solve
 
 
 class Ridge(PairTask):
     """The loss sum((y - predictions)² / ridge) / 2, for y of shape (n_outputs, n).
 
     Its pair forms have no bounds, so one Cholesky factor of K + diag(ridge) solves them all.
+    Where that is too large or too slow, conjugate gradients do.
     """
 
     name = "squared"
@@ -29,12 +33,11 @@ class Ridge(PairTask):
         self.origin = np.array([weighted_median(own, row_weights) for own in y])
         self.y = np.ascontiguousarray(y - self.origin[:, None])
         self.ridge = alpha / np.maximum(row_weights, 1e-100 * row_weights.max())
-        self.workspace = 8 * len(row_weights) ** 2
         far = np.full(len(row_weights), np.inf)
         self.pair_forms = [PairForm(own, -far, far, ridge=self.ridge) for own in self.y]
         self._shares = row_weights / row_weights.sum()
         self._spread = spread(self.y.ravel(), np.tile(row_weights, len(y)))
-        self._factor: Floats | None = None  # from the latest solve
+        self._inverse: Floats | BlockSystem | None = None  # from the latest solve
 
     def probe(self) -> Floats:
         return self._shares * (self.y - self._means(self.y)[:, None]) / self._spread
@@ -50,12 +53,16 @@ class Ridge(PairTask):
         accuracy: float,
         deadline: float,
     ) -> Fit:
-        self._factor = None  # Never hold two.
-        self._factor = factor = factor_with_ridge(kernel, self.ridge)
-        vectors = np.vstack([np.ones(len(self.ridge)), self.y + pull])
-        solve_triangular(factor, vectors, True)
-        coef = off_constraint(vectors)
-        solve_triangular(factor, coef, False)
+        self._inverse = None  # Never hold two.
+        if can_factor(kernel, kernel.size):
+            self._inverse = factor = factor_with_ridge(kernel, self.ridge)
+            vectors = np.vstack([np.ones(kernel.size), self.y + pull])
+            solve_triangular(factor, vectors, True)
+            coef = off_constraint(vectors)
+            solve_triangular(factor, coef, False)
+        else:
+            self._inverse = system = BlockSystem(kernel, np.arange(kernel.size), self.ridge)
+            coef = system.solve(self.y + pull, start, accuracy, MOST_STEPS, deadline)
         coef = self.make_feasible(coef)
         outputs = kernel.dot(coef)
         return Fit(coef, self._means(self.y + pull - outputs), outputs)
@@ -71,12 +78,16 @@ class Ridge(PairTask):
         return self._spread
 
     def curvature(self, kernel: RowCache, coef: Floats, products: Products) -> Floats:
-        assert self._factor is not None
+        assert self._inverse is not None
         rows, parts = np.arange(len(self.ridge)), []
         for output in range(len(coef)):
-            vectors = np.vstack([np.ones(len(rows)), products(np.full_like(rows, output), rows)])
-            solve_triangular(self._factor, vectors, True)
-            parts.append(off_constraint(vectors))
+            vectors = products(np.full_like(rows, output), rows)
+            if isinstance(self._inverse, BlockSystem):
+                parts.append(self._inverse.whiten(vectors))
+            else:
+                vectors = np.vstack([np.ones(len(rows)), vectors])
+                solve_triangular(self._inverse, vectors, True)
+                parts.append(off_constraint(vectors))
         return np.hstack(parts)
 
     def _means(self, values: Floats) -> Floats:
@@ -92,4 +103,5 @@ def factor_with_ridge(kernel: RowCache, ridge: Floats) -> Floats:
         matrix.flat[:: len(rows) + 1] += ridge + shift * size
         if cholesky(matrix):
             return matrix
+        del matrix  # Never hold two.
     raise ValueError("The kernels overflow. Standardise the features, or normalise the kernels.")

@@ -5,13 +5,14 @@ import time
 
 import numpy as np
 
-from mklcore.linalg import solve_triangular
 from mklcore.rows import RowCache, SignedRows
 from mklearn._typing import Floats
 from mklearn.tasks.base import Fit, Products, Task
+from mklearn.tasks.chunks import improve
+from mklearn.tasks.faces import off_constraint, whiten_freely
 from mklearn.tasks.level_search import LevelSearch
 from mklearn.tasks.masses import fill, scattered_order
-from mklearn.tasks.pair_form import PairForm, factor_block, off_constraint
+from mklearn.tasks.pair_form import PairForm
 
 MAX_ROUNDS = 60
 LEAST_VALUE = 1e-14  # of the kernel's diagonal. Below it, rounding hides whether the value is 0.
@@ -111,9 +112,8 @@ class SoftMargin(Task):
         form = PairForm(target, np.append(zeros, -slack), np.append(self.caps[0], slack))
         for signs, own, slope in zip(self.signs, masses, slopes, strict=True):
             padded = np.append(own, 0.0)
-            form.solve(
-                SignedRows(kernel, signs), padded, np.append(slope, 0.0), tolerance, deadline
-            )
+            rows = SignedRows(kernel, signs)
+            improve(form, rows, padded, np.append(slope, 0.0), tolerance, deadline)
             own[:] = padded[:-1]
 
     def _with_unit_sum(self, masses: Floats) -> Floats:
@@ -138,10 +138,9 @@ class SoftMargin(Task):
         masses = self.signs * coef
         outputs, rows = np.nonzero((masses > 0) & (masses < self.caps))
         vectors = np.vstack([self.signs[outputs, rows], products(outputs, rows)])
-        blocks = []
-        for output in np.unique(outputs):
-            factor = factor_block(kernel, rows[outputs == output])
-            if factor is not None:
-                blocks.append(np.ascontiguousarray(vectors[:, outputs == output]))
-                solve_triangular(factor, blocks[-1], True)
-        return off_constraint(np.hstack(blocks)) if blocks else vectors[1:, :0]
+        blocks = [
+            whiten_freely(kernel, rows[own], np.ascontiguousarray(vectors[:, own]))
+            for own in (outputs == output for output in np.unique(outputs))
+        ]
+        whitened = np.hstack([vectors[:, :0], *blocks])
+        return off_constraint(whitened) if whitened[0].any() else vectors[1:, :0]

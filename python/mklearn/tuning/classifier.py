@@ -33,12 +33,13 @@ class MKLClassifierCV(ClassifierMixin, BoundedTuner):
     scoring : str, callable or None, default=None
         One scikit-learn scorer; None is accuracy. "roc_auc" and its variants "_ovr", "_ovo",
         "_ovr_weighted" and "_ovo_weighted" use decision values, for any number of classes.
-    multi_class, class_weight, normalize, solver, tol, max_iter, max_time
+    multi_class, class_weight, normalize, solver, tol, max_iter, max_time, backend
         As for `MKLClassifier`, for each fit.
     memory_limit : int or None, default=None
         Bytes for kernel storage, shared by the folds that run at once.
     n_jobs : int or None, default=None
-        Folds to run at once, through joblib. -1 uses every core.
+        Folds to run at once, through joblib, and threads for the last fit. -1 uses every core.
+        With a `backend`, the folds run in turn.
     verbose : int, default=0
         If positive, report the folds' progress.
     random_state : int, RandomState or None, default=None
@@ -91,6 +92,7 @@ class MKLClassifierCV(ClassifierMixin, BoundedTuner):
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        backend: str | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
@@ -108,6 +110,7 @@ class MKLClassifierCV(ClassifierMixin, BoundedTuner):
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.backend = backend
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state

@@ -26,7 +26,7 @@ class MKLRegressorCV(RegressorMixin, BoundedTuner):
         Errors up to this size cost nothing. None is 0.1, or a tenth of that spread if it is less,
         measured on each fit's own training rows.
     penalties, cv, scoring, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, \
-verbose, random_state
+backend, verbose, random_state
         As for `MKLClassifierCV`, except that the folds are not stratified and the default score
         is R².
 
@@ -63,6 +63,7 @@ comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        backend: str | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
@@ -79,6 +80,7 @@ comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.backend = backend
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
@@ -106,7 +108,7 @@ class MKLRidgeCV(MultiOutputMixin, RegressorMixin, BaseTuner):
     alphas : int or list of float, default=10
         The values of alpha, or how many. A number gives the reciprocals of `MKLClassifierCV`'s Cs.
     penalties, cv, scoring, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, \
-verbose, random_state
+backend, verbose, random_state
         As for `MKLClassifierCV`, except that the folds are not stratified and the default score
         is R².
 
@@ -143,6 +145,7 @@ comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
         max_iter: int | None = None,
         max_time: float | None = None,
         memory_limit: float | None = None,
+        backend: str | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
@@ -158,6 +161,7 @@ comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
         self.max_iter = max_iter
         self.max_time = max_time
         self.memory_limit = memory_limit
+        self.backend = backend
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state

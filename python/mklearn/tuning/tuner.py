@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from mklearn._messages import check_number
+from mklearn._threads import count_threads
 from mklearn._typing import Floats
 from mklearn.banks.memory import Budget, MemoryLimitError
 from mklearn.bounds import BoundReport
@@ -42,6 +42,7 @@ class BaseTuner(BaseEstimator):
     n_jobs: int | None
     verbose: int
     random_state: Any
+    backend: str | None = None  # A saved model may lack it.
 
     _plain: type[BaseMKL]
     _tuned = "C"  # the plain estimator's argument; with an "s", the grid of it
@@ -60,8 +61,7 @@ class BaseTuner(BaseEstimator):
         """
         template = self._template()
         template._start_clock()
-        if self.n_jobs is not None:
-            check_number("n_jobs", self.n_jobs, -np.inf, integer=True)
+        count_threads(self.n_jobs)
         scorer = read_scoring(self.scoring, template)
         probe = clone(template)
         task, training = probe._prepare(X, y, sample_weight)
@@ -146,12 +146,15 @@ class BaseTuner(BaseEstimator):
 
     def _try(self, experiment: Experiment, rows: Rows, folds: list[Fold]) -> list[list[Trial]]:
         """Return each candidate's trial on each fold."""
-        at_once = min(effective_n_jobs(self.n_jobs), len(folds))
+        n_jobs = 1 if self.backend else self.n_jobs  # Other processes would have no client.
+        at_once = min(effective_n_jobs(n_jobs), len(folds))
         share = Budget(experiment.template.memory_limit).limit / at_once
         template = clone(experiment.template).set_params(memory_limit=share)
+        if self.backend:  # None must reach the workers, which measure their own memory.
+            template = experiment.template
         jobs = (delayed(run_fold)(experiment._replace(template=template), rows, f) for f in folds)
         try:
-            by_fold = Parallel(self.n_jobs, verbose=self.verbose)(jobs)
+            by_fold = Parallel(n_jobs, verbose=self.verbose)(jobs)
         except MemoryLimitError as error:
             if at_once == 1:
                 raise

@@ -1,23 +1,22 @@
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mklcore.geometry import Geometry
 from mklcore.rows import RowSource
 
-class DenseKernels:
+class TiledKernels:
     def __init__(
         self,
-        size: int,
-        matrices: list[tuple[NDArray[Any], NDArray[np.intp], bool]],
-        matrix_of: NDArray[np.intp],
+        geometries: Iterable[Geometry],
+        geometry_of: NDArray[np.intp],
         profiles: NDArray[np.float64],
-        row_factors: NDArray[np.float64] | None = None,
+        row_factors: NDArray[np.float64],
+        factor_of: NDArray[np.intp],
     ) -> None: ...
     @property
-    def size(self) -> int: ...
-    @property
-    def n_kernels(self) -> int: ...
+    def residuals(self) -> NDArray[np.float64]: ...
     def price(
         self, coef: NDArray[np.float64], kernels: NDArray[np.intp]
     ) -> NDArray[np.float64]: ...
@@ -28,4 +27,4 @@ class DenseKernels:
         outputs: NDArray[np.intp],
         rows: NDArray[np.intp],
     ) -> NDArray[np.float64]: ...
-    def rows(self, kernels: NDArray[np.intp], weights: NDArray[np.float64]) -> RowSource: ...
+    def rows(self, kernels: NDArray[np.intp], weights: NDArray[np.float64]) -> list[RowSource]: ...

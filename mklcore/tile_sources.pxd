@@ -1,0 +1,19 @@
+from mklcore.geometry cimport PACKING, TILE_COLUMNS, TILE_ROWS, Tile
+from mklcore.rows cimport RowSource
+
+cdef enum:
+    AREA = TILE_ROWS * TILE_COLUMNS
+    TILE_SCRATCH = PACKING + AREA + 2 * TILE_COLUMNS  # what `add_tile` may use
+
+
+cdef class TileSource(RowSource):
+    cdef int add_tile(self, Tile tile, double* out, Py_ssize_t stride,
+                      double* scratch) except -1 nogil
+
+
+cdef inline Py_ssize_t strip_height(Py_ssize_t n_rows) noexcept nogil:
+    """Low enough that threads have several strips, and that little is above the diagonal."""
+    return min(max(n_rows // 64 * 8, 16), TILE_ROWS)
+
+
+cdef tuple pack_support(const double[:, ::1] coef, Py_ssize_t size)

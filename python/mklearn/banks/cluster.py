@@ -1,0 +1,144 @@
+"""Kernels that are built, kept and priced on the workers of a Dask cluster.
+
+The fit on the combined kernel stays here, and builds its own copy of the kernels that have weight.
+"""
+
+import heapq
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mklcore.rows import RowSource
+from mklearn._threads import threads
+from mklearn._typing import Floats, Indices
+from mklearn.banks.diagonals import Diagonals
+from mklearn.banks.low_rank import RESIDUAL
+from mklearn.banks.memory import Budget, available_memory
+from mklearn.banks.on_demand import OnDemand
+from mklearn.banks.placement import Placed, least_bytes, on_demand, place
+from mklearn.banks.stores import Block, Estimate, Shelf
+from mklearn.banks.workers import Residents, current_client, live_workers
+from mklearn.kernels import Kernel
+from mklearn.kernels._binding import group_by_matrix
+from mklearn.kernels._columns import take_columns
+from mklearn.kernels._formulas import ProfileKernel
+
+# Of a worker's memory. One that takes over a lost worker's kernels stays below Dask's 70%.
+WORKER_SHARE = 0.3
+TILE_LOAD = 10  # A kernel on several columns takes about this many times the work of one on one.
+
+
+def place_on_cluster(
+    kernels: Sequence[Kernel], X: Floats, cosine: bool, budget: Budget, worker_limit: float | None
+) -> Placed:
+    client = current_client()
+    workers = live_workers(client)
+    shares = share_out(kernels, len(workers))
+    shards = [Shard([kernels[j] for j in share], X, cosine, worker_limit) for share in shares]
+    residents = Residents(client, shards, workers[: len(shards)])
+    roots, indefinite = Diagonals.of_ones(kernels, len(X)), []
+    for k, (own, found) in residents.ask("describe", dict.fromkeys(range(len(shards)), ())).items():
+        roots.table[roots.row_of[shares[k]][own.row_of > 0]] = own.table[1:]
+        indefinite += shares[k][found].tolist()
+    store = Remote(residents, shares, on_demand(kernels, X, cosine, budget))
+    # The copy here, or one rebuilt after a loss, may be stored in another way than the first.
+    residuals = RESIDUAL * np.array([isinstance(kernel, ProfileKernel) for kernel in kernels])
+    shelf = Shelf([Block(store, np.arange(len(kernels)), residuals)], len(kernels))
+    return Placed(shelf, roots, sorted(indefinite))
+
+
+def share_out(kernels: Sequence[Kernel], n_workers: int) -> list[Indices]:
+    """Split the kernels evenly, keeping those that share tiles together if all workers get some."""
+    groups = group_by_matrix(kernels, range(len(kernels)))
+    while len(groups) < min(n_workers, len(kernels)):
+        largest = groups.pop(int(np.argmax([len(group) for group in groups])))
+        groups += [largest[: len(largest) // 2], largest[len(largest) // 2 :]]
+
+    def load(group: list[int]) -> int:
+        return len(group) * (1 if len(kernels[group[0]].columns) == 1 else TILE_LOAD)
+
+    shares: list[list[int]] = [[] for _ in range(min(n_workers, len(groups)))]
+    loads = [(0, k) for k in range(len(shares))]
+    for group in sorted(groups, key=load, reverse=True):
+        least, k = loads[0]
+        shares[k] += group
+        heapq.heapreplace(loads, (least + load(group), k))
+    return [np.sort(share).astype(np.intp) for share in shares]
+
+
+class Shard:
+    """One worker's kernels. It travels as their definitions and columns, and builds on arrival."""
+
+    def __init__(self, kernels: list[Kernel], X: Floats, cosine: bool, limit: float | None) -> None:
+        self._kernels, self._X, self._cosine, self._limit = kernels, X, cosine, limit
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        column_sets = {kernel.columns for kernel in self._kernels}
+        used = tuple(sorted({column for columns in column_sets for column in columns}))
+        places = {column: k for k, column in enumerate(used)}
+        moved = {columns: tuple(places[c] for c in columns) for columns in column_sets}
+        kernels = [kernel._replace(columns=moved[kernel.columns]) for kernel in self._kernels]
+        return Shard, (kernels, take_columns(self._X, used), self._cosine, self._limit)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        with threads(_worker().state.nthreads):
+            if method == "describe":
+                return self._placed.roots, self._placed.indefinite
+            arguments = tuple(_usable(array) for array in arguments)
+            return getattr(self._placed.shelf, method)(*arguments)
+
+    @cached_property
+    def _placed(self) -> Placed:
+        memory = min(_worker().memory_manager.memory_limit or np.inf, available_memory())
+        budget = Budget(WORKER_SHARE * memory if self._limit is None else self._limit)
+        budget.take(least_bytes(self._kernels, len(self._X)))
+        return place(self._kernels, _usable(self._X), self._cosine, budget)
+
+
+def _usable(array: Any) -> Any:
+    """An array that has come over the network can start at any byte."""
+    return np.require(array, requirements=["C", "A"])
+
+
+def _worker() -> Any:
+    from distributed import get_worker
+
+    return get_worker()
+
+
+class Remote:
+    """A store whose prices and products come from shards, and whose rows come from `local`."""
+
+    def __init__(self, residents: Residents, shares: list[Indices], local: OnDemand) -> None:
+        self._residents, self._local = residents, local
+        self._index = Shelf([Block(local, share, 0.0) for share in shares], sum(map(len, shares)))
+
+    def price(self, coef: Floats, kernels: Indices) -> Floats:
+        prices = np.empty(len(kernels))
+        for mine, answer in self._ask("price", coef, kernels):
+            prices[mine] = answer
+        return prices
+
+    def estimate(self, coef: Floats, kernels: Indices) -> Estimate:
+        prices, is_exact = np.empty(len(kernels)), np.empty(len(kernels), dtype=bool)
+        for mine, answer in self._ask("estimate", coef, kernels):
+            prices[mine], is_exact[mine] = answer
+        return Estimate(prices, is_exact)
+
+    def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats:
+        products = np.empty((len(kernels), len(rows)))
+        for mine, answer in self._ask("apply", coef, kernels, outputs, rows):
+            products[mine] = answer
+        return products
+
+    def rows(self, kernels: Indices, weights: Floats) -> list[RowSource]:
+        return self._local.rows(kernels, weights)
+
+    def _ask(
+        self, method: str, coef: Floats, kernels: Indices, *more: Indices
+    ) -> list[tuple[Indices, Any]]:
+        parts = list(self._index.split(kernels))
+        answers = self._residents.ask(method, {k: (coef, own, *more) for k, _, own in parts})
+        return [(mine, answers[k]) for k, mine, _ in parts]

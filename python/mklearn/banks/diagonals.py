@@ -1,0 +1,45 @@
+"""The kernels' diagonals, without a copy for each of the many that are all ones."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mklcore.linalg import inner_products
+from mklearn._typing import Floats, Indices
+from mklearn.kernels import Gaussian, Kernel
+from mklearn.kernels._sum import cosine_factors
+
+
+class Diagonals(NamedTuple):
+    """Kernel j's diagonal is table[row_of[j]]. Row 0 is all ones."""
+
+    table: Floats
+    row_of: Indices
+
+    @staticmethod
+    def rows_for(kernels: Sequence[Kernel]) -> Indices:
+        varies = np.array([type(kernel) is not Gaussian for kernel in kernels], dtype=bool)
+        return np.cumsum(varies, dtype=np.intp) * varies
+
+    @classmethod
+    def of_ones(cls, kernels: Sequence[Kernel], n_rows: int) -> "Diagonals":
+        row_of = cls.rows_for(kernels)
+        return cls(np.ones((row_of.max(initial=0) + 1, n_rows)), row_of)
+
+    def of(self, kernel: int) -> Floats:
+        return self.table[self.row_of[kernel]]
+
+    def turn_into_roots(self, cosine: bool) -> None:
+        """Replace the entries by the square roots of those of the kernels as they are used."""
+        if cosine:
+            for row in self.table:
+                row[:] = cosine_factors(row) > 0
+        np.sqrt(np.maximum(self.table, 0.0, out=self.table), out=self.table)
+
+    def against(self, vectors: Floats, kernels: Indices | slice) -> Floats:
+        """Return the inner products of some kernels' diagonals with some vectors."""
+        rows = self.row_of[kernels]
+        if 4 * len(rows) < len(self.table):
+            return inner_products(self.table[rows], vectors)
+        return inner_products(self.table, vectors)[rows]

@@ -1,0 +1,56 @@
+"""Kernels that are stored only once a solver uses them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mklcore.rows import RowSource
+from mklearn._typing import Floats, Indices
+from mklearn.banks.memory import Budget
+from mklearn.banks.stores import Block, Shelf
+
+BATCH = 1024  # kernels that are built together, just to be priced
+
+
+class OnDemand:
+    """A store of at most `room` bytes. `place` builds the kernels that it is newly asked for."""
+
+    def __init__(
+        self, place: Callable[[Indices, Budget], Shelf], n_kernels: int, room: float
+    ) -> None:
+        self.held = Shelf([], n_kernels)
+        self._place, self._n_kernels, self._room = place, n_kernels, room
+        self._batches: list[tuple[Block, float]] = []  # with their bytes
+
+    def price(self, coef: Floats, kernels: Indices) -> Floats:
+        if len(kernels) < self._n_kernels or self.held.holds(kernels).all():
+            return self._holding(kernels).price(coef, kernels)
+        # A question about every kernel says nothing of which will be needed again.
+        parts = np.split(kernels, range(BATCH, len(kernels), BATCH))
+        return np.concatenate(
+            [self._place(part, self._left()).price(coef, np.arange(len(part))) for part in parts]
+        )
+
+    def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats:
+        return self._holding(kernels).apply(coef, kernels, outputs, rows)
+
+    def rows(self, kernels: Indices, weights: Floats) -> list[RowSource]:
+        return self._holding(kernels).rows(kernels, weights)
+
+    def _left(self) -> Budget:
+        return Budget(self._room - sum(n_bytes for _, n_bytes in self._batches))
+
+    def _holding(self, kernels: Indices) -> Shelf:
+        missing = np.unique(kernels[~self.held.holds(kernels)])
+        if len(missing) == 0:
+            return self.held
+        if self._left().left < self._room / 2:
+            self._batches = [own for own in self._batches if np.isin(own[0].kernels, kernels).any()]
+            self._index()
+        budget = self._left()
+        self._batches.append((Block(self._place(missing, budget), missing, 0.0), budget.used))
+        self._index()
+        return self.held
+
+    def _index(self) -> None:
+        self.held = Shelf([block for block, _ in self._batches], self._n_kernels)

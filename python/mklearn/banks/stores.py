@@ -1,0 +1,94 @@
+"""What a way of holding kernels must offer, and how several make one."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mklcore.rows import RowSource
+from mklearn._typing import Floats, Indices
+
+
+class Store(Protocol):
+    """One way of holding kernels. It numbers them from 0, and knows nothing of their scales.
+
+    A store whose prices are dear may also have `estimate`, as `Shelf` does.
+    """
+
+    def price(self, coef: Floats, kernels: Indices) -> Floats: ...
+
+    def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats: ...
+
+    def rows(self, kernels: Indices, weights: Floats) -> list[RowSource]: ...
+
+
+class Block(NamedTuple):
+    """A store, with the shelf's number for each of its kernels, and how far off each may be.
+
+    An entry (i, l) of a stored kernel is within residual * sqrt(K[i, i] * K[l, l]) of the truth.
+    """
+
+    store: Store
+    kernels: Indices
+    residuals: Floats | float
+
+
+class Estimate(NamedTuple):
+    prices: Floats  # upper bounds
+    is_exact: NDArray[np.bool_]
+
+
+class Shelf:
+    """Stores side by side, as one store of `n_kernels`. Only those that it `holds` may be used."""
+
+    def __init__(self, blocks: Sequence[Block], n_kernels: int) -> None:
+        self.stores = [block.store for block in blocks]
+        self.residuals = np.zeros(n_kernels)
+        self._store_of = np.full(n_kernels, -1, dtype=np.intp)
+        self._place = np.zeros(n_kernels, dtype=np.intp)
+        for number, block in enumerate(blocks):
+            self._store_of[block.kernels] = number
+            self._place[block.kernels] = np.arange(len(block.kernels))
+            self.residuals[block.kernels] = block.residuals
+
+    def holds(self, kernels: Indices) -> NDArray[np.bool_]:
+        return self._store_of[kernels] >= 0
+
+    def price(self, coef: Floats, kernels: Indices) -> Floats:
+        prices = np.empty(len(kernels))
+        for number, mine, places in self.split(kernels):
+            prices[mine] = self.stores[number].price(coef, places)
+        return prices
+
+    def estimate(self, coef: Floats, kernels: Indices) -> Estimate:
+        """Return the prices, or upper bounds on them where those come cheaper."""
+        prices, is_exact = np.empty(len(kernels)), np.ones(len(kernels), dtype=bool)
+        for number, mine, places in self.split(kernels):
+            store = self.stores[number]
+            if hasattr(store, "estimate"):
+                prices[mine], is_exact[mine] = store.estimate(coef, places)
+            else:
+                prices[mine] = store.price(coef, places)
+        return Estimate(prices, is_exact)
+
+    def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats:
+        products = np.empty((len(kernels), len(rows)))
+        for number, mine, places in self.split(kernels):
+            products[mine] = self.stores[number].apply(coef, places, outputs, rows)
+        return products
+
+    def rows(self, kernels: Indices, weights: Floats) -> list[RowSource]:
+        return [
+            source
+            for number, mine, places in self.split(kernels)
+            for source in self.stores[number].rows(places, weights[mine])
+        ]
+
+    def split(self, kernels: Indices) -> Iterator[tuple[int, Indices, Indices]]:
+        """Yield a store's number, the positions in `kernels` that it holds, and their places."""
+        store_of, places = self._store_of[kernels], self._place[kernels]
+        for number in np.bincount(store_of).nonzero()[0].tolist():
+            mine = (store_of == number).nonzero()[0]
+            mine = mine[places[mine].argsort(kind="stable")]  # Those that share tiles adjoin.
+            yield number, mine, places[mine]

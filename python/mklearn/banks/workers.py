@@ -1,0 +1,125 @@
+"""Keeping objects on Dask workers, and calling them there, whichever workers are lost."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+PATIENCE = 1.0  # seconds between checks that a silent worker is still there
+WAIT_FOR_WORKER = 60  # seconds
+MOST_FAILURES = 4  # in a row, for one object
+
+
+def current_client() -> Any:
+    """Return the Dask client to use, or say why there is none."""
+    try:
+        from distributed import Client, get_worker
+    except ImportError as error:
+        raise ImportError(
+            'backend="dask" needs Dask, which comes with mklearn\'s extra "dask". Install it with '
+            'pip install "dask[distributed]", or set backend=None.'
+        ) from error
+    try:
+        get_worker()
+    except ValueError:
+        pass
+    else:
+        raise ValueError(
+            'backend="dask" cannot be used inside a Dask task, where it would wait for its own '
+            "worker. Call fit from the client's process, or set backend=None."
+        )
+    try:
+        client = Client.current()
+    except ValueError:
+        client = None
+    if client is None or client.status != "running" or client.asynchronous:
+        raise ValueError(
+            'backend="dask" needs a running, synchronous dask.distributed.Client in this process, '
+            "and there is none. Create one before fit, such as Client() for this machine or "
+            "Client(address) for a cluster; or set backend=None."
+        )
+    return client
+
+
+def live_workers(client: Any) -> list[str]:
+    """Return the workers' addresses, waiting for one if there is none."""
+    while not (workers := sorted(client.nthreads())):
+        try:
+            client.wait_for_workers(1, timeout=WAIT_FOR_WORKER)
+        except (TimeoutError, asyncio.TimeoutError):
+            raise RuntimeError(
+                f"The Dask cluster has had no worker for {WAIT_FOR_WORKER} seconds. Start some, or "
+                "set backend=None."
+            ) from None
+    return workers
+
+
+def _call(resident: Any, method: str, *arguments: Any) -> tuple[Any, Exception | None]:
+    # The error is returned, so that whatever Dask raises is known to be a fault of the cluster.
+    try:
+        return resident.call(method, *arguments), None
+    except Exception as error:
+        return None, error
+
+
+class Residents:
+    """Objects that each stay on one worker. One that is lost is sent again, as it first was."""
+
+    def __init__(self, client: Any, residents: Sequence[Any], workers: Sequence[str]) -> None:
+        self._client, self._residents = client, residents
+        self._homes = list(workers)
+        self._copies: dict[int, Any] = {}  # futures; the workers free them when these go
+
+    def ask(self, method: str, arguments: Mapping[int, tuple[Any, ...]]) -> dict[int, Any]:
+        """Return residents[k].call(method, *arguments[k]) for each k, computed side by side."""
+        answers: dict[int, Any] = {}
+        for _ in range(MOST_FAILURES):
+            futures, faults = {}, {}
+            for k in sorted(arguments.keys() - answers.keys()):
+                try:
+                    futures[k] = self._submit(k, method, arguments[k])
+                except (Exception, asyncio.CancelledError) as fault:
+                    faults[k] = fault
+            for k, future in futures.items():
+                try:
+                    answer, error = self._wait_for(future, self._homes[k])
+                except (Exception, asyncio.CancelledError) as fault:
+                    faults[k] = fault
+                    continue
+                if error is not None:
+                    raise error
+                answers[k] = answer
+            if not faults:
+                return answers
+            if self._client.status != "running":
+                raise RuntimeError("The Dask client was closed during the fit. Start another.")
+            for k in faults:
+                self._rehouse(k)
+        raise RuntimeError(
+            f"A share of the kernels failed on {MOST_FAILURES} Dask workers in a row. If they ran "
+            "out of memory, lower memory_limit or add workers. They also need the same mklearn, "
+            "and kernels that can be pickled."
+        ) from next(iter(faults.values()))
+
+    def _submit(self, k: int, method: str, arguments: tuple[Any, ...]) -> Any:
+        home = [self._homes[k]]
+        if k not in self._copies:
+            self._copies[k] = self._client.scatter([self._residents[k]], home, hash=False)[0]
+        copy = self._copies[k]
+        return self._client.submit(_call, copy, method, *arguments, workers=home, pure=False)
+
+    def _wait_for(self, future: Any, home: str) -> Any:
+        from distributed import wait
+
+        while not future.done():
+            try:
+                wait(future, timeout=PATIENCE)
+            except (TimeoutError, asyncio.TimeoutError):
+                if home not in self._client.nthreads():  # A task bound to it would wait for ever.
+                    raise
+        return future.result()
+
+    def _rehouse(self, k: int) -> None:
+        self._copies.pop(k, None)
+        loads, former = Counter(self._homes), self._homes[k]
+        self._homes[k] = min(live_workers(self._client), key=lambda w: (w == former, loads[w]))

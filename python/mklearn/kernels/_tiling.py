@@ -1,0 +1,15 @@
+"""Cutting a kernel matrix into tiles that Python can compute within a limit."""
+
+import math
+
+N_TEMPORARIES = 4  # matrices that computing one is assumed to need
+LEAST_SIDE, LARGEST_SIDE = 128, 512
+
+
+def tile_side(room: float | None) -> int:
+    side = math.inf if room is None else math.sqrt(max(room, 0) / (8 * N_TEMPORARIES))
+    return int(min(max(side, LEAST_SIDE), LARGEST_SIDE))
+
+
+def spans(length: int, step: int) -> list[slice]:
+    return [slice(start, start + step) for start in range(0, length, step)]

@@ -1,0 +1,142 @@
+"""Solving a pair form on many rows, a chunk of them at a time.
+
+A chunk's own block of the kernel is small enough to keep, so SMO and Newton's method run on it at
+full speed. The other rows hear of its moves through one product, which needs no stored row, shares
+well between threads, and is nearly free for factors.
+"""
+
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from mklcore.rows import Rows
+from mklcore.threads import call_each
+from mklearn._typing import Floats, Indices
+from mklearn.tasks.pair_form import PairForm
+
+MOST_WHOLE = 2048  # Up to this many rows, SMO sees them all, if the cache can hold them.
+LARGEST_CHUNK = 4096
+ENTERING = 1024  # rows at a bound that join the free ones in a chunk
+SPARE = 256  # more that would rather stay, since the chunk's own moves soon change some minds
+SAMPLE, MOST_SAMPLES_HELD = 1536, 4
+PROGRESS = 0.1  # While others wait, a chunk is solved until the violation has fallen by this.
+MOST_IDLE = 30  # rounds without a lower violation or a higher objective
+
+
+class Move(NamedTuple):
+    intercept: float
+    outputs: Floats  # K @ (the new coefficients - the old)
+    travel: Floats  # how far each coefficient went, there and back
+
+
+def improve(
+    form: PairForm, kernel: Rows, coef: Floats, outputs: Floats, tolerance: float, deadline: float
+) -> Move:
+    """Improve `coef` in place, given outputs = K @ coef, until no pair violates `tolerance`."""
+    size = kernel.size
+    if size > MOST_WHOLE or size > kernel.capacity or 8 * size**2 > kernel.room:
+        return _Rounds(form, kernel, coef, outputs, deadline).run(tolerance)
+    start = coef.copy()
+    kernel.keep(form.free_rows(coef))
+    intercept = form.solve(kernel, coef, outputs, tolerance, deadline)
+    return Move(intercept, kernel.dot((coef - start)[None])[0], np.abs(coef - start))
+
+
+class _Rounds:
+    def __init__(
+        self, form: PairForm, kernel: Rows, coef: Floats, outputs: Floats, deadline: float
+    ) -> None:
+        self._form, self._kernel, self._deadline = form, kernel, deadline
+        self._coef, self._outputs = coef, outputs
+        # There must be room for a block, and for the next one or the factor of its free rows.
+        self._most = int(min(math.sqrt(kernel.room / 16), LARGEST_CHUNK))
+        self._random = np.random.default_rng(0)
+
+    def run(self, tolerance: float) -> Move:
+        coef, first_outputs = self._coef, self._outputs
+        moved, travel = np.zeros((2, len(coef)))
+        least_violation, total_gain, idle = math.inf, 0.0, 0
+        largest_crowd = math.inf
+        while True:
+            self._outputs = first_outputs + moved
+            gains, losses = self._form.slopes(coef, self._outputs)
+            highest, lowest = float(gains.max()), float(losses.min())
+            violation = highest - lowest
+            is_late = time.perf_counter() > self._deadline and travel.any()
+            if not violation > tolerance or is_late or idle > MOST_IDLE:
+                return Move(_between(highest, lowest), moved, travel)
+
+            free = self._form.free_rows(coef)
+            level = np.median(gains[free]) if len(free) else _between(highest, lowest)
+            urges = np.array([gains - level, level - losses])
+            crowd = np.flatnonzero(urges.max(axis=0) >= 0)
+            rough = max(tolerance, PROGRESS * violation)
+            if 2 * min(ENTERING, self._most) < len(crowd) - len(free) < largest_crowd:
+                largest_crowd = 0.7 * (len(crowd) - len(free))
+                rows, values = self._solve_samples(crowd, max(tolerance, PROGRESS**2 * violation))
+            else:
+                rows, is_complete = self._choose(urges, free)
+                part = self._kernel.chunk(rows)
+                values = self._solve(rows, part, tolerance if is_complete else rough)
+                del part
+
+            change = np.zeros(len(coef))
+            change[rows] = step = values - coef[rows]
+            coef[rows] = values
+            effect = self._kernel.dot(change[None])[0]
+            moved += effect
+            travel += np.abs(change)
+            slopes = np.where(step > 0, gains[rows], np.where(step < 0, losses[rows], 0.0))
+            gain = float(((slopes - effect[rows] / 2) * step).sum())
+            total_gain += gain
+            idle = 0 if violation < least_violation or gain > 1e-9 * total_gain > 0 else idle + 1
+            least_violation = min(least_violation, violation)
+
+    def _solve(self, rows: Indices, block: Rows, tolerance: float, count: int = 1) -> Floats:
+        """Return the best values for `rows`, if each of their moves is made `count` times over."""
+        values, outputs = self._coef[rows], self._outputs[rows] / count
+        form = self._form.on(rows, 1 / count)
+        form.solve(block, values, outputs, tolerance / count, self._deadline)
+        return values
+
+    def _solve_samples(self, crowd: Indices, tolerance: float) -> tuple[Indices, Floats]:
+        """Split many rows at random, and solve each sample as if the others moved as it does.
+
+        By convexity, the moves together cannot overshoot. From a cold start, this averages the
+        models of the samples, which puts most rows at the right bound at once.
+        """
+        count = math.ceil(len(crowd) / min(SAMPLE, self._most))
+        samples = [np.sort(own) for own in np.array_split(self._random.permutation(crowd), count)]
+        at_once = min(max(self._most // len(samples[0]), 1) ** 2, MOST_SAMPLES_HELD)
+        values = []
+        for first in range(0, count, at_once):
+            values += call_each(
+                lambda part: self._solve(*part, tolerance, count),
+                [(rows, self._kernel.chunk(rows)) for rows in samples[first : first + at_once]],
+            )
+        return np.concatenate(samples), np.concatenate(values)
+
+    def _choose(self, urges: Floats, free: Indices) -> tuple[Indices, bool]:
+        """Return the free rows and some that want to leave a bound, and whether those are all."""
+        chosen, count = np.zeros(urges.shape[1], dtype=bool), self._most - 2
+        if len(free) <= 0.75 * self._most:
+            chosen[free] = True
+            count = min(ENTERING, count - len(free))
+        worst = urges.argmax(axis=1)
+        urges = np.where(chosen, -np.inf, urges)
+        wanting = np.count_nonzero(urges > 0, axis=1).tolist()
+        spare = min(max(count - sum(wanting), 0), SPARE) // 2
+        for urge, own, other in zip(urges, wanting, wanting[::-1], strict=True):
+            quota = min(own + spare, max(count // 2, count - other - spare), len(urge) - 1)
+            if own > quota:  # The worst violators lie close together, and a few would cure all.
+                urge = np.maximum(urge, 0.0) / self._random.exponential(size=len(urge))
+            chosen[np.argpartition(-urge, quota)[:quota]] = True
+        chosen[worst] = True
+        return np.flatnonzero(chosen), sum(wanting) <= count
+
+
+def _between(highest: float, lowest: float) -> float:
+    ends = [end for end in (highest, lowest) if math.isfinite(end)]
+    return sum(ends) / len(ends) if ends else 0.0

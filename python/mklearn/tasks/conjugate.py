@@ -1,0 +1,140 @@
+"""Linear systems in a block of the kernel, by conjugate gradients, where a factor is too large."""
+
+import time
+
+import numpy as np
+from scipy.linalg import eigh
+
+from mklcore.linalg import cholesky, inner_products, matrix_product, solve_triangular
+from mklcore.rows import RowCache
+from mklearn._typing import Floats, Indices
+
+FACTOR_COST = 0.02  # nanoseconds for each of the n³ of a Cholesky factor
+USUAL_PRODUCTS = 150  # that the iterations and their preconditioner cost
+MOST_RANK, PIVOTS = 1024, 32  # of the preconditioner, and rows of it that are found together
+HESSIAN_ACCURACY, HESSIAN_STEPS = 0.03, 25
+
+
+def can_factor(kernel: RowCache, count: int) -> bool:
+    """Say whether the Cholesky factor of `count` rows fits, and is quicker than iterating."""
+    if 8 * count**2 > kernel.room:
+        return False
+    width = count if kernel.product_cost(count) > kernel.product_cost(1) else kernel.size
+    iterating = USUAL_PRODUCTS * kernel.product_cost(count) * width
+    return count <= MOST_RANK or FACTOR_COST * count**3 <= iterating
+
+
+class BlockSystem:
+    """A = K[rows][:, rows] + diag(ridge), on the vectors that sum to 0 if `balanced`.
+
+    The preconditioner is a partial Cholesky factor plus the diagonal that it leaves. For a kernel
+    of low rank, that is A itself.
+    """
+
+    def __init__(
+        self, kernel: RowCache, rows: Indices, ridge: Floats | float = 0.0, balanced: bool = True
+    ) -> None:
+        self._kernel, self._rows, self._ridge = kernel, rows, ridge
+        diagonal = kernel.diagonal_entries()[rows]
+        factor, left = self._partial_factor(diagonal)
+        floor = 1e-10 * np.abs(diagonal).mean() + 1e-300
+        self._roots = 1 / np.sqrt(np.maximum(left + ridge, floor))
+        factor *= self._roots
+        self._factor = factor
+        self._core = inner_products(factor, factor)
+        self._core.flat[:: len(factor) + 1] += 1
+        if not cholesky(self._core):
+            self._factor, self._core = factor[:0], np.empty((0, 0))
+        self._balance = self._approximate(np.ones((1, len(rows)))) if balanced else None
+
+    def times(self, vectors: Floats) -> Floats:
+        coef = np.zeros((len(vectors), self._kernel.size))
+        coef[:, self._rows] = vectors
+        return self._kernel.dot(coef, self._rows) + self._ridge * vectors
+
+    def solve(
+        self, right: Floats, start: Floats, accuracy: float, max_steps: int, deadline: float
+    ) -> Floats:
+        """Minimise each x @ A @ x / 2 - right @ x from `start`, to about `accuracy`² of it."""
+        x = start.copy()
+        residual = self._centred(right - self.times(x))
+        direction = step = self._precondition(residual)
+        size = _dots(residual, step)
+        for _ in range(max_steps):
+            value = _dots(x, right + residual)
+            if not (size > accuracy**2 * np.abs(value)).any():
+                break
+            change = self.times(direction)
+            length = _ratios(size, _dots(direction, change))
+            x += length * direction
+            residual = self._centred(residual - length * change)
+            step = self._precondition(residual)
+            size, before = _dots(residual, step), size
+            direction = step + _ratios(size, before) * direction
+            if time.perf_counter() > deadline:
+                break
+        return x
+
+    def whiten(self, vectors: Floats) -> Floats:
+        """Return B, where B @ B.T is a little below vectors @ inv(A) @ vectors.T."""
+        vectors = self._centred(np.ascontiguousarray(vectors))
+        basis = self.solve(
+            vectors, np.zeros(vectors.shape), HESSIAN_ACCURACY, HESSIAN_STEPS, np.inf
+        )
+        # The exact answer within the span of the solutions is semidefinite, however rough they are.
+        gram = inner_products(basis, self.times(basis))
+        units = _ratios(np.ones(len(gram)), np.sqrt(np.abs(gram.diagonal())))
+        values, directions = eigh(np.nan_to_num(gram * np.outer(units, units)))
+        kept = values > 1e-12
+        mixing = (directions[:, kept] / np.sqrt(values[kept])).T * units
+        return inner_products(inner_products(vectors, basis), np.ascontiguousarray(mixing))
+
+    def _partial_factor(self, diagonal: Floats) -> tuple[Floats, Floats]:
+        """Pivot on rows drawn in proportion to what is left of their diagonal."""
+        count, random = len(self._rows), np.random.RandomState(0)
+        most = int(min(MOST_RANK, count // 2, self._kernel.room / (16 * count)))
+        factor, rank, left = np.empty((most, count)), 0, np.maximum(diagonal, 0.0)
+        floor = np.maximum(1e-3 * self._ridge, 2 * self._kernel.ridge) + 1e-12 * np.abs(diagonal)
+        while rank < most and (left > floor).any():
+            draws = (left > floor) * left / random.exponential(size=count)
+            pivots = np.sort(np.argsort(-draws)[: min(PIVOTS, most - rank)])
+            new = self._kernel.block(self._rows[pivots], self._rows)
+            new -= _mix(factor[:rank, pivots].T, factor[:rank])
+            values, directions = eigh(new[:, pivots])
+            kept = values > max(1e-8 * values[-1], 1e-13 * np.abs(diagonal[pivots]).max())
+            if not kept.any():
+                break
+            new = _mix((directions[:, kept] / np.sqrt(values[kept])).T, new)
+            factor[rank : rank + len(new)] = new
+            rank += len(new)
+            left -= np.einsum("ki,ki->i", new, new)
+        return factor[:rank], np.maximum(left, 0.0)
+
+    def _approximate(self, vectors: Floats) -> Floats:
+        scaled = vectors * self._roots
+        amounts = inner_products(scaled, self._factor)
+        solve_triangular(self._core, amounts, True)
+        solve_triangular(self._core, amounts, False)
+        return (scaled - _mix(amounts, self._factor)) * self._roots
+
+    def _precondition(self, vectors: Floats) -> Floats:
+        steps = self._approximate(vectors)
+        if self._balance is not None:
+            steps -= _ratios(steps.sum(axis=1, keepdims=True), self._balance.sum()) * self._balance
+        return self._centred(steps)
+
+    def _centred(self, vectors: Floats) -> Floats:
+        return vectors if self._balance is None else vectors - vectors.mean(axis=1, keepdims=True)
+
+
+def _mix(amounts: Floats, vectors: Floats) -> Floats:
+    return matrix_product(np.ascontiguousarray(amounts), vectors)
+
+
+def _dots(left: Floats, right: Floats) -> Floats:
+    return np.einsum("ki,ki->k", left, right)[:, None]
+
+
+def _ratios(above: Floats, below: Floats) -> Floats:
+    """Divide, with 0 where the divisor is not positive: solved already, or indefinite."""
+    return (below > 1e-300) * above / np.where(below > 1e-300, below, 1.0)

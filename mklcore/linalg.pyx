@@ -95,7 +95,7 @@ def cholesky(double[:, ::1] matrix not None):
     cdef Elimination job = Elimination()
     job.matrix = matrix
     while start < n and info == 0:
-        size = min(PANEL, n - start)
+        size = min(PANEL if n > 1024 else PANEL // 2, n - start)
         rest = n - start - size
         with nogil:
             dpotrf("L", &size, &matrix[start, start], &n, &info)

@@ -1,9 +1,6 @@
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-def scan_matrix(
-    matrix: NDArray[Any], index: NDArray[np.intp], after_reading: Callable[[], None] | None = None
-) -> tuple[float, float, float, NDArray[np.float64]]: ...
+from mklcore.geometry import Geometry
+
+def scan_matrix(matrix: Geometry) -> tuple[float, float, float, NDArray[np.float64]]: ...

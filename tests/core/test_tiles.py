@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from mklcore import vector
+from mklcore.geometry import Stored
 from mklcore.linalg import cholesky, inner_products, solve_triangular
 from mklcore.pivoted_cholesky import pivoted_cholesky
 from mklcore.symmetry import scan_matrix
@@ -77,11 +78,13 @@ def test_a_polynomial_has_its_exact_rank(rng):
 
 
 def test_a_scan_sees_the_chosen_rows_only(rng):
-    K, index = rng.randn(150, 150), np.arange(1, 150)
+    K, index = rng.randn(300, 300), np.arange(1, 300)
     K[0, 3] = np.nan
     part = K[1:, 1:]
-    assert scan_matrix(K, index)[1] == np.abs(part - part.T).max()
-    assert np.isnan(scan_matrix(K, np.arange(150))[:3]).all()
+    _, asymmetry, _, diagonal = scan_matrix(Stored(K, index))
+    assert asymmetry == np.abs(part - part.T).max()
+    assert_array_equal(diagonal, part.diagonal())
+    assert np.isnan(scan_matrix(Stored(K, np.arange(300)))[:3]).all()
 
 
 def test_wrong_shapes_raise_rather_than_crash():
@@ -90,4 +93,4 @@ def test_wrong_shapes_raise_rather_than_crash():
     with pytest.raises(ValueError, match="length"):
         add_profiles(np.ones(3), np.ones((1, 3)), np.ones(1), np.ones(2))
     with pytest.raises(IndexError):
-        scan_matrix(np.eye(2), np.array([2], dtype=np.intp))
+        Stored(np.eye(2), np.array([2], dtype=np.intp))

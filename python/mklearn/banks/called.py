@@ -42,13 +42,13 @@ def store_calls(
 ) -> tuple[Block, list[int]]:
     """Return a block of `chosen`, and those indefinite on a sample. Fill in their `diagonals`."""
     side = tile_side(budget.take_share(TILE_SHARE, most=8 * N_TEMPORARIES * LARGEST_SIDE**2))
-    indefinite, sample = [], spread_sample(len(X))
+    indefinite, sample = [], spread_sample(len(X), budget.left)
     for j in chosen:
         kernel = kernels[j]
         features = take_columns(X, kernel.columns)
         diagonals.of(j)[:] = kernel._require_finite(kernel._diagonal(features))
         matrix = gram_in_tiles(kernel, X[sample], 8 * N_TEMPORARIES * side**2)
-        if inspect_matrix(kernel, matrix, np.arange(len(sample))).indefinite:
+        if inspect_matrix(kernel, matrix, np.arange(len(sample)), budget.left).indefinite:
             indefinite.append(j)
     factors = [cosine_factors(diagonals.of(j)) for j in chosen] if cosine else None
     store = CalledKernels([kernels[j] for j in chosen], X, factors, side)

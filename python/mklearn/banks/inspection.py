@@ -1,5 +1,6 @@
 """Checks on kernels whose formula cannot vouch for them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from mklearn._typing import Floats, Indices
 from mklearn.kernels import Kernel, Precomputed
 from mklearn.kernels._columns import take_columns
 from mklearn.kernels._formulas import InnerProductKernel, ProfileKernel
+from mklearn.kernels._tiling import N_TEMPORARIES
 
 # Shares of the largest entry. The first is the rounding of a text file with four decimals.
 ASYMMETRY_ALLOWED = 2e-4
@@ -22,7 +24,7 @@ ASYMMETRY_IGNORED = 1e-14
 # Entries are trusted to this share of the largest: six digits, or sums in single precision.
 ENTRY_ROUNDING = 2e-6
 # Factoring every matrix whole would cost more than the fit, so larger ones are sampled.
-FACTORED_ROWS = 600
+LEAST_FACTORED_ROWS, FACTORED_ROWS = 200, 600
 # Columns count as far from centred when their variance is below this share of their mean square.
 CENTRED_SHARE = 0.02
 CENTRED_SHARE_FOR_VARIANCE = 1e-9  # That normalisation copes until the digits run out.
@@ -35,10 +37,14 @@ class Findings(NamedTuple):
 
 
 def inspect_matrix(
-    kernel: Kernel, matrix: NDArray[Any], index: Indices, release: Callable[[], None] | None = None
+    kernel: Kernel,
+    matrix: NDArray[Any],
+    index: Indices,
+    room: float,
+    release: Callable[[], None] | None = None,
 ) -> Findings:
     """Check the rows and columns `index` of a user's matrix, and raise if they are unusable."""
-    largest, asymmetry, excess, diagonal = scan_matrix(matrix, index, release)
+    largest, asymmetry, excess, diagonal = scan_matrix(Stored(matrix, index, False, release))
     if np.isnan(largest):
         raise kernel._not_finite()
     if asymmetry > ASYMMETRY_ALLOWED * largest:
@@ -49,15 +55,17 @@ def inspect_matrix(
         )
     symmetrize, indefinite = asymmetry > ASYMMETRY_IGNORED * largest, False
     if largest > 0:
-        sample = Stored(matrix, index[spread_sample(len(index))], False, release)
+        sample = Stored(matrix, index[spread_sample(len(index), room)], False, release)
         indefinite = excess > ASYMMETRY_ALLOWED * largest or not _is_semidefinite(
-            whole_matrix(sample, False), symmetrize
+            whole_matrix(sample, not symmetrize), symmetrize
         )
     return Findings(symmetrize, indefinite, diagonal)
 
 
-def spread_sample(n_rows: int) -> Indices:
-    return np.linspace(0, n_rows - 1, min(n_rows, FACTORED_ROWS)).astype(np.intp)
+def spread_sample(n_rows: int, room: float) -> Indices:
+    """Return the rows on which a kernel is tested for being semidefinite."""
+    affordable = max(math.sqrt(room / (8 * N_TEMPORARIES)), LEAST_FACTORED_ROWS)
+    return np.linspace(0, n_rows - 1, int(min(n_rows, FACTORED_ROWS, affordable))).astype(np.intp)
 
 
 def _is_semidefinite(block: Floats, symmetrize: bool) -> bool:

@@ -38,7 +38,9 @@ def low_rank_candidates(kernels: Sequence[Any], formulas: list[int], X: Floats) 
     def has_few_values(columns: tuple[int, ...]) -> bool:
         if len(columns) > 1 and not has_few_values(columns[:1]):
             return False
-        return 4 * len({row.tobytes() for row in X[np.ix_(sample, columns)]}) <= len(sample)
+        return 4 * len({row.tobytes() for row in X[np.ix_(sample, np.array(columns))]}) <= len(
+            sample
+        )
 
     return [
         j

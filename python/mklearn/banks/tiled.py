@@ -21,6 +21,7 @@ from mklearn.kernels._binding import group_by_matrix
 from mklearn.kernels._columns import take_columns
 from mklearn.kernels._mapped import page_releaser
 from mklearn.kernels._sum import cosine_factors
+from mklearn.kernels._supplied import as_matrices
 
 IDENTITY = (1.0, 0.0, 1.0)  # the profile of a matrix that holds kernel values already
 # With fewer columns than this, computing a distance costs no more than reading it.
@@ -44,15 +45,17 @@ class Tiling:
         """Add `Precomputed` kernels, which are read where they lie."""
         kernels = [self._kernels[j] for j in chosen]
         indices = [k._row_numbers(take_columns(self._X, k.columns)) for k in kernels]
-        release = page_releaser([kernel.K for kernel in kernels], budget.limit)
-        self._add_matrices(chosen, [kernel.K for kernel in kernels], indices, release)
+        # Unpickling, as on a cluster, can leave a matrix unaligned.
+        matrices = [as_matrices(kernel.K, "K") for kernel in kernels]
+        release = page_releaser(matrices, budget.limit)
+        self._add_matrices(chosen, matrices, indices, budget.left, release)
 
     def add_called(self, chosen: list[int], budget: Budget, share: float) -> list[int]:
         """Add the matrices of as many Python kernels as fit, and return the others."""
         count = int(min(len(chosen), share * budget.left / self._matrix_bytes))
         budget.take(count * self._matrix_bytes)
         matrices = [gram_in_tiles(self._kernels[j], self._X, budget.left) for j in chosen[:count]]
-        self._add_matrices(chosen[:count], matrices, [np.arange(len(self._X))] * count)
+        self._add_matrices(chosen[:count], matrices, [np.arange(len(self._X))] * count, budget.left)
         return chosen[count:]
 
     def add_formulas(self, chosen: list[int], budget: Budget, share: float) -> None:
@@ -93,10 +96,11 @@ class Tiling:
         chosen: list[int],
         matrices: list[NDArray[Any]],
         indices: list[Indices],
+        room: float,
         release: Callable[[], None] | None = None,
     ) -> None:
         def inspect(k: int) -> tuple[bool, bool]:
-            found = inspect_matrix(self._kernels[chosen[k]], matrices[k], indices[k], release)
+            found = inspect_matrix(self._kernels[chosen[k]], matrices[k], indices[k], room, release)
             self._diagonals.of(chosen[k])[:] = found.diagonal
             return found.needs_symmetrizing, found.indefinite
 

@@ -2,7 +2,7 @@
 
 import math
 
-N_TEMPORARIES = 4  # matrices that computing one is assumed to need
+N_TEMPORARIES = 6  # matrices that computing one is assumed to need
 LEAST_SIDE, LARGEST_SIDE = 128, 512
 
 

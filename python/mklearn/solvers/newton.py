@@ -25,6 +25,7 @@ from mklearn.solvers.working_set import working_set
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 0.3, 1e-6, 1e3
 # The share of the objective by which an anchor can distort it.
 FIRST_SMOOTHING, LEAST_SMOOTHING = 0.03, 1e-6
+PROBED_ROWS = 512
 
 
 def newton(problem: Problem) -> Iterator[Iterate]:
@@ -58,13 +59,26 @@ def _first_iterate(problem: Problem) -> Iterate:
     """Solve on the most promising kernels, which costs far less than on the average of all."""
     if problem.start is not None:
         return problem.solve(problem.first_weights())
-    prices = problem.bank.price_from_above(problem.task.probe())
+    prices = problem.bank.price_from_above(_thinned(problem.task.probe()))
     if not prices.any():
         return problem.solve(problem.equal_weights())
     norms = np.zeros(len(prices))
     chosen = working_set(problem.penalty, norms, prices)
     norms[chosen] = np.sqrt(prices[chosen])
     return problem.solve(problem.weights_for(norms, prices))
+
+
+def _thinned(coef: Floats) -> Floats:
+    """Return coefficients on few rows that rank the kernels much as these do."""
+    masses = np.abs(coef).sum(axis=0)
+    if np.count_nonzero(masses) <= PROBED_ROWS:
+        return coef
+    # Evenly spaced draws along the sorted rows keep each class's total nearly as it is.
+    order = np.lexsort(coef)
+    draws = np.floor(np.cumsum(masses[order]) / masses.sum() * PROBED_ROWS + 0.5)
+    factors = np.zeros(len(masses))
+    factors[order] = np.diff(draws, prepend=0.0) * masses.sum() / PROBED_ROWS
+    return coef / np.where(masses > 0, masses, 1.0) * factors
 
 
 def _step(

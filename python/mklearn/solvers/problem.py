@@ -112,7 +112,9 @@ class Problem:
         """
         if self.start is None:
             return self.equal_weights()
-        prices = self.bank.price_from_above(self.first_coef, self.start.weights)
+        kernels = np.flatnonzero(self.start.weights + seed)
+        prices = np.zeros(self.bank.n_kernels)
+        prices[kernels] = self.bank.price(self.first_coef, kernels)
         norms = self.start.weights * np.sqrt(prices)
         groups = simplices_of(self.penalty, len(norms), scaled=True)
         if not (norms.any() if groups is None else np.bincount(groups, norms).all()):

@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
 
@@ -38,6 +39,11 @@ def read_scoring(scoring: Any, model: Any) -> Scorer:
                 raise ValueError(f'scoring={scoring!r} is for classes. Use one such as "r2".')
             return AUC_SCORERS[scoring]
     return check_scoring(model, scoring)
+
+
+def accuracy(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    """For labels that are checked already: on small folds, checking costs as much as fitting."""
+    return float(np.average(model.predict(X) == np.ravel(y), weights=sample_weight))
 
 
 def apply_scorer(scorer: Scorer, model: Any, X: Any, y: Any, sample_weight: Any) -> float:

@@ -29,7 +29,7 @@ from mklearn.tuning.comparison import Comparison
 from mklearn.tuning.fold_run import Experiment, Rows, Trial, run_fold, with_params
 from mklearn.tuning.folds import Fold, make_folds, usable_folds
 from mklearn.tuning.results import best_of, scored_folds, tabulate, warn_of_trouble
-from mklearn.tuning.scoring import apply_scorer, read_scoring
+from mklearn.tuning.scoring import accuracy, apply_scorer, read_scoring
 
 
 class BaseTuner(BaseEstimator):
@@ -63,6 +63,8 @@ class BaseTuner(BaseEstimator):
         template._start_clock()
         count_threads(self.n_jobs)
         scorer = read_scoring(self.scoring, template)
+        if is_classifier(self) and self.scoring in (None, "accuracy"):
+            scorer = accuracy
         probe = clone(template)
         task, training = probe._prepare(X, y, sample_weight)
         candidates, n_asked = self._candidates(probe, task, training)
@@ -72,7 +74,9 @@ class BaseTuner(BaseEstimator):
         y_array = np.asarray(y).reshape(training.targets.shape)
         folds = make_folds(self.cv, training.data.X, y_array, groups, labels, self.random_state)
         folds = usable_folds(folds, training.rows, np.flatnonzero(weights), labels)
-        experiment = Experiment(template, clone(self)._measured_params, candidates, scorer)
+        n_described = len(candidates) if callable(self.scoring) else n_asked
+        measured_params = clone(self)._measured_params
+        experiment = Experiment(template, measured_params, candidates, scorer, n_described)
         rows = Rows(
             X, y if hasattr(y, "iloc") else y_array, None if sample_weight is None else weights
         )

@@ -1,5 +1,6 @@
 # Each target sets up what it needs in .venv. Only Python 3.10+ and a C compiler are assumed.
 PYTHON ?= python3
+BENCH ?= ratios
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
@@ -20,7 +21,7 @@ lint: $(VENV)/with-lint
 	$(BIN)/mypy
 
 bench: $(VENV)/with-bench
-	$(BIN)/python -m benchmarks.ratios $(ARGS)
+	$(BIN)/python -m benchmarks.$(BENCH) $(ARGS)
 
 asv: $(VENV)/with-bench
 	$(BIN)/asv machine --yes >/dev/null

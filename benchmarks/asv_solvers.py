@@ -4,7 +4,7 @@ import math
 
 from threadpoolctl import threadpool_limits
 
-from .asv_workloads import skip_unless
+from .asv_workloads import in_units, skip_unless
 from .data import is_available
 from .solver_problems import KERNEL_COUNTS, SOLVERS, first_within, fit_many_kernels, fit_uci
 from .workloads import UCI
@@ -22,14 +22,13 @@ class UciSolvers:
         threadpool_limits(1)
         self.record = first_within(fit_uci(name, solver, 1e-3, MAX_TIME), 1e-3) or {}
 
+    @in_units("seconds")
     def track_seconds(self, solver: str, name: str) -> float:
         return self.record.get("seconds", math.nan)
 
+    @in_units("solves")
     def track_svm_solves(self, solver: str, name: str) -> float:
         return self.record.get("svm_solves", math.nan)
-
-    track_seconds.unit = "seconds"  # type: ignore[attr-defined]
-    track_svm_solves.unit = "solves"  # type: ignore[attr-defined]
 
 
 class ManyKernels:
@@ -37,9 +36,8 @@ class ManyKernels:
     param_names = ("solver", "kernels")
     timeout = 4 * MAX_TIME
 
+    @in_units("iterations")
     def track_iterations(self, solver: str, n_kernels: int) -> float:
         with threadpool_limits(1):
             record = first_within(fit_many_kernels(n_kernels, solver, 1e-2, MAX_TIME), 1e-2)
         return record["iterations"] if record else math.nan
-
-    track_iterations.unit = "iterations"  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from .data import HOW_TO_GET_DATA, data_folder
-from .jobs import Job
+from .jobs import Job, Workload
 from .workloads import WORKLOADS
 
 
@@ -28,10 +28,22 @@ def time_jobs(jobs: list[Job], repeats: int) -> tuple[float, float]:
     return ours, baseline
 
 
+def time_workload(
+    workload: Workload, jobs: list[Job], threads: int, repeats: int | None = None
+) -> tuple[float, float]:
+    """Give both sides `threads` for BLAS, and ours as many of its own."""
+    for job in jobs:
+        # A tuner's n_jobs would start processes, which its baseline does not have.
+        if {"n_jobs", "cv"} & job.model.get_params(deep=False).keys() == {"n_jobs"}:
+            job.model.set_params(n_jobs=threads)
+    with threadpool_limits(threads):
+        return time_jobs(jobs, repeats or (1 if workload.slow else 5))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.ratios", description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(WORKLOADS)}; default all")
-    parser.add_argument("--threads", type=int, nargs="+", default=[1], help="BLAS threads")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1])
     parser.add_argument("--repeats", type=int, help="default 5, or 1 for the slow workloads")
     arguments = parser.parse_args()
     for name in set(arguments.workloads) - set(WORKLOADS):
@@ -47,8 +59,7 @@ def main() -> None:
             continue
         jobs = workload.jobs()
         for threads in arguments.threads:
-            with threadpool_limits(threads):
-                ours, baseline = time_jobs(jobs, arguments.repeats or (1 if workload.slow else 5))
+            ours, baseline = time_workload(workload, jobs, threads, arguments.repeats)
             solves = sum(job.solves for job in jobs)
             gap = max(job.gap for job in jobs)
             print(

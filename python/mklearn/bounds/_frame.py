@@ -10,7 +10,7 @@ from mklearn._typing import Floats
 from mklearn.bounds._reference import Reference
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import code_length, subset_length
-from mklearn.bounds._tiles import TiledKernels
+from mklearn.bounds._tiles import TrueKernels
 from mklearn.kernels import Gaussian
 from mklearn.penalties._base import conjugate
 
@@ -23,7 +23,7 @@ STEPS = 4  # in each doubling of a kernel's scale
 class Frame:
     """The kernels tiles / sizes on some rows, and the constant kernel if there is a bias."""
 
-    tiles: TiledKernels
+    tiles: TrueKernels
     sizes: Floats
     margins: Floats  # (n_outputs, n_rows)
     norms: Floats  # (n_outputs, n_active), of which the last is the bias's, if there is one

@@ -15,7 +15,7 @@ from mklearn._typing import Floats, Indices
 from mklearn.bounds._assumptions import Assumptions, measured_rule
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import code_length
-from mklearn.bounds._tiles import TiledKernels
+from mklearn.bounds._tiles import TrueKernels
 from mklearn.kernels import Gaussian, Kernel, Polynomial
 from mklearn.kernels._bandwidth import measure_gamma
 
@@ -78,7 +78,7 @@ class Reference:
         if assumptions.remeasure:
             Z = (subject.X - self._coordinates.centre) / self._coordinates.unit
             kernels = [self._stand_in(j, Z) for j in self._covered]
-            self.tiles = TiledKernels(kernels, Z, subject.tiles.cosine, subject.room)
+            self.tiles = TrueKernels(kernels, Z, subject.tiles.cosine, subject.room)
         sizes = np.array([own[self.guide].mean() for own in self.tiles.diagonals])
         self.sizes = np.where(sizes > 1e-300, sizes, 1.0)
 
@@ -166,7 +166,7 @@ class Reference:
             inflation, X = 1.0, np.column_stack([constant, math.sqrt(gamma) * unit * X])
             kernels = [Polynomial(int(kernel._profile()[2]), coef0=0) for kernel in originals]
         kernels = [kernel._replace(columns=tuple(range(X.shape[1]))) for kernel in kernels]
-        tiles = TiledKernels(kernels, X, False, subject.room)
+        tiles = TrueKernels(kernels, X, False, subject.room)
         expansion = tiles.expand(
             np.arange(len(kernels)),
             subject.factors[members],

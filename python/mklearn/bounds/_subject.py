@@ -9,7 +9,7 @@ import numpy as np
 
 from mklearn._typing import Floats, Indices
 from mklearn.banks.memory import Budget
-from mklearn.bounds._tiles import Expansion, TiledKernels
+from mklearn.bounds._tiles import Expansion, TrueKernels
 from mklearn.kernels import Kernel
 
 
@@ -50,8 +50,8 @@ class Subject:
         return Budget(self.memory_limit).limit
 
     @cached_property
-    def tiles(self) -> TiledKernels:
-        return TiledKernels(self.kernels, self.X, self.normalize == "cosine", self.room)
+    def tiles(self) -> TrueKernels:
+        return TrueKernels(self.kernels, self.X, self.normalize == "cosine", self.room)
 
     @cached_property
     def factors(self) -> Floats:

@@ -25,7 +25,7 @@ class Expansion(NamedTuple):
     squared_norms: Floats  # (n_kernels, n_outputs), rounded up
 
 
-class TiledKernels:
+class TrueKernels:
     """Bound kernels on the rows X, within `room` bytes."""
 
     def __init__(self, kernels: Sequence[Kernel], X: Floats, cosine: bool, room: float) -> None:
@@ -35,8 +35,8 @@ class TiledKernels:
         self.room = room
         self._side = int(min(max(math.sqrt(room) / 16, 16), LARGEST_SIDE))
 
-    def on(self, rows: Indices) -> "TiledKernels":
-        return TiledKernels(self.kernels, self.X[rows], self.cosine, self.room)
+    def on(self, rows: Indices) -> "TrueKernels":
+        return TrueKernels(self.kernels, self.X[rows], self.cosine, self.room)
 
     def slices(self, length: int) -> Iterator[slice]:
         return (slice(start, start + self._side) for start in range(0, length, self._side))

@@ -226,6 +226,11 @@ cdef class FactorRows(TileSource):
         cdef Py_ssize_t first = 0, depth, r, t
         cdef bint adjacent = is_run(tile.columns, tile.width)
         cdef double work = 0
+        if adjacent and tile.height == 1:  # Packing would cost more than the product.
+            for r in range(self.lines.shape[0]):
+                line = <const double*>self.lines[r]
+                axpy(tile.width, self.weights[r] * line[tile.rows[0]], line + tile.columns[0], out)
+            return 0
         while first < self.lines.shape[0]:
             depth = min(DEPTH // 2, self.lines.shape[0] - first)
             for r in range(depth):

@@ -90,6 +90,22 @@ def test_the_size_in_the_error_is_the_least_and_comes_before_any_work():
         model.set_params(memory_limit=least_limit(model, X, y) - 1).fit(X, y)
 
 
+def test_the_size_in_the_error_is_enough_for_smo():
+    X, y = classification()
+    model = MKLClassifier(mixed_kernels(), penalty="l2", solver="smo")
+    assert least_limit(model, X, y) > least_limit(clone(model).set_params(solver="auto"), X, y)
+    assert model.set_params(memory_limit=least_limit(model, X, y)).fit(X, y).duality_gap_ <= 1e-4
+
+
+@pytest.mark.filterwarnings("ignore:.*(semidefinite|no certificate)")
+def test_ridge_by_iteration_copes_with_an_indefinite_kernel(no_room):
+    X, y = regression(150)
+    K = np.tanh(0.5 * X @ X.T - 1)
+    free = MKLRidge("precomputed", normalize=None, max_iter=2).fit(K, y)
+    tight = clone(free).set_params(memory_limit=5e4).fit(K, y)
+    assert tight.score(K, y) == pytest.approx(free.score(K, y), abs=0.1)
+
+
 @pytest.mark.parametrize("task", ["hinge", "tube", "ridge", "one_class"])
 def test_fitting_and_predicting_stay_within_a_third_of_one_matrix(task):
     model, n_classes = TASKS[task]

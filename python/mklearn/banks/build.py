@@ -1,6 +1,7 @@
 """From kernels and a memory limit to a bank."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mklcore.rows import RowCache
 from mklearn._typing import Floats
@@ -13,8 +14,20 @@ from mklearn.kernels import Kernel
 
 LEAST_CACHED_ROWS = 2
 CACHE_SHARE = 0.4  # of what the stores leave. The rest is room for the matrices of a solve.
-SPARE_VECTORS = 96  # of one number for each row, left for the solver's temporaries
+# Of one number for each row, left for the solver's temporaries.
+SPARE_VECTORS, SPARE_VECTORS_PER_OUTPUT = 64, 32
 LEAST_ROOM = 2**20  # Like the threads' tiles, this much is scratch that no limit counts.
+
+
+class Reserve(NamedTuple):
+    """What the rest of a fit asks of the memory limit."""
+
+    workspace: int = 0  # bytes that it cannot do without
+    room: int = 0  # bytes for a solve's matrices, granted ahead of the stores if they fit
+    n_outputs: int = 1
+
+
+NO_RESERVE = Reserve()
 
 
 def build_bank(
@@ -23,14 +36,17 @@ def build_bank(
     row_weights: Floats,
     normalize: str | None,
     memory_limit: float | None,
-    workspace: int = 0,
+    reserve: Reserve = NO_RESERVE,
     backend: str | None = None,
 ) -> Bank:
-    """Return the bank of bound `kernels` on X, leaving `workspace` bytes of the limit alone."""
+    """Return the bank of bound `kernels` on X, within the limit less the `reserve`."""
     n_rows, cosine = len(X), normalize == "cosine"
     budget = Budget(memory_limit)
-    budget.take(workspace + least_bytes(kernels, n_rows))
-    budget.take_share(0.5, most=8 * n_rows * SPARE_VECTORS)
+    budget.take(reserve.workspace + least_bytes(kernels, n_rows))
+    room = reserve.room if reserve.room <= budget.left else 0
+    budget.take(room)
+    n_vectors = SPARE_VECTORS + SPARE_VECTORS_PER_OUTPUT * reserve.n_outputs
+    budget.take_share(0.5, most=8 * n_rows * n_vectors)
     if backend is None:
         placed = place(kernels, X, cosine, budget)
     else:
@@ -38,7 +54,7 @@ def build_bank(
     capacity = LEAST_CACHED_ROWS + budget.take_cache(8 * n_rows, n_rows, CACHE_SHARE)
     if capacity < n_rows:
         capacity -= min(capacity // 5, 128)  # New rows are staged before they replace others.
-    cache = RowCache(n_rows, capacity, max(budget.left, LEAST_ROOM))
+    cache = RowCache(n_rows, capacity, max(room + budget.left, LEAST_ROOM))
     bank = Bank(placed.shelf, placed.roots, cache, budget)
     bank.scales = measure_scales(bank, normalize, row_weights)
     bank.indefinite = placed.indefinite

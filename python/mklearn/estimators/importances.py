@@ -10,6 +10,7 @@ from mklearn.banks.bank import Bank
 from mklearn.solvers.solution import Solution
 
 BATCH_ENTRIES = 2**21  # values of single kernels' functions held at a time
+N_COPIES = 6  # of a batch, on its way out of the stores
 CONSTANT = 1e-8  # f counts as constant if it varies by less than this share of its size
 
 
@@ -26,7 +27,8 @@ def view_importances(
     outputs, rows = np.indices(centred.shape).reshape(2, -1)
     against = (shares * centred).reshape(1, -1)
     shared = model.coef.ndim == 2
-    step = max(BATCH_ENTRIES // len(rows), 1) if shared else 1
+    n_entries = int(min(BATCH_ENTRIES, bank.budget.left / (8 * N_COPIES)))
+    step = max(n_entries // len(rows), 1) if shared else 1
     covariances = model.weights[kernels]
     if len({views[j] for j in kernels.tolist()}) == 1:  # One view has it all: no kernel is needed.
         kernels, covariances = kernels[:1], np.array([(shares * centred**2).sum()])

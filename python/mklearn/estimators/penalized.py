@@ -8,7 +8,7 @@ from mklearn.estimators.kernel_model import BaseKernelModel, Plan
 from mklearn.estimators.training_set import TrainingSet
 from mklearn.penalties import L1, Lp, Penalty, Uniform
 from mklearn.solvers.problem import Problem, Start
-from mklearn.solvers.registry import SOLVER_NAMES, choose_solver
+from mklearn.solvers.registry import SOLVER_NAMES, SOLVERS, choose_solver
 from mklearn.solvers.weight_search import WeightSearch
 from mklearn.tasks.base import Task
 
@@ -20,11 +20,18 @@ class BaseMKL(BaseKernelModel):
     solver: str
     warm_start: bool = False  # A saved model may lack it.
 
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, TrainingSet]:
+        task, training = super()._prepare(X, y, sample_weight)
+        check_choice("solver", self.solver, SOLVER_NAMES)
+        workspace = SOLVERS[self.solver].workspace if self.solver in SOLVERS else None
+        if workspace:
+            training.workspace += workspace(len(training.kernels), *task.start().shape)
+        return task, training
+
     def _plan(self, task: Task, training: TrainingSet) -> Plan:
         return self._plan_from(self._earlier_model(task, training), task, training)
 
     def _plan_from(self, start: Start | None, task: Task, training: TrainingSet) -> Plan:
-        check_choice("solver", self.solver, SOLVER_NAMES)
         penalty = self._penalty_for(training)
         solver = choose_solver(self.solver, penalty, task, len(training.kernels))
         return lambda deadline: WeightSearch(

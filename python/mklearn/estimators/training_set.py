@@ -9,7 +9,7 @@ import numpy as np
 
 from mklearn._typing import Floats, Indices
 from mklearn.banks.bank import Bank
-from mklearn.banks.build import build_bank
+from mklearn.banks.build import Reserve, build_bank
 from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers, warn_of_uncentred
 from mklearn.estimators.inputs import FeatureInput, StackInput
 from mklearn.estimators.training_rows import sketch
@@ -47,6 +47,7 @@ class TrainingSet:
         self.normalize = normalize
         self.targets = on_rows.targets
         self.workspace = 0  # the bytes that the bank must leave
+        self._reserve = Reserve(0, on_rows.task.wanted_room, len(on_rows.task.probe()))
         self._limit, self._backend = memory_limit, backend
 
     @cached_property
@@ -60,7 +61,7 @@ class TrainingSet:
             self.row_weights,
             self.normalize,
             self._limit,
-            self.workspace,
+            self._reserve._replace(workspace=self.workspace),
             self._backend,
         )
 

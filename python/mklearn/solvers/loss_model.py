@@ -8,6 +8,7 @@ import numpy as np
 from mklcore.linalg import cholesky, inner_products, solve_triangular
 from mklearn._typing import Floats, Indices
 from mklearn.solvers.problem import Iterate, Problem
+from mklearn.tasks.faces import narrowed
 
 # With a hard margin, Φ is infinitely curved across the edge of the norms that can reach it.
 MOST_CURVATURE = 1e6
@@ -41,19 +42,10 @@ def model_loss(problem: Problem, iterate: Iterate, kernels: Indices) -> LossMode
     coef, weights = iterate.fit.coef, iterate.weights[kernels]
     slopes = np.sqrt(iterate.prices[kernels])
     products = partial(problem.bank.apply, coef, kernels)
-    factor = _narrowed(problem.task.curvature(iterate.kernel, coef, products) / slopes[:, None])
+    factor = narrowed(problem.task.curvature(iterate.kernel, coef, products) / slopes[:, None])
     weighted = np.ascontiguousarray(factor.T * np.sqrt(weights))
     flexibility = -inner_products(weighted, weighted)
     flexibility.flat[:: len(flexibility) + 1] += 1 + 1 / MOST_CURVATURE
     if cholesky(flexibility):  # It fails only on indefinite kernels, or where rounding rules.
         solve_triangular(flexibility, factor, True)
     return LossModel(weights * slopes, slopes, factor)
-
-
-def _narrowed(factor: Floats) -> Floats:
-    """Return a factor of the same matrix with no more columns than rows."""
-    if factor.shape[1] <= len(factor):
-        return factor
-    matrix = inner_products(factor, factor)
-    matrix.flat[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-12) + 1e-100
-    return np.triu(matrix).T.copy() if cholesky(matrix) else factor

@@ -13,7 +13,7 @@ from mklearn.solvers.projected_subgradient import projected_subgradient
 from mklearn.solvers.qcqp import check_qcqp, qcqp
 from mklearn.solvers.silp import silp
 from mklearn.solvers.simplemkl import simplemkl
-from mklearn.solvers.smo import can_smooth, smo
+from mklearn.solvers.smo import can_smooth, smo, smo_workspace
 from mklearn.tasks.base import Task
 
 # From this p upwards, alternation's cheaper steps outweigh Newton's fewer ones.
@@ -40,6 +40,7 @@ class Solver(NamedTuple):
     max_iter: int = 10_000
     patience: int = 30  # iterations for which its gap may stand still in the normal course
     check: Callable[[int, int, int], None] | None = None  # of the kernels, outputs and rows
+    workspace: Callable[[int, int, int], int] | None = None  # its bytes, from the same
 
 
 SOLVERS = {
@@ -50,7 +51,7 @@ SOLVERS = {
     "simplemkl": Solver(simplemkl, (SIMPLEX,), max_iter=2000, patience=100),
     "silp": Solver(silp, (SIMPLEX,), max_iter=2000, patience=100),
     "level": Solver(level, (SIMPLEX,), max_iter=2000, patience=100),
-    "smo": Solver(smo, (SMOOTH, PAIR_FORM), max_iter=2000),
+    "smo": Solver(smo, (SMOOTH, PAIR_FORM), max_iter=2000, workspace=smo_workspace),
     "qcqp": Solver(qcqp, (CONIC, CONIC_TASK), check=check_qcqp),
 }
 SOLVER_NAMES = ("auto", *SOLVERS)

@@ -60,10 +60,14 @@ def smo(problem: Problem) -> Iterator[Iterate]:
                 tolerance = max(tolerance / 4, LEAST_TOLERANCE)
 
 
+def smo_workspace(n_kernels: int, n_outputs: int, n_rows: int) -> int:
+    """Return the bytes of every kernel's products, its diagonal, and two of its rows."""
+    return 8 * n_kernels * n_rows * (n_outputs + 3)
+
+
 def _compile(problem: Problem) -> DualSMO:
     bank, forms = problem.bank, problem.pair_forms()
     row_bytes = 8 * bank.n_kernels * bank.n_rows  # one row of every kernel
-    bank.budget.take(row_bytes * (len(forms) + 3))
     return DualSMO(
         bank.single_rows(),
         bank.diagonals(),

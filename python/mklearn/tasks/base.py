@@ -31,6 +31,7 @@ class Task(ABC):
     remedy = "lower C"  # for a problem too badly scaled to solve
     origin: Floats | float = 0.0  # taken off the targets, and so owed to the intercept
     is_strictly_concave = False  # whether `dual` is, so that the best coefficients are unique
+    wanted_room = 0  # bytes for a matrix without which every solve is much slower
 
     @abstractmethod
     def start(self) -> Floats:

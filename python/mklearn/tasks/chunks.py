@@ -5,6 +5,7 @@ full speed. The other rows hear of its moves through one product, which needs no
 well between threads, and is nearly free for factors.
 """
 
+import itertools
 import math
 import time
 from typing import NamedTuple
@@ -17,7 +18,10 @@ from mklearn._typing import Floats, Indices
 from mklearn.tasks.pair_form import PairForm
 
 MOST_WHOLE = 2048  # Up to this many rows, SMO sees them all, if the cache can hold them.
-LARGEST_CHUNK = 4096
+# The larger size is for when the free rows prove too many for the smaller: after samples, many only
+# seem to be free.
+USUAL_CHUNK, LARGEST_CHUNK, USUAL_ROUNDS = 4096, 8192, 10
+FREE_SHARE = 0.75  # the most of a chunk that is given to free rows as such
 ENTERING = 1024  # rows at a bound that join the free ones in a chunk
 SPARE = 256  # more that would rather stay, since the chunk's own moves soon change some minds
 SAMPLE, MOST_SAMPLES_HELD = 1536, 4
@@ -51,7 +55,9 @@ class _Rounds:
         self._form, self._kernel, self._deadline = form, kernel, deadline
         self._coef, self._outputs = coef, outputs
         # There must be room for a block, and for the next one or the factor of its free rows.
-        self._most = int(min(math.sqrt(kernel.room / 16), LARGEST_CHUNK))
+        self._largest = self._most = int(min(math.sqrt(kernel.room / 16), LARGEST_CHUNK))
+        if len(form.free_rows(coef)) <= FREE_SHARE * USUAL_CHUNK:
+            self._most = min(self._largest, USUAL_CHUNK)
         self._random = np.random.default_rng(0)
 
     def run(self, tolerance: float) -> Move:
@@ -59,14 +65,16 @@ class _Rounds:
         moved, travel = np.zeros((2, len(coef)))
         least_violation, total_gain, idle = math.inf, 0.0, 0
         largest_crowd = math.inf
-        while True:
+        for n_rounds in itertools.count():
+            if n_rounds == USUAL_ROUNDS:
+                self._most = self._largest
             self._outputs = first_outputs + moved
             gains, losses = self._form.slopes(coef, self._outputs)
             highest, lowest = float(gains.max()), float(losses.min())
             violation = highest - lowest
             is_late = time.perf_counter() > self._deadline and travel.any()
             if not violation > tolerance or is_late or idle > MOST_IDLE:
-                return Move(_between(highest, lowest), moved, travel)
+                break
 
             free = self._form.free_rows(coef)
             level = np.median(gains[free]) if len(free) else _between(highest, lowest)
@@ -93,6 +101,7 @@ class _Rounds:
             total_gain += gain
             idle = 0 if violation < least_violation or gain > 1e-9 * total_gain > 0 else idle + 1
             least_violation = min(least_violation, violation)
+        return Move(_between(highest, lowest), moved, travel)
 
     def _solve(self, rows: Indices, block: Rows, tolerance: float, count: int = 1) -> Floats:
         """Return the best values for `rows`, if each of their moves is made `count` times over."""
@@ -121,7 +130,7 @@ class _Rounds:
     def _choose(self, urges: Floats, free: Indices) -> tuple[Indices, bool]:
         """Return the free rows and some that want to leave a bound, and whether those are all."""
         chosen, count = np.zeros(urges.shape[1], dtype=bool), self._most - 2
-        if len(free) <= 0.75 * self._most:
+        if len(free) <= FREE_SHARE * self._most:
             chosen[free] = True
             count = min(ENTERING, count - len(free))
         worst = urges.argmax(axis=1)

@@ -35,6 +35,7 @@ class BlockSystem:
         self, kernel: RowCache, rows: Indices, ridge: Floats | float = 0.0, balanced: bool = True
     ) -> None:
         self._kernel, self._rows, self._ridge = kernel, rows, ridge
+        self.is_definite = True  # as far as is known
         diagonal = kernel.diagonal_entries()[rows]
         factor, left = self._partial_factor(diagonal)
         floor = 1e-10 * np.abs(diagonal).mean() + 1e-300
@@ -55,17 +56,27 @@ class BlockSystem:
     def solve(
         self, right: Floats, start: Floats, accuracy: float, max_steps: int, deadline: float
     ) -> Floats:
-        """Minimise each x @ A @ x / 2 - right @ x from `start`, to about `accuracy`² of it."""
+        """Minimise each x @ A @ x / 2 - right @ x from `start`, to about `accuracy`² of it.
+
+        With a ridge, the residual's own loss, which is the duality gap, must reach `accuracy` too.
+        It stops early, and clears `is_definite`, on a direction without curvature.
+        """
         x = start.copy()
         residual = self._centred(right - self.times(x))
         direction = step = self._precondition(residual)
         size = _dots(residual, step)
         for _ in range(max_steps):
-            value = _dots(x, right + residual)
-            if not (size > accuracy**2 * np.abs(value)).any():
+            allowed = accuracy * np.abs(_dots(x, right + residual))
+            loss = _dots(residual, _ratios(residual, self._ridge))
+            is_open = (size > accuracy * allowed) | (loss > allowed / 10)
+            if not is_open.any():
                 break
             change = self.times(direction)
-            length = _ratios(size, _dots(direction, change))
+            curvature = _dots(direction, change)
+            if (is_open & (curvature < 0)).any():
+                self.is_definite = False
+                break
+            length = _ratios(size, curvature)
             x += length * direction
             residual = self._centred(residual - length * change)
             step = self._precondition(residual)
@@ -92,7 +103,7 @@ class BlockSystem:
     def _partial_factor(self, diagonal: Floats) -> tuple[Floats, Floats]:
         """Pivot on rows drawn in proportion to what is left of their diagonal."""
         count, random = len(self._rows), np.random.RandomState(0)
-        most = int(min(MOST_RANK, count // 2, self._kernel.room / (16 * count)))
+        most = int(min(MOST_RANK, count // 2, self._kernel.room / (12 * count)))
         factor, rank, left = np.empty((most, count)), 0, np.maximum(diagonal, 0.0)
         floor = np.maximum(1e-3 * self._ridge, 2 * self._kernel.ridge) + 1e-12 * np.abs(diagonal)
         while rank < most and (left > floor).any():
@@ -135,6 +146,6 @@ def _dots(left: Floats, right: Floats) -> Floats:
     return np.einsum("ki,ki->k", left, right)[:, None]
 
 
-def _ratios(above: Floats, below: Floats) -> Floats:
+def _ratios(above: Floats, below: Floats | float) -> Floats:
     """Divide, with 0 where the divisor is not positive: solved already, or indefinite."""
     return (below > 1e-300) * above / np.where(below > 1e-300, below, 1.0)

@@ -57,6 +57,7 @@ class CrammerSinger(MarginTask):
         deadline: float,
     ) -> Fit:
         """Sweep over the rows. If that has cost what Newton's method would, let it finish."""
+        kernel.keep(np.flatnonzero(start.any(axis=0)))  # Sweeps would load them one by one.
         centred = self._centred(kernel)
         coef, bias, target = start.copy(), self._bias, self._own.astype(np.float64) + pull
         gradient, spent, work = target - kernel.dot(coef), 0.0, 1e3 * coef.size

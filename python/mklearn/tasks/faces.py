@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mklcore.linalg import cholesky, solve_triangular
+from mklcore.linalg import cholesky, inner_products, solve_triangular
 from mklcore.rows import RowCache, Rows
 from mklearn._typing import Floats, Indices
 from mklearn.tasks.conjugate import BlockSystem, can_factor
@@ -58,3 +58,12 @@ def off_constraint(vectors: Floats) -> Floats:
     normal, others = vectors[0], vectors[1:]
     others -= np.outer((others * normal).sum(axis=1), normal / np.square(normal).sum())
     return others
+
+
+def narrowed(factor: Floats) -> Floats:
+    """Return a factor of the same matrix with no more columns than rows."""
+    if factor.shape[1] <= len(factor):
+        return factor
+    matrix = inner_products(factor, factor)
+    matrix.flat[:: len(matrix) + 1] = matrix.diagonal() * (1 + 1e-12) + 1e-100
+    return np.triu(matrix).T.copy() if cholesky(matrix) else factor

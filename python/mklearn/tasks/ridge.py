@@ -7,7 +7,7 @@ from mklcore.rows import RowCache
 from mklearn._typing import Floats
 from mklearn.tasks.base import Fit, Products
 from mklearn.tasks.conjugate import BlockSystem, can_factor
-from mklearn.tasks.faces import off_constraint
+from mklearn.tasks.faces import narrowed, off_constraint
 from mklearn.tasks.pair_form import PairForm
 from mklearn.tasks.pair_task import PairTask
 from mklearn.tasks.targets import spread, weighted_median
@@ -33,6 +33,7 @@ class Ridge(PairTask):
         self.origin = np.array([weighted_median(own, row_weights) for own in y])
         self.y = np.ascontiguousarray(y - self.origin[:, None])
         self.ridge = alpha / np.maximum(row_weights, 1e-100 * row_weights.max())
+        self.wanted_room = 8 * len(row_weights) ** 2
         far = np.full(len(row_weights), np.inf)
         self.pair_forms = [PairForm(own, -far, far, ridge=self.ridge) for own in self.y]
         self._shares = row_weights / row_weights.sum()
@@ -61,11 +62,25 @@ class Ridge(PairTask):
             coef = off_constraint(vectors)
             solve_triangular(factor, coef, False)
         else:
-            self._inverse = system = BlockSystem(kernel, np.arange(kernel.size), self.ridge)
-            coef = system.solve(self.y + pull, start, accuracy, MOST_STEPS, deadline)
+            coef = self._iterate(kernel, self.y + pull, start, accuracy, deadline)
         coef = self.make_feasible(coef)
         outputs = kernel.dot(coef)
         return Fit(coef, self._means(self.y + pull - outputs), outputs)
+
+    def _iterate(
+        self, kernel: RowCache, targets: Floats, start: Floats, accuracy: float, deadline: float
+    ) -> Floats:
+        rows = np.arange(kernel.size)
+        largest = max(
+            np.abs(kernel.diagonal_entries()).max(), np.abs(kernel.block(rows[:8], rows)).max()
+        )
+        for shift in SHIFTS:
+            self._inverse = None
+            self._inverse = BlockSystem(kernel, rows, self.ridge + shift * len(rows) * largest)
+            coef = self._inverse.solve(targets, start, accuracy, MOST_STEPS, deadline)
+            if self._inverse.is_definite:
+                break
+        return coef
 
     def loss(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> float:
         distances = np.abs(self.y - outputs - intercept[:, None]) + errors
@@ -79,7 +94,7 @@ class Ridge(PairTask):
 
     def curvature(self, kernel: RowCache, coef: Floats, products: Products) -> Floats:
         assert self._inverse is not None
-        rows, parts = np.arange(len(self.ridge)), []
+        rows, parts = np.arange(len(self.ridge)), list[Floats]()
         for output in range(len(coef)):
             vectors = products(np.full_like(rows, output), rows)
             if isinstance(self._inverse, BlockSystem):
@@ -88,7 +103,9 @@ class Ridge(PairTask):
                 vectors = np.vstack([np.ones(len(rows)), vectors])
                 solve_triangular(self._inverse, vectors, True)
                 parts.append(off_constraint(vectors))
-        return np.hstack(parts)
+            if len(parts) > 1:
+                parts = [narrowed(np.hstack(parts))]
+        return parts[0]
 
     def _means(self, values: Floats) -> Floats:
         return (values * self._shares).sum(axis=1)

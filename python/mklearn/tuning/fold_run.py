@@ -81,8 +81,9 @@ def run_fold(experiment: Experiment, rows: Rows, fold: Fold) -> list[Trial]:
             search = setting._plan_from(latest.get(path), task, training)(limits.deadline)
             history, shortfall = run(search, limits, verbose=False)
         solution = search.solution()
-        del search  # Its task may hold a factor as large as the next one's.
-        solved[c] = _Solved(solution, task.origin, history, shortfall)
+        origin = task.origin
+        del search, task  # It may hold a factor that takes all the room.
+        solved[c] = _Solved(solution, origin, history, shortfall)
         latest[path] = Start(solution.weights, solution.coef)
 
     started = time.perf_counter()

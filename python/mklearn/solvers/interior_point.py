@@ -13,16 +13,20 @@ from mklearn.solvers.loss_model import LossModel
 
 MAX_STEPS = 60
 TO_BOUNDARY = 0.995
+ROUGHNESS, FINEST = 0.05, 1e-13  # the accuracy as a share of the squared gap, and at best
 SMALL_SYSTEM = 200  # Up to this order, a plain Cholesky factor is cheap and the more accurate.
 
 Solve = Callable[[Floats], Floats]
 
 
-def minimize_model(penalty: Any, kernels: Indices, model: LossModel, damping: Floats) -> Floats:
+def minimize_model(
+    penalty: Any, kernels: Indices, model: LossModel, damping: Floats, gap: float
+) -> Floats:
     """Minimise Ω(a)² / 2 + model(a) + sum(damping * (a - model.norms)²) / 2, with exact zeros.
 
     This is Mehrotra's predictor-corrector method. Its iterates stay strictly positive, so it needs
-    the penalty's derivatives only where they exist.
+    the penalty's derivatives only where they exist. While the fit's `gap` is large, a rough minimum
+    serves as well.
     """
     unit = model.slopes.max()
     model = LossModel(model.norms / unit, model.slopes / unit, model.factor)
@@ -30,11 +34,15 @@ def minimize_model(penalty: Any, kernels: Indices, model: LossModel, damping: Fl
     system = _System(model.factor)
     norms = model.norms + 0.1 * (model.norms.mean() + 1e-3 / size)
     slack = np.full(size, 0.1)
+    accuracy = max(ROUGHNESS * min(gap, 0.1) ** 2, FINEST)
     for _ in range(MAX_STEPS):
         curvature = Curvature(*penalty.curvature(norms, prices, kernels))
         gradient = curvature.gradient - model.slopes_at(norms) + damping * (norms - model.norms)
         scale, duality = np.dot(norms, model.slopes), np.dot(norms, slack)
-        if duality < 1e-13 * scale and np.dot(norms, np.abs(gradient - slack)) < 1e-9 * scale:
+        if (
+            duality < accuracy * scale
+            and np.dot(norms, np.abs(gradient - slack)) < max(accuracy, 1e-9) * scale
+        ):
             break
         barrier = slack / norms
         solve = system.factorize(curvature, curvature.diagonal + damping + barrier)

@@ -89,10 +89,11 @@ def _step(
     kernels = working_set(penalty, current.norms, current.prices)
     model = model_loss(problem, current, kernels)
     metric = 1 / (current.weights[kernels] + current.weights.sum() / len(kernels))
+    gap = problem.gap
     noise = abs(merit) * (1e-13 + current.accuracy**2)
     while True:
         norms, prices = np.zeros_like(current.norms), current.prices.copy()
-        norms[kernels] = minimize_model(penalty, kernels, model, damping * metric)
+        norms[kernels] = minimize_model(penalty, kernels, model, damping * metric, gap)
         prices[kernels] = np.maximum(model.slopes_at(norms[kernels]), 0.0) ** 2
         weights = _weights_after_step(problem, norms, prices) if norms.any() else current.weights
         trial = problem.solve(weights, current, anchor)
@@ -100,7 +101,7 @@ def _step(
         gain = merit + noise - _merit(problem, trial)
         if gain > 0 or damping >= MOST_DAMPING:
             break
-        damping *= 10
+        damping, gap = 10 * damping, 0.0  # A rough minimum may have been the fault.
     predicted = (penalty.value(current.norms) - penalty.value(norms)) / 2
     predicted -= model.change(norms[kernels])
     if gain > 0.5 * predicted:

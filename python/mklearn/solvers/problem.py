@@ -11,7 +11,7 @@ import numpy as np
 from mklcore.rows import RowCache
 from mklearn._typing import Floats, Indices
 from mklearn.banks.bank import Bank
-from mklearn.penalties import Penalty
+from mklearn.penalties import Penalty, Uniform
 from mklearn.tasks.base import Fit, Task
 from mklearn.tasks.pair_form import PairForm
 
@@ -110,7 +110,7 @@ class Problem:
 
         Solvers that only multiply weights need a `seed`: every norm gains that share of the top.
         """
-        if self.start is None:
+        if self.start is None or isinstance(self.penalty, Uniform):
             return self.equal_weights()
         kernels = np.flatnonzero(self.start.weights + seed)
         prices = np.zeros(self.bank.n_kernels)

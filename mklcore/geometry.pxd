@@ -19,6 +19,7 @@ cdef class Geometry:
     cdef bint packs  # whether a tile of few rows costs much more for each
 
     cdef int fill(self, Tile tile, double* out, Py_ssize_t stride, double* scratch) except -1 nogil
+    cdef const double* whole_row(self, Py_ssize_t i) noexcept nogil
 
 
 cdef inline bint is_run(const Py_ssize_t* increasing, Py_ssize_t count) noexcept nogil:

@@ -27,6 +27,10 @@ cdef class Geometry:
         with gil:
             raise NotImplementedError
 
+    cdef const double* whole_row(self, Py_ssize_t i) noexcept nogil:
+        """Return row i if the rows lie ready in memory, and otherwise NULL."""
+        return NULL
+
 
 cdef inline void gather(const real* start, const Py_ssize_t* offsets, Py_ssize_t count, bint blend,
                         double* out) noexcept nogil:
@@ -84,6 +88,11 @@ cdef class Stored(Geometry):
             with gil:
                 self.after_reading()
         return 0
+
+    cdef const double* whole_row(self, Py_ssize_t i) noexcept nogil:
+        if self.is_plain and not self.symmetrize and self.after_reading is None:
+            return <const double*>(self.data + i * self.row_stride)
+        return NULL
 
     cdef void read(self, Tile tile, Py_ssize_t row_stride, Py_ssize_t column_stride, bint blend,
                    double* out, Py_ssize_t stride) noexcept nogil:

@@ -9,12 +9,16 @@ cdef inline bint takes_distances(const double* profile) noexcept nogil:
     return profile[2] == 0
 
 
+cdef inline bint is_identity(const double* profile) noexcept nogil:
+    return profile[0] == 1 and profile[1] == 0 and profile[2] == 1
+
+
 cdef inline const double* apply_profile(const double* profile, Py_ssize_t n, const double* x,
                                         double* buffer) noexcept nogil:
     """Return the kernel values for `x`: in `buffer`, or `x` itself if they are the same."""
     if takes_distances(profile):
         decay(n, profile[0], x, buffer)
-    elif profile[0] == 1 and profile[1] == 0 and profile[2] == 1:
+    elif is_identity(profile):
         return x
     else:
         power(n, profile[0], profile[1], <int>profile[2], x, buffer)

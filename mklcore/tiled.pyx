@@ -13,7 +13,7 @@ from libc.math cimport frexp
 from mklcore.geometry cimport PACKING, TILE_COLUMNS, Geometry, Tile
 from mklcore.guards cimport poll, require, require_indices
 from mklcore.linalg cimport gemm
-from mklcore.profile cimport apply_profile, takes_distances
+from mklcore.profile cimport apply_profile, is_identity, takes_distances
 from mklcore.threads cimport Job, count_parts
 from mklcore.tile_sources cimport AREA, TILE_SCRATCH, TileSource, pack_support, strip_height
 from mklcore.vector cimport axpy, dot, square
@@ -21,6 +21,8 @@ from mklcore.vector cimport axpy, dot, square
 cdef enum:
     # A Gaussian with twice the gamma is a square. Each squaring doubles the rounding error.
     MOST_SQUARINGS = 4
+    # If one column in this many has a coefficient, picking them out reads as much as the whole row.
+    SPARSEST_STREAMED = 6
 
 
 # What becomes of row i of a tile of the k-th kernel: it meets `vectors`, and goes to `out`.
@@ -139,6 +141,7 @@ cdef class Selection:
     cdef Py_ssize_t[::1] squarings
     cdef size_t[::1] geometries  # borrowed from the store, for use without the GIL
     cdef double cost  # nanoseconds for an entry of them all
+    cdef bint are_ready  # whether their values lie in memory as whole rows
 
     def __cinit__(self, TiledKernels store not None, const Py_ssize_t[::1] kernels not None):
         require_indices(kernels, store.n_kernels)
@@ -147,10 +150,13 @@ cdef class Selection:
         self.geometries = np.empty(kernels.shape[0], dtype=np.uintp)
         cdef Geometry geometry
         cdef Py_ssize_t k, j, steps, depth = 0
+        self.are_ready = True
         for k in range(kernels.shape[0]):
             j, steps = kernels[k], 0
             geometry = store.geometries[store.geometry_of[j]]
             self.geometries[k] = <size_t><void*>geometry
+            self.are_ready &= (is_identity(&store.profiles[j, 0]) and store.factor_of[j] < 0
+                               and geometry.whole_row(0) != NULL)
             if k == 0 or self.geometries[k] != self.geometries[k - 1]:
                 self.cost += geometry.cost
             elif j > 0 and store.may_square(j - 1, j):
@@ -158,6 +164,9 @@ cdef class Selection:
             depth = depth + steps if 0 < steps <= MOST_SQUARINGS - depth else 0
             self.squarings[k] = steps if depth else 0
             self.cost += 0.15 + (0.15 * steps if depth else takes_distances(&store.profiles[j, 0]))
+
+    cdef const double* whole_row(self, Py_ssize_t k, Py_ssize_t i) noexcept nogil:
+        return (<Geometry><void*>self.geometries[k]).whole_row(i)
 
     cdef int visit(self, Tile tile, const Sink* sink, double* scratch) except -1 nogil:
         """Give `sink` every row of the tile, for every kernel. `scratch` has TILE_SCRATCH."""
@@ -200,13 +209,17 @@ cdef class SupportJob(Job):
 
     cdef Selection selection
     cdef const Py_ssize_t[::1] support
-    cdef const double[:, ::1] packed
+    cdef const double[:, ::1] coef, packed
+    cdef bint streams  # whole rows, where they lie, in place of tiles
     cdef double[:, ::1] out
     cdef Py_ssize_t height
 
     def __cinit__(self, TiledKernels store not None, coef, kernels):
         self.selection = Selection(store, kernels)
         self.support, self.packed = pack_support(coef, store.size)
+        self.coef = coef
+        self.streams = (self.selection.are_ready and len(coef) == 1
+                        and SPARSEST_STREAMED * self.support.shape[0] >= store.size)
         self.scratch_size = AREA + TILE_SCRATCH
 
 
@@ -219,6 +232,9 @@ cdef class Pricing(SupportJob):
         cdef Tile tile
         cdef Sink sink = Sink(add_price, scratch, 0, &self.out[part, 0], 0, NULL, NULL)
         cdef double work = 0
+        if self.streams:
+            self.stream(top, stop, sink.out)
+            return 0
         while left < stop:
             tile = Tile(&self.support[top], &self.support[left], stop - top,
                         min(TILE_COLUMNS, stop - left))
@@ -235,6 +251,16 @@ cdef class Pricing(SupportJob):
             left += TILE_COLUMNS
         return 0
 
+    cdef void stream(self, Py_ssize_t top, Py_ssize_t stop, double* prices) noexcept nogil:
+        cdef const double* coef = &self.coef[0, 0]
+        cdef const double* row
+        cdef Py_ssize_t k, t, i
+        for k in range(self.out.shape[1]):
+            for t in range(top, stop):
+                i = self.support[t]
+                row = self.selection.whole_row(k, i)
+                prices[k] += coef[i] * (2 * dot(i, row, coef) + row[i] * coef[i])
+
 
 cdef class Applying(SupportJob):
     # Distinct row i is wanted for outputs[starts[i]:starts[i + 1]].
@@ -246,6 +272,9 @@ cdef class Applying(SupportJob):
         cdef Sink sink = Sink(add_products, NULL, count, &self.out[0, 0], self.out.shape[1],
                               &self.starts[top], &self.outputs[0])
         cdef double work = 0
+        if self.streams:
+            self.stream(top, min(top + self.height, self.rows.shape[0]), &sink)
+            return 0
         while left < count:
             tile = Tile(&self.rows[top], &self.support[left],
                         min(self.height, self.rows.shape[0] - top), min(TILE_COLUMNS, count - left))
@@ -254,6 +283,14 @@ cdef class Applying(SupportJob):
             poll(&work, self.selection.cost * tile.height * tile.width)
             left += TILE_COLUMNS
         return 0
+
+    cdef void stream(self, Py_ssize_t top, Py_ssize_t stop, Sink* sink) noexcept nogil:
+        cdef Py_ssize_t k, t
+        sink.vectors = &self.coef[0, 0]
+        for k in range(self.out.shape[0]):
+            for t in range(top, stop):
+                add_products(sink, k, t - top, self.selection.whole_row(k, self.rows[t]),
+                             self.coef.shape[1])
 
 
 cdef class TiledRows(TileSource):

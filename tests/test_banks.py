@@ -10,7 +10,7 @@ from mklearn.banks import low_rank, placement
 from mklearn.banks.build import build_bank
 from mklearn.banks.normalization import NORMALIZATIONS
 from mklearn.banks.placement import least_bytes
-from mklearn.kernels import FunctionKernel, Gaussian, Polynomial, per_feature
+from mklearn.kernels import FunctionKernel, Gaussian, Polynomial, Precomputed, per_feature
 from mklearn.kernels._binding import bind_kernels
 from mklearn.penalties import L1, VSKL, ElasticNet, Lp
 from tests import truth
@@ -91,6 +91,17 @@ def test_gaussians_that_are_squares_of_others_stay_within_their_errors(seed, n, 
     # The sums' own rounding comes on top, and counts where there are only a few terms.
     allowed = bank.price_errors(coef) + 4 * np.spacing(np.array(exact, dtype=float))
     assert (np.abs(bank.price(coef) - exact) <= allowed).all()
+
+
+@pytest.mark.parametrize("share", [0.05, 0.6])
+def test_ready_matrices_with_few_or_many_coefficients(instruction_set, rng, share):
+    X = rng.randn(300, 3)
+    grams = np.array([rbf_kernel(X), X @ X.T])
+    bank = bank_of([Precomputed(K) for K in grams], np.arange(300.0)[:, None], None)
+    coef, rows = rng.randn(1, 300) * (rng.rand(300) < share), rng.choice(300, 90)
+    assert_allclose(bank.price(coef), coef[0] @ grams @ coef[0], rtol=1e-12)
+    products = bank.apply(coef, np.array([1, 0]), 0 * rows, rows)
+    assert_allclose(products, (coef[0] @ grams)[::-1, rows], atol=1e-11)
 
 
 def test_one_hot_columns_are_factored(rng):

@@ -22,5 +22,10 @@ cdef class Geometry:
     cdef const double* whole_row(self, Py_ssize_t i) noexcept nogil
 
 
+cdef inline double cancellation() noexcept nogil:
+    """A distance found by subtraction has lost too many digits below this share of its terms."""
+    return 1e-3
+
+
 cdef inline bint is_run(const Py_ssize_t* increasing, Py_ssize_t count) noexcept nogil:
     return increasing[count - 1] - increasing[0] == count - 1

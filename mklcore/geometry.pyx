@@ -11,9 +11,6 @@ from mklcore.vector cimport add_norms, distances, dot
 cdef enum:
     MOST_DIRECT = 16  # Up to this many features, differences are as fast as a matrix product.
 
-# |x|^2 + |y|^2 - 2 x.y has lost too many digits once it is below this share of |x|^2 + |y|^2.
-cdef double CANCELLATION = 1e-3
-
 ctypedef fused real:
     float
     double
@@ -192,9 +189,9 @@ cdef class Distances(Products):
         self.multiply(tile, -2, out, stride, scratch)
         for i in range(tile.height):
             row = out + i * stride
-            if add_norms(tile.width, scratch[i], norms, CANCELLATION, row):
+            if add_norms(tile.width, scratch[i], norms, cancellation(), row):
                 for t in range(tile.width):
-                    if not row[t] > CANCELLATION * (scratch[i] + norms[t]):
+                    if not row[t] > cancellation() * (scratch[i] + norms[t]):
                         row[t] = self.between(tile.rows[i], tile.columns[t])
         return 0
 

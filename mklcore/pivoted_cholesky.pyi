@@ -1,8 +1,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mklcore.geometry import Geometry
+
 def pivoted_cholesky(
-    features: NDArray[np.float64],
+    source: Geometry | NDArray[np.float64],
     profile: NDArray[np.float64],
     diagonal: NDArray[np.float64],
     tolerance: float,

@@ -122,6 +122,60 @@ MKL_INLINE void mkl_distances(ptrdiff_t n, ptrdiff_t d, const double *point, con
         mkl_add_squares(n, 4, 1, point + k, others + k * stride, stride, out);
 }
 
+/* The terms that `mkl_compare` adds up, in the order of `Metric` in vector.pxd. */
+enum { MKL_MANHATTAN, MKL_CHI2, MKL_MINIMUM, MKL_EQUAL };
+
+MKL_INLINE double mkl_term(int metric, double x, double z) {
+    double sum = x + z;
+    switch (metric) {
+        case MKL_MANHATTAN: return fabs(x - z);
+        case MKL_CHI2: return (x - z) * ((x - z) / (sum > 0 ? sum : 1.0));
+        case MKL_MINIMUM: return x < z ? x : z;
+        default: return x == z ? 1.0 : 0.0;
+    }
+}
+
+MKL_INLINE void mkl_add_terms(int metric, ptrdiff_t n, ptrdiff_t d, const double *__restrict point,
+                              const double *__restrict others, ptrdiff_t stride,
+                              double *__restrict out) {
+    ptrdiff_t k = 0;
+    for (; k + 4 <= d; k += 4)
+        for (ptrdiff_t i = 0; i < n; i++) {
+            double total = out[i];
+            for (int j = 0; j < 4; j++)
+                total += mkl_term(metric, point[k + j], others[(k + j) * stride + i]);
+            out[i] = total;
+        }
+    for (; k < d; k++)
+        for (ptrdiff_t i = 0; i < n; i++)
+            out[i] += mkl_term(metric, point[k], others[k * stride + i]);
+}
+
+/* out[i] += the sum over k < d of term(point[k], others[k * stride + i]) */
+MKL_INLINE void mkl_compare(int metric, ptrdiff_t n, ptrdiff_t d, const double *point,
+                            const double *others, ptrdiff_t stride, double *out) {
+    switch (metric) {
+        case MKL_MANHATTAN: mkl_add_terms(MKL_MANHATTAN, n, d, point, others, stride, out); break;
+        case MKL_CHI2: mkl_add_terms(MKL_CHI2, n, d, point, others, stride, out); break;
+        case MKL_MINIMUM: mkl_add_terms(MKL_MINIMUM, n, d, point, others, stride, out); break;
+        default: mkl_add_terms(MKL_EQUAL, n, d, point, others, stride, out);
+    }
+}
+
+/* Walk d letters of a string beside those of n others. runs[i] counts the matches in a row, up to
+ * `degree`, and each run of r adds r (2 degree + 1 - r) to out[i]. */
+MKL_INLINE void mkl_match_runs(double degree, ptrdiff_t n, ptrdiff_t d,
+                               const double *__restrict point, const double *__restrict others,
+                               ptrdiff_t stride, double *__restrict runs, double *__restrict out) {
+    for (ptrdiff_t k = 0; k < d; k++)
+        for (ptrdiff_t i = 0; i < n; i++) {
+            double longer = runs[i] + 1 < degree ? runs[i] + 1 : degree;
+            double run = point[k] == others[k * stride + i] ? longer : 0.0;
+            runs[i] = run;
+            out[i] += run * (2 * degree + 1 - run);
+        }
+}
+
 /* Add own + norms[i] to out[i]. Return how many sums are then not above `share` of what was added. */
 MKL_INLINE ptrdiff_t mkl_add_norms(ptrdiff_t n, double own, const double *norms, double share,
                                    double *out) {
@@ -217,6 +271,14 @@ MKL_INLINE void mkl_pair_gains(ptrdiff_t n, double highest, double own, double f
     DO(SET, TARGET, void, , distances,                                                           \
        (ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s, double *out),   \
        (n, d, x, y, s, out))                                                                     \
+    DO(SET, TARGET, void, , compare,                                                             \
+       (int m, ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s,          \
+        double *out),                                                                            \
+       (m, n, d, x, y, s, out))                                                                  \
+    DO(SET, TARGET, void, , match_runs,                                                          \
+       (double m, ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s,       \
+        double *r, double *out),                                                                 \
+       (m, n, d, x, y, s, r, out))                                                               \
     DO(SET, TARGET, ptrdiff_t, return, add_norms,                                                \
        (ptrdiff_t n, double a, const double *x, double b, double *out), (n, a, x, b, out))       \
     DO(SET, TARGET, double, return, deflate,                                                     \

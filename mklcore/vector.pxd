@@ -1,3 +1,14 @@
+# Sums over the columns of two rows: of |x - z|, (x - z)^2 / (x + z), min(x, z), x == z, x z and
+# (x - z)^2. CHI2 and MINIMUM are for entries that are not negative.
+cpdef enum Metric:
+    MANHATTAN
+    CHI2
+    MINIMUM
+    EQUAL
+    PRODUCT
+    SQUARED
+
+
 cdef void decay(Py_ssize_t n, double rate, const double* x, double* out) noexcept nogil
 cdef void power(Py_ssize_t n, double scale, double shift, int degree, const double* x,
                 double* out) noexcept nogil
@@ -7,6 +18,11 @@ cdef double dot_single(Py_ssize_t n, const float* x, const double* y) noexcept n
 cdef void square(Py_ssize_t n, double* x) noexcept nogil
 cdef void distances(Py_ssize_t n, Py_ssize_t d, const double* point, const double* others,
                     Py_ssize_t stride, double* out) noexcept nogil
+cdef void compare(Metric metric, Py_ssize_t n, Py_ssize_t d, const double* point,
+                  const double* others, Py_ssize_t stride, double* out) noexcept nogil
+cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* point,
+                     const double* others, Py_ssize_t stride, double* runs,
+                     double* out) noexcept nogil
 cdef Py_ssize_t add_norms(Py_ssize_t n, double own, const double* norms, double share,
                           double* out) noexcept nogil
 cdef double deflate(Py_ssize_t n, double scale, const double* shares, double* row,

@@ -10,6 +10,10 @@ cdef extern from "simd.h" nogil:
         double (*dot_single)(ptrdiff_t, const float*, const double*) noexcept nogil
         void (*distances)(ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
                           double*) noexcept nogil
+        void (*compare)(int, ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
+                        double*) noexcept nogil
+        void (*match_runs)(double, ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
+                           double*, double*) noexcept nogil
         ptrdiff_t (*add_norms)(ptrdiff_t, double, const double*, double, double*) noexcept nogil
         double (*deflate)(ptrdiff_t, double, const double*, double*, double*) noexcept nogil
         double (*peak)(ptrdiff_t, const double*) noexcept nogil
@@ -74,6 +78,18 @@ cdef void distances(Py_ssize_t n, Py_ssize_t d, const double* point, const doubl
                     Py_ssize_t stride, double* out) noexcept nogil:
     """out[i] = |point - others[:, i]|^2, where `others` has d >= 1 rows, `stride` apart."""
     loops.distances(n, d, point, others, stride, out)
+
+
+cdef void compare(Metric metric, Py_ssize_t n, Py_ssize_t d, const double* point,
+                  const double* others, Py_ssize_t stride, double* out) noexcept nogil:
+    """out[i] += the metric between `point` and others[:, i], for a metric up to EQUAL."""
+    loops.compare(metric, n, d, point, others, stride, out)
+
+
+cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* point,
+                     const double* others, Py_ssize_t stride, double* runs,
+                     double* out) noexcept nogil:
+    loops.match_runs(degree, n, d, point, others, stride, runs, out)
 
 
 cdef Py_ssize_t add_norms(Py_ssize_t n, double own, const double* norms, double share,

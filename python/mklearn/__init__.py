@@ -1,9 +1,10 @@
 """Multiple kernel learning, as scikit-learn estimators.
 
-The public interface is this module, `mklearn.kernels`, `mklearn.penalties` and `mklearn.bounds`.
+The public interface is this module, `mklearn.kernels`, `mklearn.penalties`, `mklearn.bounds` and
+`mklearn.plot`.
 """
 
-from mklearn import bounds, kernels, penalties
+from mklearn import bounds, kernels, penalties, plot
 from mklearn._public import publish
 from mklearn.boosting.stumps import Stump
 from mklearn.estimators.classifier import MKLClassifier
@@ -17,6 +18,7 @@ from mklearn.estimators.one_class import OneClassMKL
 from mklearn.estimators.regressor import MKLRegressor
 from mklearn.estimators.ridge import MKLRidge
 from mklearn.estimators.sign_free import SignFreeMKLClassifier
+from mklearn.estimators.summary import Summary
 from mklearn.kernels import stack_kernels
 from mklearn.tuning.classifier import MKLClassifierCV
 from mklearn.tuning.comparison import Comparison
@@ -43,9 +45,11 @@ __all__ = [
     "OneClassMKL",
     "SignFreeMKLClassifier",
     "Stump",
+    "Summary",
     "bounds",
     "kernels",
     "penalties",
+    "plot",
     "stack_kernels",
 ]
 

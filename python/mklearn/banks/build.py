@@ -11,6 +11,7 @@ from mklearn.banks.memory import Budget
 from mklearn.banks.normalization import measure_scales
 from mklearn.banks.placement import least_bytes, place
 from mklearn.kernels import Kernel
+from mklearn.tables.table import Rows
 
 LEAST_CACHED_ROWS = 2
 CACHE_SHARE = 0.4  # of what the stores leave. The rest is room for the matrices of a solve.
@@ -32,7 +33,7 @@ NO_RESERVE = Reserve()
 
 def build_bank(
     kernels: Sequence[Kernel],
-    X: Floats,
+    X: Rows,
     row_weights: Floats,
     normalize: str | None,
     memory_limit: float | None,

@@ -12,15 +12,15 @@ from mklearn.banks.inspection import inspect_matrix, spread_sample
 from mklearn.banks.memory import Budget
 from mklearn.banks.stores import Block
 from mklearn.kernels import Kernel
-from mklearn.kernels._columns import take_columns
 from mklearn.kernels._sum import cosine_factors
 from mklearn.kernels._tiling import LARGEST_SIDE, N_TEMPORARIES, spans, tile_side
+from mklearn.tables.table import Rows, take_columns
 
 TILE_SHARE = 0.25  # of what is left of the limit
 ENTRY_COST = 20.0  # nanoseconds; a guess, high enough that rows are kept
 
 
-def gram_in_tiles(kernel: Kernel, X: Floats, room: float) -> Floats:
+def gram_in_tiles(kernel: Kernel, X: Rows, room: float) -> Floats:
     """Return a kernel's matrix: from one call if `room` more bytes allow that."""
     features = take_columns(X, kernel.columns)
     if 8 * N_TEMPORARIES * len(X) ** 2 <= room:
@@ -35,7 +35,7 @@ def gram_in_tiles(kernel: Kernel, X: Floats, room: float) -> Floats:
 def store_calls(
     kernels: Sequence[Kernel],
     chosen: list[int],
-    X: Floats,
+    X: Rows,
     diagonals: Diagonals,
     cosine: bool,
     budget: Budget,
@@ -59,7 +59,7 @@ class CalledKernels:
     """A store that calls its kernels for each tile, of at most `side`² entries."""
 
     def __init__(
-        self, kernels: list[Kernel], X: Floats, factors: list[Floats] | None, side: int
+        self, kernels: list[Kernel], X: Rows, factors: list[Floats] | None, side: int
     ) -> None:
         self.size = len(X)
         self._kernels, self._X, self._factors, self._side = kernels, X, factors, side
@@ -90,9 +90,9 @@ class CalledKernels:
         kernel = self._kernels[j]
         height = min(max(len(rows), 1), self._side)
         for left in spans(len(columns), min(self._side**2 // height, 4 * self._side)):
-            right = self._X[np.ix_(columns[left], kernel.columns)]
+            right = take_columns(self._X[columns[left]], kernel.columns)
             for top in spans(len(rows), height):
-                tile = kernel._gram(self._X[np.ix_(rows[top], kernel.columns)], right)
+                tile = kernel._gram(take_columns(self._X[rows[top]], kernel.columns), right)
                 tile = kernel._require_finite(tile)
                 if self._factors is not None:
                     tile = (

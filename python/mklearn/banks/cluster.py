@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from mklcore.rows import RowSource
 from mklearn._threads import threads
@@ -22,8 +23,7 @@ from mklearn.banks.stores import Block, Estimate, Shelf
 from mklearn.banks.workers import Residents, current_client, live_workers
 from mklearn.kernels import Kernel
 from mklearn.kernels._binding import group_by_matrix
-from mklearn.kernels._columns import take_columns
-from mklearn.kernels._formulas import ProfileKernel
+from mklearn.tables.table import Rows, Table, take_columns
 
 # Of a worker's memory. One that takes over a lost worker's kernels stays below Dask's 70%.
 WORKER_SHARE = 0.3
@@ -31,7 +31,7 @@ TILE_LOAD = 10  # A kernel on several columns takes about this many times the wo
 
 
 def place_on_cluster(
-    kernels: Sequence[Kernel], X: Floats, cosine: bool, budget: Budget, worker_limit: float | None
+    kernels: Sequence[Kernel], X: Rows, cosine: bool, budget: Budget, worker_limit: float | None
 ) -> Placed:
     client = current_client()
     workers = live_workers(client)
@@ -44,7 +44,7 @@ def place_on_cluster(
         indefinite += shares[k][found].tolist()
     store = Remote(residents, shares, on_demand(kernels, X, cosine, budget))
     # The copy here, or one rebuilt after a loss, may be stored in another way than the first.
-    residuals = RESIDUAL * np.array([isinstance(kernel, ProfileKernel) for kernel in kernels])
+    residuals = RESIDUAL * np.array([bool(kernel._profiled) for kernel in kernels])
     shelf = Shelf([Block(store, np.arange(len(kernels)), residuals)], len(kernels))
     return Placed(shelf, roots, sorted(indefinite))
 
@@ -71,7 +71,7 @@ def share_out(kernels: Sequence[Kernel], n_workers: int) -> list[Indices]:
 class Shard:
     """One worker's kernels. It travels as their definitions and columns, and builds on arrival."""
 
-    def __init__(self, kernels: list[Kernel], X: Floats, cosine: bool, limit: float | None) -> None:
+    def __init__(self, kernels: list[Kernel], X: Rows, cosine: bool, limit: float | None) -> None:
         self._kernels, self._X, self._cosine, self._limit = kernels, X, cosine, limit
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -99,7 +99,9 @@ class Shard:
 
 def _usable(array: Any) -> Any:
     """An array that has come over the network can start at any byte."""
-    return np.require(array, requirements=["C", "A"])
+    if isinstance(array, Table):
+        return Table(_usable(array.numbers), array.objects, array.is_flat)
+    return array if issparse(array) else np.require(array, requirements=["C", "A"])
 
 
 def _worker() -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from mklcore.linalg import inner_products
 from mklearn._typing import Floats, Indices
-from mklearn.kernels import Gaussian, Kernel
+from mklearn.kernels import Kernel
 from mklearn.kernels._sum import cosine_factors
 
 
@@ -19,7 +19,7 @@ class Diagonals(NamedTuple):
 
     @staticmethod
     def rows_for(kernels: Sequence[Kernel]) -> Indices:
-        varies = np.array([type(kernel) is not Gaussian for kernel in kernels], dtype=bool)
+        varies = np.array([not kernel._has_unit_diagonal for kernel in kernels], dtype=bool)
         return np.cumsum(varies, dtype=np.intp) * varies
 
     @classmethod
@@ -43,3 +43,12 @@ class Diagonals(NamedTuple):
         if 4 * len(rows) < len(self.table):
             return inner_products(self.table[rows], vectors)
         return inner_products(self.table, vectors)[rows]
+
+
+def row_factors(kernel: Kernel, diagonal: Floats, cosine: bool) -> Floats | None:
+    """Return what a profile's values are multiplied by on both sides, if anything."""
+    if kernel._has_unit_diagonal:
+        return None
+    if cosine:
+        return cosine_factors(diagonal)
+    return np.sign(diagonal) if kernel._allows_missing and not diagonal.all() else None

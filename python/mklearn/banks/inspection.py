@@ -14,9 +14,10 @@ from mklcore.tiles import whole_matrix
 from mklearn._messages import name_some, warn
 from mklearn._typing import Floats, Indices
 from mklearn.kernels import Kernel, Precomputed
-from mklearn.kernels._columns import take_columns
-from mklearn.kernels._formulas import InnerProductKernel, ProfileKernel
+from mklearn.kernels._formulas import InnerProductKernel
 from mklearn.kernels._tiling import N_TEMPORARIES
+from mklearn.tables.moments import column_moments
+from mklearn.tables.table import Rows, take_columns
 
 # Shares of the largest entry. The first is the rounding of a text file with four decimals.
 ASYMMETRY_ALLOWED = 2e-4
@@ -101,9 +102,7 @@ def warn_of_row_numbers(kernels: Sequence[Kernel]) -> None:
     """Warn of formulas that read a `Precomputed` kernel's row numbers as if they were a feature."""
     kernels = [leaf for kernel in kernels for leaf in kernel._leaves()]
     numbers = {kernel.columns[0] for kernel in kernels if isinstance(kernel, Precomputed)}
-    formulas = (
-        [kernel for kernel in kernels if isinstance(kernel, ProfileKernel)] if numbers else []
-    )
+    formulas = [kernel for kernel in kernels if kernel._profiled] if numbers else []
     names = [str(kernel.name) for kernel in formulas if not numbers.isdisjoint(kernel.columns)]
     if names:
         warn(
@@ -113,17 +112,15 @@ def warn_of_row_numbers(kernels: Sequence[Kernel]) -> None:
 
 
 def warn_of_uncentred(
-    kernels: Sequence[Kernel], X: Floats, row_weights: Floats, normalize: str | None
+    kernels: Sequence[Kernel], X: Rows, row_weights: Floats, normalize: str | None
 ) -> None:
     """Warn of linear and polynomial kernels that their columns' means make nearly constant."""
     leaves = (leaf for kernel in kernels for leaf in kernel._leaves())
     suspects = [kernel for kernel in leaves if isinstance(kernel, InnerProductKernel)]
     if not suspects:
         return
+    means, variances, *_ = column_moments(X, row_weights)
     with np.errstate(over="ignore", invalid="ignore"):
-        means = np.average(X, axis=0, weights=row_weights)
-        variances = np.average((X - means) ** 2, axis=0, weights=row_weights)
-        variances[X.min(axis=0) == X.max(axis=0)] = 0.0
         moments = np.array([variances, variances + means**2])
     uncentred = {}
     least_share = CENTRED_SHARE_FOR_VARIANCE if normalize == "variance" else CENTRED_SHARE

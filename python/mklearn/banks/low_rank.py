@@ -11,16 +11,20 @@ from mklcore.factored import FactoredKernels
 from mklcore.pivoted_cholesky import pivoted_cholesky
 from mklcore.threads import call_each
 from mklearn._typing import Floats
-from mklearn.banks.diagonals import Diagonals
+from mklearn.banks.diagonals import Diagonals, row_factors
 from mklearn.banks.memory import Budget
 from mklearn.banks.stores import Block
 from mklearn.kernels._basis import stacked_features
-from mklearn.kernels._formulas import ProfileKernel
+from mklearn.kernels._binding import matrix_key
+from mklearn.kernels._formulas import EuclideanKernel
+from mklearn.kernels._masked import with_stand_ins
 from mklearn.kernels._sum import cosine_factors
+from mklearn.tables.table import Rows, dense_numbers, is_sparse, objects_of, take_columns
 
 # The share of the diagonal that a factor may leave out: little above the rounding in its own sums.
 RESIDUAL = 2e-14
 SLAB_BYTES = 2**28  # reserved for one batch of factors. What they do not fill is never touched.
+MOST_DENSE_COLUMNS = 16  # of a sparse matrix, copied while one kernel is factored
 N_WAVES = 16  # Batches are small enough for this many to fit in the room.
 
 
@@ -29,47 +33,59 @@ def rank_limit(n_rows: int) -> int:
     return min(n_rows, max(n_rows // 3, 48), 300)
 
 
-def low_rank_candidates(kernels: Sequence[Any], formulas: list[int], X: Floats) -> list[int]:
+def low_rank_candidates(kernels: Sequence[Any], formulas: list[int], X: Rows) -> list[int]:
     """Return the formulas that are smooth in few columns, or whose columns take few values."""
     max_rank = rank_limit(len(X))
-    sample = np.linspace(0, len(X) - 1, min(len(X), 2 * max_rank)).astype(np.intp)
+    sample = X[np.linspace(0, len(X) - 1, min(len(X), 2 * max_rank)).astype(np.intp)]
 
     @cache
     def has_few_values(columns: tuple[int, ...]) -> bool:
         if len(columns) > 1 and not has_few_values(columns[:1]):
             return False
-        return 4 * len({row.tobytes() for row in X[np.ix_(sample, np.array(columns))]}) <= len(
-            sample
-        )
+        own = take_columns(sample, columns)
+        if objects_of(own) or _is_too_wide(own):
+            return False
+        return 4 * len({row.tobytes() for row in dense_numbers(own)}) <= len(sample)
 
     return [
         j
         for j in formulas
-        if kernels[j]._may_have_low_rank(len(kernels[j].columns), max_rank)
+        if kernels[j]._profiled._may_have_low_rank(len(kernels[j].columns), max_rank)
         or has_few_values(kernels[j].columns)
     ]
 
 
+def _is_too_wide(X: Rows) -> bool:
+    return is_sparse(X) and X.shape[1] > MOST_DENSE_COLUMNS
+
+
+def factor_source(kernel: Any, X: Rows) -> Any:
+    """Return what `factor_kernel` reads: the kernel's columns, one to a row, or its geometry."""
+    if isinstance(kernel._profiled, EuclideanKernel):
+        own = take_columns(X, kernel.columns)
+        own = with_stand_ins(own) if kernel._allows_missing else own
+        if own is not None and not _is_too_wide(own):
+            return np.ascontiguousarray(dense_numbers(own).T)
+    return kernel._tiles_in(X)
+
+
 def factor_kernel(
-    kernel: ProfileKernel,
-    features: Floats,
+    kernel: Any,
+    source: Any,
     diagonal: Floats,
     cosine: bool,
     out: Floats,
     tolerance: float | None = None,
 ) -> tuple[int, float] | None:
-    """Write a factor into `out`, and return its rank and residual; None if `out` is too short.
-
-    `features` holds the kernel's columns, one to a row.
-    """
+    """Write a factor into `out`, and return its rank and residual; None if `out` is too short."""
     tolerance = tolerance or RESIDUAL
     rank, residual = pivoted_cholesky(
-        features, np.array(kernel._profile()), diagonal, tolerance, out
+        source, np.array(kernel._profiled._profile()), diagonal, tolerance, out
     )
     if not residual <= tolerance:
         return None
-    if cosine:
-        out[:rank] *= cosine_factors(diagonal)
+    if (factors := row_factors(kernel, diagonal, cosine)) is not None:
+        out[:rank] *= factors
     return rank, residual
 
 
@@ -97,7 +113,7 @@ class Factoring(NamedTuple):
     """Bound kernels on the rows X, some of which are to be factored."""
 
     kernels: Sequence[Any]
-    X: Floats
+    X: Rows
     diagonals: Diagonals
     cosine: bool
 
@@ -126,15 +142,14 @@ class Factoring(NamedTuple):
     def slab(self, chosen: list[int], max_rank: int, grade: Grade = FINE) -> Slab:
         factors = np.empty((len(chosen) * max_rank, len(self.X)))
         slab, used = Slab(factors, [], [], []), 0
-        columns, features = None, self.X
+        key = source = None
         for j in chosen:
             kernel = self.kernels[j]
-            if kernel.columns != columns:
-                columns = kernel.columns
-                features = np.ascontiguousarray(self.X.T[list(columns)])
+            if matrix_key(kernel) != key:
+                key, source = matrix_key(kernel), factor_source(kernel, self.X)
             found = factor_kernel(
                 kernel,
-                features,
+                source,
                 self.diagonals.of(j),
                 self.cosine,
                 factors[used : used + max_rank],
@@ -152,7 +167,7 @@ class Factoring(NamedTuple):
 
 
 def store_products(
-    kernels: Sequence[Any], chosen: list[int], X: Floats, diagonals: Diagonals, cosine: bool
+    kernels: Sequence[Any], chosen: list[int], X: Rows, diagonals: Diagonals, cosine: bool
 ) -> Block:
     """Return a block of kernels that are their own factor, and fill in their `diagonals`."""
     members = np.array(chosen, dtype=np.intp)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mklearn._typing import Floats, Indices
+from mklearn._typing import Indices
 from mklearn.banks.called import store_calls
 from mklearn.banks.diagonals import Diagonals
 from mklearn.banks.low_rank import RESIDUAL, Factoring, low_rank_candidates, store_products
@@ -17,8 +17,7 @@ from mklearn.banks.stores import Block, Shelf
 from mklearn.banks.tiled import Tiling
 from mklearn.kernels import BasisProduct, Kernel, Precomputed
 from mklearn.kernels._binding import group_by_matrix
-from mklearn.kernels._columns import take_columns
-from mklearn.kernels._formulas import ProfileKernel
+from mklearn.tables.table import Rows, take_columns
 
 N_VECTORS = 16  # of one number for each row, in the solver and the smallest row cache
 
@@ -40,7 +39,7 @@ def least_bytes(kernels: Sequence[Kernel], n_rows: int) -> int:
 
 
 def place(
-    kernels: Sequence[Kernel], X: Floats, cosine: bool, budget: Budget, may_sketch: bool = True
+    kernels: Sequence[Kernel], X: Rows, cosine: bool, budget: Budget, may_sketch: bool = True
 ) -> Placed:
     """Store as much of bound `kernels` as pays and fits. The caller has taken `least_bytes`."""
     diagonals = Diagonals.of_ones(kernels, len(X))
@@ -73,34 +72,32 @@ def place(
     return Placed(Shelf(blocks, len(kernels)), diagonals, indefinite)
 
 
-def on_demand(kernels: Sequence[Kernel], X: Floats, cosine: bool, budget: Budget) -> OnDemand:
+def on_demand(kernels: Sequence[Kernel], X: Rows, cosine: bool, budget: Budget) -> OnDemand:
     room = budget.take_share(DEMAND_SHARE)
     return OnDemand(partial(_place_some, kernels, X, cosine), len(kernels), room)
 
 
 def _place_some(
-    kernels: Sequence[Kernel], X: Floats, cosine: bool, chosen: Indices, budget: Budget
+    kernels: Sequence[Kernel], X: Rows, cosine: bool, chosen: Indices, budget: Budget
 ) -> Shelf:
     return place([kernels[j] for j in chosen.tolist()], X, cosine, budget, may_sketch=False).shelf
 
 
 def _by_kind(kernels: Sequence[Kernel]) -> list[list[int]]:
     """Return the formulas, the rank-one products, the user's matrices, and all the rest."""
-    kinds = (ProfileKernel, BasisProduct, Precomputed, Kernel)
-    sorted_out: list[list[int]] = [[] for _ in kinds]
-    own = {
-        cls: next(
-            some for kind, some in zip(kinds, sorted_out, strict=True) if issubclass(cls, kind)
-        )
-        for cls in set(map(type, kernels))
-    }
+    formulas, products, given, called = sorted_out = [list[int]() for _ in range(4)]
     for j, kernel in enumerate(kernels):
-        own[type(kernel)].append(j)
+        if kernel._profiled:
+            formulas.append(j)
+        elif isinstance(kernel, BasisProduct):
+            products.append(j)
+        else:
+            (given if isinstance(kernel, Precomputed) else called).append(j)
     return sorted_out
 
 
 def _fill_in_formulas(
-    kernels: Sequence[Kernel], chosen: list[int], X: Floats, diagonals: Diagonals
+    kernels: Sequence[Kernel], chosen: list[int], X: Rows, diagonals: Diagonals
 ) -> None:
     for group in group_by_matrix(kernels, chosen):
         features = take_columns(X, kernels[group[0]].columns)

@@ -7,33 +7,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mklcore.geometry import Distances, Geometry, Products, Stored
+from mklcore.geometry import Geometry, Stored
 from mklcore.threads import call_each
 from mklcore.tiled import TiledKernels
 from mklcore.tiles import whole_matrix
-from mklearn._typing import Floats, Indices
+from mklearn._typing import Indices
 from mklearn.banks.called import gram_in_tiles
-from mklearn.banks.diagonals import Diagonals
+from mklearn.banks.diagonals import Diagonals, row_factors
 from mklearn.banks.inspection import inspect_matrix
 from mklearn.banks.memory import Budget
 from mklearn.banks.stores import Block
 from mklearn.kernels._binding import group_by_matrix
-from mklearn.kernels._columns import take_columns
 from mklearn.kernels._mapped import page_releaser
-from mklearn.kernels._sum import cosine_factors
+from mklearn.kernels._profile import IDENTITY
 from mklearn.kernels._supplied import as_matrices
+from mklearn.tables.table import Rows, take_columns
 
-IDENTITY = (1.0, 0.0, 1.0)  # the profile of a matrix that holds kernel values already
-# With fewer columns than this, computing a distance costs no more than reading it.
-LEAST_STORED_COLUMNS = 17
-# With more rows than this for each column, a fit reads too little of a matrix to repay building it.
-MOST_ROWS_PER_COLUMN = 64
+# Nanoseconds for an entry. Below the first, that of 17 columns, computing it costs no more than
+# reading it. With more rows a fit reads less of a matrix, so only a dearer one repays building.
+LEAST_STORED_COST, COST_FOR_EACH_ROW = 1.65, 1.2e-3
 
 
 class Tiling:
     """Gathers kernels for one `TiledKernels`. It fills in the diagonals of ready matrices."""
 
-    def __init__(self, kernels: Sequence[Any], X: Floats, diagonals: Diagonals) -> None:
+    def __init__(self, kernels: Sequence[Any], X: Rows, diagonals: Diagonals) -> None:
         self.indefinite: list[int] = []
         self._kernels, self._X, self._diagonals = kernels, X, diagonals
         self._matrix_bytes = 8 * len(X) ** 2
@@ -59,35 +57,33 @@ class Tiling:
         return chosen[count:]
 
     def add_formulas(self, chosen: list[int], budget: Budget, share: float) -> None:
-        """Add kernels of distances or inner products, storing those of the most columns."""
+        """Add kernels that have a profile, storing the geometries that are dearest to compute."""
         kernels, X = self._kernels, self._X
         room = share * budget.left
         groups = group_by_matrix(kernels, chosen)
-        for group in sorted(groups, key=lambda group: -len(kernels[group[0]].columns)):
-            first = kernels[group[0]]
-            kind = Distances if first._takes_distances else Products
-            geometry: Geometry = kind(X, X, np.array(first.columns, dtype=np.intp))
-            least_columns = max(LEAST_STORED_COLUMNS, len(X) / MOST_ROWS_PER_COLUMN)
-            if len(first.columns) >= least_columns and self._matrix_bytes <= room:
+        least_cost = max(LEAST_STORED_COST, COST_FOR_EACH_ROW * len(X))
+        found = [(kernels[group[0]]._tiles_in(X), group) for group in groups]
+        for geometry, group in sorted(found, key=lambda pair: -pair[0].cost):
+            if geometry.cost >= least_cost and self._matrix_bytes <= room:
                 room -= self._matrix_bytes
                 budget.take(self._matrix_bytes)
                 geometry = Stored(whole_matrix(geometry, True), np.arange(len(X)))
             # By mantissa and then exponent, so that each gamma follows its half.
-            group.sort(key=lambda j: math.frexp(kernels[j]._profile()[0]))
+            group.sort(key=lambda j: math.frexp(kernels[j]._profiled._profile()[0]))
             self._geometries.append(geometry)
             self._groups.append(group)
-            self._profiles += [kernels[j]._profile() for j in group]
+            self._profiles += [kernels[j]._profiled._profile() for j in group]
 
     def block(self, cosine: bool) -> Block:
         members = np.array([j for group in self._groups for j in group], dtype=np.intp)
-        rows = self._diagonals.row_of[members] * cosine
-        factor_of = np.where(rows > 0, np.cumsum(rows > 0, dtype=np.intp) - 1, -1)
+        factors = [row_factors(self._kernels[j], self._diagonals.of(j), cosine) for j in members]
+        has_factors = np.array([own is not None for own in factors], dtype=bool)
         store = TiledKernels(
             self._geometries,
             np.repeat(np.arange(len(self._groups)), [len(group) for group in self._groups]),
             np.array(self._profiles).reshape(-1, 3),
-            cosine_factors(self._diagonals.table[rows[rows > 0]]),
-            factor_of,
+            np.array([own for own in factors if own is not None]).reshape(-1, len(self._X)),
+            np.where(has_factors, np.cumsum(has_factors, dtype=np.intp) - 1, -1),
         )
         return Block(store, members, store.residuals)
 

@@ -7,15 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklearn._messages import name_some
-from mklearn._typing import Floats
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import subset_length
-from mklearn.kernels import BasisProduct, Gaussian, Kernel, KernelSum
-from mklearn.kernels._formulas import ProfileKernel
+from mklearn.kernels import BasisProduct, Delta, Gaussian, Kernel, KernelSum
+from mklearn.kernels._bandwidth import DecayKernel
+from mklearn.kernels._formulas import InnerProductKernel
+from mklearn.kernels._masked import unmasked
+from mklearn.tables.moments import Moments, column_moments
+from mklearn.tables.table import Rows, is_sparse, objects_of, stored_values, with_values
 
 INPUTS = (None, "fixed", "rescaled", "learned")
 LEAST_ROWS = 4
 CLOSE = 1e-5
+MOST_DENSE_ENTRIES = 2**24  # of a sparse X. Repairing its scales shifts its zeros.
 USE_HOLDOUT = "The holdout bound needs no such assumption."
 OTHER_LABELS = "y has a class that had no weight in fit. Fit without its rows, or give them weight."
 
@@ -35,10 +39,10 @@ class Assumptions(NamedTuple):
 
 def assess(subject: Subject, inputs: str | None) -> Assumptions:
     rescaled, min_max, cost = _read_columns(subject, inputs)
-    covered = np.array([_is_covered(k, subject, rescaled, inputs) for k in subject.kernels])
+    covered = np.array([_is_covered(k, subject, rescaled) for k in subject.kernels])
     has_widths = any(map(measured_rule, subject.asked))
     remeasure = has_widths or bool(rescaled.any())
-    obstacle = _obstacle(subject, inputs, covered, remeasure)
+    obstacle = _obstacle(subject, inputs, covered, remeasure) or _too_sparse(subject.X, rescaled)
     if obstacle:
         nothing = np.zeros_like(rescaled)
         everything = np.ones_like(covered)
@@ -51,31 +55,35 @@ def assess(subject: Subject, inputs: str | None) -> Assumptions:
 
 def measured_rule(kernel: Kernel) -> str | None:
     """Return the rule by which `fit` measures a kernel's width, if it does."""
-    return kernel.gamma if isinstance(kernel, Gaussian) and isinstance(kernel.gamma, str) else None
+    own = unmasked(kernel)
+    return own.gamma if isinstance(own, DecayKernel) and isinstance(own.gamma, str) else None
 
 
-def look_min_max_scaled(X: Floats) -> Mask:
+def look_min_max_scaled(X: Rows) -> Mask:
     """Mark the columns that run from exactly 0 to 1, and are not merely binary."""
-    low, high = X.min(axis=0), X.max(axis=0)
-    return _spans_unit_range(low, high) & ((low < X) & (high > X)).any(axis=0)
+    values = stored_values(X)
+    between = with_values(X, (values > CLOSE) & (values < 1 - CLOSE)).sum(axis=0)
+    return _spans_unit_range(column_moments(X, np.ones(len(X)))) & (np.ravel(between) > 0)
 
 
-def _spans_unit_range(low: Floats, high: Floats) -> Mask:
-    return (np.abs(low) <= CLOSE) & (np.abs(high - 1) <= CLOSE)
+def _spans_unit_range(moments: Moments) -> Mask:
+    return (np.abs(moments.low) <= CLOSE) & (np.abs(moments.high - 1) <= CLOSE)
 
 
 def _read_columns(subject: Subject, inputs: str | None) -> tuple[Mask, Mask, float]:
     X, read = subject.X, np.zeros(subject.X.shape[1], dtype=bool)
     for columns in {kernel.columns for kernel in subject.kernels}:
         read[list(columns)] = True
-    low, high = X.min(axis=0), X.max(axis=0)
+    read[list(objects_of(X))] = False
+    mean, variance, low, high, count = moments = column_moments(X, np.ones(len(X)))
     if inputs == "rescaled":
-        rescaled, min_max = read, read & _spans_unit_range(low, high)
+        rescaled, min_max = read, read & _spans_unit_range(moments)
     else:
         min_max = read & look_min_max_scaled(X)
         with np.errstate(over="ignore", invalid="ignore"):
-            deviations = X.std(axis=0) * np.array([[1], [math.sqrt(len(X) / (len(X) - 1))]])
-            standard = (np.abs(X.mean(axis=0)) <= CLOSE) & (np.abs(deviations - 1) <= CLOSE).any(0)
+            deviations = np.sqrt([variance, variance * count / np.maximum(count - 1, 1)])
+            is_centred = (np.abs(mean) <= CLOSE) | is_sparse(X)  # Scalers leave zeros alone.
+            standard = is_centred & (np.abs(deviations - 1) <= CLOSE).any(axis=0)
         rescaled = read & (standard | min_max)
         rescaled |= rescaled.any() & read & (low == high)
     # The reading that the declaration suggests is free; the others share a weight of a tenth. The
@@ -93,12 +101,10 @@ def _mask_length(mask: Mask) -> float:
     return math.log(2) + subset_length(min(count, len(mask) - count), len(mask))
 
 
-def _is_covered(kernel: Kernel, subject: Subject, rescaled: Mask, inputs: str | None) -> bool:
-    if isinstance(kernel, Gaussian):
+def _is_covered(kernel: Kernel, subject: Subject, rescaled: Mask) -> bool:
+    if isinstance(unmasked(kernel), Gaussian | Delta) or not rescaled[list(kernel.columns)].any():
         return True
-    if inputs != "rescaled" and not rescaled[list(kernel.columns)].any():
-        return True
-    if not isinstance(kernel, ProfileKernel) or subject.normalize == "cosine":
+    if not isinstance(kernel, InnerProductKernel) or subject.normalize == "cosine":
         return False
     _, offset, degree = kernel._profile()
     return degree == 1 or offset > 0
@@ -124,8 +130,9 @@ def _obstacle(subject: Subject, inputs: str | None, covered: Mask, remeasure: bo
     if fitted := [j for j, kernel in enumerate(subject.asked) if _may_be_fitted(kernel)]:
         return (
             f"Kernel {names(fitted)} was learned by a fit, has a function pick its columns, or "
-            "has a part whose width is measured, so it may depend on these rows. List the plain "
-            "kernels, name their columns, and give a number for gamma inside a sum or product."
+            "has a measured width for which no repair is known, so it may depend on these rows. "
+            "List the plain kernels, name their columns, and give a number for gamma in all but "
+            "plain Gaussians."
         )
     needed = subject.active.tolist() if covered.any() else range(len(covered))
     if lacking := [j for j in needed if not covered[j]]:
@@ -137,17 +144,27 @@ def _obstacle(subject: Subject, inputs: str | None, covered: Mask, remeasure: bo
             )
         return (
             f"{cause}. No repair is known for kernel {names(lacking)}. Use a scale that is fixed "
-            'or fitted on other rows, with inputs="fixed"; or use Gaussian, linear and polynomial '
-            "(coef0 > 0) kernels without cosine normalisation."
+            'or fitted on other rows, with inputs="fixed"; or use Gaussians, or linear and '
+            "polynomial (coef0 > 0) kernels without cosine normalisation or missing rows."
         )
     if remeasure and subject.n_rows < LEAST_ROWS:
         return f"Repairing measured scales and widths takes at least {LEAST_ROWS} rows."
     return None
 
 
+def _too_sparse(X: Rows, rescaled: Mask) -> str | None:
+    if is_sparse(X) and rescaled.any() and math.prod(X.shape) > MOST_DENSE_ENTRIES:
+        return (
+            "Some columns were rescaled on the training rows, and repairing that would make this "
+            'large sparse X dense. Use a scale that is fixed, with inputs="fixed".'
+        )
+    return None
+
+
 def _may_be_fitted(kernel: Kernel) -> bool:
-    family = list(kernel._family())
-    return any(map(_is_fitted_itself, family)) or any(map(measured_rule, family[1:]))
+    family = list(unmasked(kernel)._family())
+    unrepaired = [] if isinstance(family[0], Gaussian) else family
+    return any(map(_is_fitted_itself, family)) or any(map(measured_rule, unrepaired))
 
 
 def _is_fitted_itself(kernel: Kernel) -> bool:
@@ -171,7 +188,7 @@ def _assumed(subject: Subject, rescaled: Mask, has_widths: bool) -> str:
     reason = "Assumes independent rows, and a list of kernels that was not chosen on them."
     if len(subject.classes) > 2:
         reason += " Assumes that every class occurs in y."
-    if not all(isinstance(kernel, ProfileKernel) for kernel in subject.kernels):
+    if not all(kernel._profiled for kernel in subject.kernels):
         reason += (
             " Takes the supplied kernels to be positive semidefinite, and not centred, clipped or "
             "tuned on these rows."

@@ -11,7 +11,7 @@ from mklearn.bounds._reference import Reference
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import code_length, subset_length
 from mklearn.bounds._tiles import TrueKernels
-from mklearn.kernels import Gaussian
+from mklearn.kernels._masked import unmasked
 from mklearn.penalties._base import conjugate
 
 INDICES = (1, 4 / 3, 2, math.inf)  # p
@@ -43,13 +43,15 @@ class Frame:
     @cached_property
     def largest_diagonal(self) -> float:
         largest = 1.0 if self.tiles.cosine else self.tiles.diagonals.max(axis=1)
+        # A masked kernel reaches 1 even if none of these rows has its view.
+        largest = np.maximum(largest, [unmasked(k)._has_unit_diagonal for k in self.tiles.kernels])
         return max(float((largest / self.sizes).max()), float(self.has_bias))
 
     @property
     def unbounded(self) -> list[str]:
         """The kernels whose diagonal could be larger on other rows."""
         kernels = () if self.tiles.cosine else self.tiles.kernels
-        return [str(kernel.name) for kernel in kernels if not isinstance(kernel, Gaussian)]
+        return [str(kernel.name) for kernel in kernels if not unmasked(kernel)._has_unit_diagonal]
 
     @cached_property
     def estimates(self) -> dict[float, tuple[float, float]]:
@@ -91,7 +93,7 @@ def frame_on_all_rows(subject: Subject) -> Frame:
         # Unit trace is the same class up to a factor, and would let the bias swamp the kernels.
         means = subject.tiles.diagonals.mean(axis=1)
         sizes = np.where(means > 1e-300, means, 1.0)
-        measured = np.array([not isinstance(kernel, Gaussian) for kernel in subject.kernels])
+        measured = np.array([not kernel._has_unit_diagonal for kernel in subject.kernels])
     rounded, paid = sizes[subject.active], measured[subject.active]
     steps = np.ceil(STEPS * np.log2(rounded[paid]))
     rounded[paid] = 2 ** (steps / STEPS)

@@ -16,8 +16,19 @@ from mklearn.bounds._assumptions import Assumptions, measured_rule
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import code_length
 from mklearn.bounds._tiles import TrueKernels
-from mklearn.kernels import Gaussian, Kernel, Polynomial
-from mklearn.kernels._bandwidth import measure_gamma
+from mklearn.kernels import Delta, Gaussian, Kernel, Masked, Polynomial
+from mklearn.kernels._masked import present_rows, unmasked
+from mklearn.tables.table import (
+    Rows,
+    as_rows,
+    dense_numbers,
+    is_sparse,
+    numbers_of,
+    objects_of,
+    stored_values,
+    take_columns,
+    with_values,
+)
 
 MOST_GUIDE_ROWS = 5000
 STEPS = 8  # in each doubling of a scale or a width
@@ -42,16 +53,17 @@ class Coordinates(NamedTuple):
     costs: Floats  # in nats, for each column
 
 
-def measure_coordinates(X: Floats, guide: Indices, assumptions: Assumptions) -> Coordinates:
+def measure_coordinates(X: Rows, guide: Indices, assumptions: Assumptions) -> Coordinates:
     n_rows, n_columns = X.shape
     centre, unit, costs = np.zeros(n_columns), np.ones(n_columns), np.zeros(n_columns)
-    for k in np.flatnonzero(assumptions.rescaled):
-        values, step = X[guide, k], 0
-        low, high = values.min(), values.max()
+    for k in np.flatnonzero(assumptions.rescaled).tolist():
+        column = dense_numbers(take_columns(as_rows(numbers_of(X), {}), (k,)))[:, 0]
+        values, step = column[guide][~np.isnan(column[guide])], 0
+        low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
         if low == high:
             # The guide cannot tell this column's scale. If it matters, pay for its 64 bits.
             centre[k] = low
-            costs[k] = math.log(2) * (1 if (X[:, k] == low).all() else 65)
+            costs[k] = math.log(2) * (65 if (np.abs(column - low) > 0).any() else 1)
         else:
             centre[k], spread = low, high - low
             if not assumptions.min_max[k]:
@@ -76,7 +88,9 @@ class Reference:
         self._widths: dict[Hashable, tuple[float, float]] = {}  # a factor and its cost
         self.tiles = subject.tiles
         if assumptions.remeasure:
-            Z = (subject.X - self._coordinates.centre) / self._coordinates.unit
+            Z, (centre, unit, _) = subject.X, self._coordinates
+            if assumptions.rescaled.any():
+                Z = as_rows((dense_numbers(Z) - centre) / unit, objects_of(Z))
             kernels = [self._stand_in(j, Z) for j in self._covered]
             self.tiles = TrueKernels(kernels, Z, subject.tiles.cosine, subject.room)
         sizes = np.array([own[self.guide].mean() for own in self.tiles.diagonals])
@@ -107,9 +121,9 @@ class Reference:
         """The intercept, with the constants that a shift moves out of the linear kernels."""
         subject, bias = self._subject, self._subject.bias.copy()
         for k, j in enumerate(subject.active):
-            kernel: Any = subject.kernels[j]
+            kernel = unmasked(subject.kernels[j])
             if self._rewriting(j, self.active[k]) and _is_linear(kernel):
-                X = subject.X[np.ix_(subject.support, kernel.columns)]
+                X = dense_numbers(take_columns(subject.X[subject.support], kernel.columns))
                 at_centre = (X * self._coordinates.centre[list(kernel.columns)]).sum(axis=1)
                 factor = subject.factors[k] * kernel._profile()[0]
                 bias += factor * (subject.coef[k] * at_centre).sum(axis=1)
@@ -118,21 +132,23 @@ class Reference:
     def _measurement(self, j: int) -> Hashable:
         return self._subject.kernels[j].columns, measured_rule(self._subject.asked[j])
 
-    def _stand_in(self, j: int, Z: Floats) -> Kernel:
-        asked: Any = self._subject.asked[j]
-        kernel: Any = self._subject.kernels[j]
+    def _stand_in(self, j: int, Z: Rows) -> Kernel:
+        asked, bound = unmasked(self._subject.asked[j]), self._subject.kernels[j]
+        kernel = unmasked(bound)
         rule, key = measured_rule(asked), self._measurement(j)
         if rule is None:
-            return kernel
+            return bound
         if key not in self._widths:
             # The median holds all its distances at once, and any part of the guide will do.
             limit = (rule == "median" and self._subject.memory_limit) or math.inf
             sample = self.guide[: int(min(max(math.sqrt(limit / 40), 2), len(self.guide)))]
-            rows = Z[np.ix_(sample, kernel.columns)]
-            on_guide = measure_gamma(rule, rows, np.ones(len(rows)), np.random.RandomState(0))
+            rows = take_columns(Z[sample], kernel.columns)
+            rows = rows[present_rows(rows)]
+            on_guide = kernel._gamma_by(rule, rows, np.ones(len(rows)), np.random.RandomState(0))
             step = round(STEPS * math.log2(kernel.gamma / asked.multiplier / on_guide))
             self._widths[key] = on_guide * 2 ** (step / STEPS), code_length(step, 1)
-        return kernel._replace(gamma=asked.multiplier * self._widths[key][0])
+        stand_in = kernel._replace(gamma=asked.multiplier * self._widths[key][0])
+        return Masked(stand_in) if isinstance(bound, Masked) else stand_in
 
     def _rewriting(self, j: int, position: int) -> Hashable:
         """Return None if kernel j is its own stand-in, else a key for those rewritten alike."""
@@ -141,27 +157,34 @@ class Reference:
         centre, unit, _ = self._coordinates
         if stand_in is kernel and (unit[columns] == 1).all() and not centre[columns].any():
             return None
-        if isinstance(kernel, Gaussian):
+        if isinstance(unmasked(kernel), Delta):  # No change of scale alters it.
+            return None
+        if isinstance(unmasked(kernel), Gaussian):
             return self._measurement(j)
         return kernel.columns, kernel._profile()[:2]
 
     def _rewritten_norms(self, members: Indices) -> Floats:
         """Return the squared norms, as quadratic forms of the coefficients in other kernels."""
         subject = self._subject
-        originals: list[Any] = [subject.kernels[j] for j in subject.active[members]]
+        originals = [unmasked(subject.kernels[j]) for j in subject.active[members]]
         first, columns = originals[0], list(originals[0].columns)
-        X = subject.X[np.ix_(subject.support, columns)]
+        X = take_columns(subject.X[subject.support], first.columns)
+        present = present_rows(X)  # The others add nothing to a masked kernel's function.
+        if not present.any():
+            return np.zeros(subject.coef[members].shape[:2])
+        X = X[present]
         centre, unit = self._coordinates.centre[columns], self._coordinates.unit[columns]
         gamma, offset, _ = first._profile()
         kernels: list[Kernel]
         if isinstance(first, Gaussian):
             # The function's squared spectrum, integrated against the inverse of the stand-in's.
-            stand_in: Any = self.tiles.kernels[self.active[members[0]]]
+            stand_in = unmasked(self.tiles.kernels[self.active[members[0]]])
             stretch = unit**2 * gamma / stand_in._profile()[0]  # below 2, by the choice of steps
             inflation = math.exp(min(-np.log(stretch * (2 - stretch)).sum() / 2, MOST_INFLATION))
-            X, kernels = X / np.sqrt(2 - stretch), originals
+            X, kernels = _divide_columns(X, np.sqrt(2 - stretch)), originals
         else:
             # offset + gamma <x, centre + unit z> is an inner product with (√offset, √gamma z).
+            X = dense_numbers(X)
             constant = (offset + gamma * (X * centre).sum(axis=1)) / math.sqrt(offset or math.inf)
             inflation, X = 1.0, np.column_stack([constant, math.sqrt(gamma) * unit * X])
             kernels = [Polynomial(int(kernel._profile()[2]), coef0=0) for kernel in originals]
@@ -170,10 +193,15 @@ class Reference:
         expansion = tiles.expand(
             np.arange(len(kernels)),
             subject.factors[members],
-            subject.coef[members],
+            np.compress(present, subject.coef[members], axis=2),
             np.arange(len(X)),
         )
         return inflation * expansion.squared_norms
+
+
+def _divide_columns(X: Rows, divisors: Floats) -> Rows:
+    own = divisors[numbers_of(X).indices] if is_sparse(X) else divisors
+    return as_rows(with_values(X, stored_values(X) / own), {})
 
 
 def _is_linear(kernel: Any) -> bool:

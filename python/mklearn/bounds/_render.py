@@ -1,6 +1,5 @@
 """A report as text and as HTML."""
 
-import html
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -8,6 +7,8 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from mklearn._text import escape, html_block, html_table, text_table
 
 if TYPE_CHECKING:
     from mklearn.bounds._report import Bound
@@ -25,10 +26,8 @@ def percent(share: float) -> str:
 
 def as_text(entries: Sequence["Bound"], best: "Bound | None") -> str:
     rows, notes = _table(entries, best)
-    widths = [max(len(row[i]) for row in (HEADINGS, *rows)) for i in range(5)]
     lines = [textwrap.fill(_headline(entries, best), WIDTH), ""]
-    for row in (HEADINGS, *rows):
-        lines.append("  ".join(map(str.ljust, row[:5], widths)).rstrip())
+    lines += text_table(HEADINGS[:5], [row[:5] for row in rows])
     lines += ["", "Notes"]
     lines += [_hang(f"[{number}] {note}") for number, note in enumerate(notes, start=1)]
     terms = [_hang(f"{row[0]}: {row[5]}") for row in rows if row[5]]
@@ -36,19 +35,9 @@ def as_text(entries: Sequence["Bound"], best: "Bound | None") -> str:
 
 
 def as_html(entries: Sequence["Bound"], best: "Bound | None") -> str:
-    def line(tag: str, cells: Sequence[str]) -> str:
-        parts = (f'<{tag} style="text-align: left">{_escape(cell)}</{tag}>' for cell in cells)
-        return f"<tr>{''.join(parts)}</tr>"
-
     rows, notes = _table(entries, best)
-    # The classes keep MathJax away from dollar signs in the user's names.
-    return (
-        '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<p><strong>{_escape(_headline(entries, best))}</strong></p>"
-        f"<table><thead>{line('th', HEADINGS)}</thead>"
-        f"<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
-        f"<ol>{''.join(f'<li>{_escape(note)}</li>' for note in notes)}</ol></div>"
-    )
+    listed = "".join(f"<li>{escape(note)}</li>" for note in notes)
+    return html_block(_headline(entries, best), f"{html_table(HEADINGS, rows)}<ol>{listed}</ol>")
 
 
 def _headline(entries: Sequence["Bound"], best: "Bound | None") -> str:
@@ -102,7 +91,3 @@ def _number(value: Any) -> str:
 
 def _hang(text: str) -> str:
     return textwrap.fill(text, WIDTH, subsequent_indent="    ")
-
-
-def _escape(text: str) -> str:
-    return html.escape(text, quote=False)

@@ -11,6 +11,7 @@ from mklearn._typing import Floats, Indices
 from mklearn.banks.memory import Budget
 from mklearn.bounds._tiles import Expansion, TrueKernels
 from mklearn.kernels import Kernel
+from mklearn.tables.table import Rows
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Subject:
     Here j is the k-th kernel that has weight.
     """
 
-    X: Floats
+    X: Rows
     signs: Floats  # (n_outputs, m)
     classes: list[Any]
     has_other_labels: bool

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 from mklcore.linalg import inner_products
 from mklearn._typing import Floats, Indices
 from mklearn.banks.bank import ROUNDING
-from mklearn.banks.low_rank import RESIDUAL, factor_kernel, rank_limit
+from mklearn.banks.low_rank import RESIDUAL, factor_kernel, factor_source, rank_limit
 from mklearn.kernels import Kernel, KernelSum
-from mklearn.kernels._columns import take_columns
-from mklearn.kernels._formulas import ProfileKernel
 from mklearn.kernels._sum import cosine_factors, each_gram
+from mklearn.tables.table import Rows, take_columns
 
 LARGEST_SIDE = 256
 
@@ -28,7 +27,7 @@ class Expansion(NamedTuple):
 class TrueKernels:
     """Bound kernels on the rows X, within `room` bytes."""
 
-    def __init__(self, kernels: Sequence[Kernel], X: Floats, cosine: bool, room: float) -> None:
+    def __init__(self, kernels: Sequence[Kernel], X: Rows, cosine: bool, room: float) -> None:
         self.kernels = kernels
         self.X = X
         self.cosine = cosine
@@ -136,13 +135,12 @@ class TrueKernels:
         """Return L with L.T @ L = K_j, if it has few rows."""
         kernel, n_rows = self.kernels[j], len(self.X)
         most = int(min(rank_limit(n_rows), self.room / 5 / (8 * max(n_rows, 500))))
-        if not (most and isinstance(kernel, ProfileKernel)):
+        if not (most and kernel._profiled):
             return None
-        if not kernel._may_have_low_rank(len(kernel.columns), most):
+        if not kernel._profiled._may_have_low_rank(len(kernel.columns), most):
             return None
-        columns = np.ascontiguousarray(take_columns(self.X, kernel.columns).T)
-        factor = np.empty((most, n_rows))
-        found = factor_kernel(kernel, columns, self._raw_diagonal(j), self.cosine, factor)
+        source, factor = factor_source(kernel, self.X), np.empty((most, n_rows))
+        found = factor_kernel(kernel, source, self._raw_diagonal(j), self.cosine, factor)
         return factor[: found[0]].copy() if found else None  # A view would keep the unused rows.
 
     def _raw_diagonal(self, j: int) -> Floats:

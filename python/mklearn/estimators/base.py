@@ -14,6 +14,7 @@ from sklearn.utils import check_array, column_or_1d
 from mklearn._messages import check_number, warn
 from mklearn._typing import Floats
 from mklearn.solvers.loop import History, Limits, Search, run
+from mklearn.solvers.progress import progress
 
 LARGEST_TARGET = 1e100
 
@@ -37,7 +38,8 @@ class BaseIterative(BaseEstimator):
         return Limits(self.tol, self.max_iter, self.max_time, time.perf_counter())
 
     def _run(self, search: Search, limits: Limits) -> None:
-        history, shortfall = run(search, limits, self.verbose > 0)
+        with progress(self.verbose, limits.tol) as report:
+            history, shortfall = run(search, limits, report)
         if shortfall:
             warn(shortfall, ConvergenceWarning)
         self._record(history)

@@ -72,26 +72,26 @@ class BoundsMixin:
         if get_tags(self).target_tags.required and (X_holdout is None) != (y_holdout is None):
             raise ValueError("Give both X_holdout and y_holdout, or neither.")
         delta = float(delta)
-        rows, digest, targets = self._read_rows(X, y)
+        rows, (digest, identities), targets = self._read_rows(X, y)
         # Learned steps such as PCA need not give their training output a second time.
         is_same = check_training_rows(
             self._training["sketch"], digest, targets, inputs == "learned"
         )
         holdout = Bound.failed("holdout", delta, NO_HOLDOUT)
         if X_holdout is not None:
-            _, new_digest, new_targets = self._read_rows(X_holdout, y_holdout)
+            _, (_, new_identities), new_targets = self._read_rows(X_holdout, y_holdout)
             errors = self._count_mistakes(X_holdout, new_targets)
-            leaked = count_leaked_rows(digest, new_digest)
+            leaked = count_leaked_rows(identities, new_identities)
             holdout = holdout_entry(errors, len(new_targets), leaked, delta, self._mistake)
         entries = self._training_entries(rows, targets, delta, inputs)
         if not is_same:
             entries = {name: partial(Bound.failed, name, delta, CHANGED) for name in entries}
         return BoundReport(holdout, entries)
 
-    def _read_rows(self, X: Any, y: Any) -> tuple[Any, Floats, Any]:
+    def _read_rows(self, X: Any, y: Any) -> tuple[Any, tuple[Floats, Floats], Any]:
         rows = self._form.read(self, X)
-        digest = self._form.digest_of(rows)
-        return rows, digest, self._read_targets(y, len(digest))
+        digests = self._form.digests_of(self, rows)
+        return rows, digests, self._read_targets(y, len(digests[0]))
 
     def _read_targets(self, y: Any, n_rows: int) -> Any:
         """Check y, and return it as numbers."""

@@ -39,7 +39,7 @@ class KernelBoundsMixin(ClassifierBoundsMixin):
         self, rows: Any, codes: Indices, delta: float, inputs: str | None
     ) -> dict[str, Callable[[], Bound]]:
         self._check_memory_limit()
-        X, asked, kernels = self._form.restore(rows, self._training["kernels"])
+        X, asked, kernels = self._form.restore(self, rows)
         margin, intercept = self._margin_and_intercept()
         coef = getattr(self, self._coef_name).copy()
         shape = (len(np.flatnonzero(self.kernel_weights_)), *coef.shape[-2:])

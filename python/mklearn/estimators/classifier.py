@@ -51,6 +51,9 @@ default="mean_diagonal"
         algorithms are there to compare with: "mirror_descent", "projected_subgradient",
         "simplemkl", "silp", "level", "smo", and "qcqp", which needs the extra `conic` and takes at
         most 500 rows. One that cannot take the penalty says which can.
+    missing : "error" or "ignore", default="error"
+        With "ignore", a row in which all of a kernel's columns are NaN or None is that kernel's
+        zero vector, in `fit` and afterwards. One that lacks only some of them is still an error.
     tol : float, default=1e-4
         Stop at this relative duality gap. Stopping short of it gives a `ConvergenceWarning`.
     max_iter : int or None, default=None
@@ -70,7 +73,8 @@ default="mean_diagonal"
         Start from the last fit's weights and coefficients, if it had as many kernels and outputs.
         The optimum is the same. It saves iterations after a small change in C, penalty or rows.
     verbose : int, default=0
-        If positive, print a line for each iteration.
+        1 shows a progress bar with the gap. 2 also prints a line for each iteration, as 1 does when
+        the output is redirected.
     random_state : int, RandomState or None, default=None
         Draws the rows on which `Gaussian("median")` is measured, when there are over 2,000.
 
@@ -84,12 +88,15 @@ default="mean_diagonal"
         Each kernel's normalising factor, name and view.
     view_importances_ : dict
         For each view, cov(f_view, f) / var(f) on the training rows. The values sum to 1.
+    view_missing_rows_ : dict
+        For each view, the number of training rows that lack the columns of any of its kernels.
     kernel_ : callable
         The learned kernel, `k(X, Y)`. After a precomputed fit, it maps a stack to one matrix.
     support_ : ndarray of shape (n_support,)
         The training rows that the model uses.
     support_vectors_ : ndarray of shape (n_support, n_features_in_)
-        Their features. After a precomputed fit it has no columns.
+        Their features: sparse if X was, 1-D for a list of objects, and a `mklearn.kernels.Table`
+        for mixed columns. After a precomputed fit it has no columns.
     dual_coef_ : ndarray of shape (n_outputs, n_support)
         Signed coefficients. Two classes have one output, on which positive means `classes_[1]`.
     intercept_ : ndarray of shape (n_outputs,)
@@ -127,6 +134,7 @@ default="mean_diagonal"
         multi_class: str = "ovr",
         class_weight: Mapping[Any, float] | str | None = None,
         solver: str = "auto",
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -144,6 +152,7 @@ default="mean_diagonal"
         self.multi_class = multi_class
         self.class_weight = class_weight
         self.solver = solver
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time

@@ -29,7 +29,7 @@ class BaseContinuous(BaseGreedy):
         return list(kernels)
 
     def _plan(self, task: Task, training: TrainingSet) -> Plan:
-        continua = [Continuum(own, *self._range(vars(own)["gamma"])) for own in training.kernels]
+        continua = [Continuum(own, *self._range(own._profiled.gamma)) for own in training.kernels]
         training.workspace += 8 * len(training.rows) ** 2  # for the distances that are priced
         return partial(WidthSearch, task, training.features, continua, training.bank_of, self.tol)
 
@@ -47,7 +47,7 @@ class BaseContinuous(BaseGreedy):
 
     def _conclude(self, task: Task, training: TrainingSet, search: Any) -> None:
         super()._conclude(task, training, search)
-        self.gammas_ = np.array([kernel.gamma for kernel in search.kernels])
+        self.gammas_ = np.array([kernel._profiled.gamma for kernel in search.kernels])
 
 
 class ContinuousMKLClassifier(HingeMixin, BaseContinuous):
@@ -65,7 +65,7 @@ class ContinuousMKLClassifier(HingeMixin, BaseContinuous):
         The cost of the loss.
     views : dict, list or None, default=None
         Sets of columns, as `per_view` takes them. Each has its own widths. None is one view.
-    multi_class, class_weight, tol, max_iter, max_time, memory_limit, n_jobs, verbose
+    multi_class, class_weight, missing, tol, max_iter, max_time, memory_limit, n_jobs, verbose
         As for `MKLClassifier`. An iteration is a round that adds widths.
 
     Attributes
@@ -75,7 +75,7 @@ class ContinuousMKLClassifier(HingeMixin, BaseContinuous):
     kernel_weights_, kernel_names_, kernel_views_, kernel_scales_ : ndarray of shape (n_kept,)
         The weights sum to 1, and the scales are 1.
     classes_, view_importances_, kernel_, support_, support_vectors_, dual_coef_, intercept_, \
-objective_, duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_
+objective_, duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_, view_missing_rows_
         As for `MKLClassifier`.
 
     Examples
@@ -95,6 +95,7 @@ objective_, duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_
         views: Any = None,
         multi_class: str = "ovr",
         class_weight: Mapping[Any, float] | str | None = None,
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -107,6 +108,7 @@ objective_, duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_
         self.views = views
         self.multi_class = multi_class
         self.class_weight = class_weight
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time
@@ -136,6 +138,7 @@ class ContinuousMKLRegressor(RegressionMixin, BaseContinuous):
         views: Any = None,
         loss: str = "epsilon_insensitive",
         epsilon: float = 0.1,
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -148,6 +151,7 @@ class ContinuousMKLRegressor(RegressionMixin, BaseContinuous):
         self.views = views
         self.loss = loss
         self.epsilon = epsilon
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time

@@ -7,10 +7,10 @@ import numpy as np
 
 from mklearn._messages import check_choice, check_number, name_some, warn
 from mklearn.banks.memory import Budget
-from mklearn.estimators.inputs import refuse_stack
 from mklearn.estimators.kernel_model import BaseKernelModel, Plan
 from mklearn.estimators.losses import HingeMixin, RegressionMixin
 from mklearn.estimators.penalized import read_penalty
+from mklearn.estimators.stack_input import refuse_stack
 from mklearn.estimators.training_set import TrainingSet
 from mklearn.kernels import Gaussian, Kernel, per_feature
 from mklearn.nonlinear.combinations import Combination, FunctionOfSum, GaussianProduct
@@ -29,8 +29,17 @@ class BaseGeneralized(BaseKernelModel):
     def _default_kernels(self, n_features: int) -> list[Kernel]:
         return per_feature(Gaussian(), n_features)
 
+    @property
+    def _needs_dense_rows(self) -> bool:  # type: ignore[override]
+        return self.combination == "product"
+
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, TrainingSet]:
         refuse_stack(self)
+        if self.missing == "ignore" and self._needs_dense_rows:
+            raise ValueError(
+                'missing="ignore" cannot be used with combination="product", where one missing '
+                'view would zero the whole row. Use "exponential" or "polynomial", or impute.'
+            )
         return super()._prepare(X, y, sample_weight)
 
     def _plan(self, task: Task, training: TrainingSet) -> Plan:
@@ -84,6 +93,8 @@ class BaseGeneralized(BaseKernelModel):
         whole = search.combination.kernel(summed._replace(columns=tuple(range(summed.n_features))))
         whole = whole._replace(name=f"{self.combination} of {len(summed.kernels)} kernels")
         self.kernel_ = summed._replace(kernels=(whole,), weights=(1.0,), cosine=False)
+        if self.combination != "product" and training.bank.indefinite:
+            self.history_ = [{**step, "inner_gap": np.nan} for step in self.history_]
         self.stationarity_ = self.history_[-1]["stationarity"]
         self.inner_gap_ = self.history_[-1]["inner_gap"]
         self._training = {"sketch": training.sketch}
@@ -118,8 +129,9 @@ class GeneralizedMKLClassifier(HingeMixin, BaseGeneralized):
         Of the polynomial.
     tol : float, default=1e-4
         Stop when `stationarity_` is at most this. Stopping short gives a `ConvergenceWarning`.
-    normalize, multi_class, class_weight, max_iter, max_time, memory_limit, verbose, random_state
-        As for `MKLClassifier`. The product ignores `normalize`.
+    normalize, missing, multi_class, class_weight, max_iter, max_time, memory_limit, verbose, \
+random_state
+        As for `MKLClassifier`. The product ignores `normalize`, and takes no missing rows.
 
     Attributes
     ----------
@@ -134,11 +146,12 @@ class GeneralizedMKLClassifier(HingeMixin, BaseGeneralized):
         objective's logarithm, magnified if all the weights have shrunk below their first size. It
         is 0 at a local minimum, and says nothing of other minima.
     inner_gap_ : float
-        The relative duality gap of the SVM on K(η), with η held fixed.
+        The relative duality gap of the SVM on K(η), with η held fixed. NaN if a kernel is
+        indefinite.
     history_ : list of dict
         As for `MKLClassifier`, with "stationarity" and "inner_gap" in place of "gap".
     classes_, kernel_scales_, kernel_names_, kernel_views_, support_, support_vectors_, \
-dual_coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
+dual_coef_, intercept_, n_iter_, n_features_in_, feature_names_in_, view_missing_rows_
         As for `MKLClassifier`.
 
     Examples
@@ -162,6 +175,7 @@ dual_coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
         normalize: str | None = "mean_diagonal",
         multi_class: str = "ovr",
         class_weight: Mapping[Any, float] | str | None = None,
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -178,6 +192,7 @@ dual_coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
         self.normalize = normalize
         self.multi_class = multi_class
         self.class_weight = class_weight
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time
@@ -211,6 +226,7 @@ class GeneralizedMKLRegressor(RegressionMixin, BaseGeneralized):
         normalize: str | None = "mean_diagonal",
         loss: str = "epsilon_insensitive",
         epsilon: float = 0.1,
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -227,6 +243,7 @@ class GeneralizedMKLRegressor(RegressionMixin, BaseGeneralized):
         self.normalize = normalize
         self.loss = loss
         self.epsilon = epsilon
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time

@@ -1,12 +1,12 @@
 """Estimators that choose their own kernels, from a family too large to list."""
 
-from mklearn.estimators.kernel_model import BaseKernelModel
+from mklearn.estimators.kernel_model import BaseKernelSum
 from mklearn.estimators.training_set import TrainingSet
 from mklearn.nonlinear.greedy import GreedySearch
 from mklearn.tasks.base import Task
 
 
-class BaseGreedy(BaseKernelModel):
+class BaseGreedy(BaseKernelSum):
     """Its `_default_kernels` only name and measure the columns. They are never built."""
 
     kernels = normalize = random_state = None

@@ -19,6 +19,7 @@ from mklearn.kernels import Kernel, Linear, per_feature
 from mklearn.kernels._basis import BASES
 from mklearn.nonlinear.grid import Grid
 from mklearn.nonlinear.hierarchical_search import HierarchicalSearch
+from mklearn.tables.table import dense_numbers
 from mklearn.tasks.base import Task
 
 MAX_DEGREE = 20
@@ -29,6 +30,7 @@ class BaseHierarchical(CostMixin, BaseGreedy):
     basis: str
     depth_cost: float | None
     max_kernels: int
+    _needs_dense_rows = True
 
     def _default_kernels(self, n_features: int) -> list[Kernel]:
         return per_feature(Linear(), n_features)
@@ -163,7 +165,13 @@ duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_
             self.n_candidate_kernels_,
             self.classes_.tolist(),
         )
-        arguments = (rows.copy(), self._signs(codes), bool((codes < 0).any()), delta, inputs)
+        arguments = (
+            dense_numbers(rows).copy(),
+            self._signs(codes),
+            bool((codes < 0).any()),
+            delta,
+            inputs,
+        )
         return {"compression_margin": partial(compression_entry, model, *arguments)}
 
 

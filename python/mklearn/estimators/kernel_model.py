@@ -13,8 +13,12 @@ from mklearn._typing import Floats
 from mklearn.banks.normalization import NORMALIZATIONS
 from mklearn.banks.workers import current_client
 from mklearn.estimators.base import BaseIterative, all_or_nothing, read_sample_weight
+from mklearn.estimators.contributions import ContributionsMixin
+from mklearn.estimators.feature_input import FeatureInput
 from mklearn.estimators.importances import view_importances
-from mklearn.estimators.inputs import FeatureInput, StackInput, is_precomputed
+from mklearn.estimators.layout import check_missing
+from mklearn.estimators.stack_input import StackInput, is_precomputed
+from mklearn.estimators.summary import Summary, summarize_kernels
 from mklearn.estimators.training_set import TaskOnRows, TrainingSet
 from mklearn.kernels import Kernel, StackSum
 from mklearn.kernels._binding import names_and_views
@@ -32,11 +36,13 @@ class BaseKernelModel(BaseIterative):
     normalize: str | None
     memory_limit: float | None
     random_state: Any
-    # Not every estimator takes these two, and a saved model may lack them.
+    # Not every estimator takes these three, and a saved model may lack them.
+    missing = "error"
     n_jobs: int | None = None
     backend: str | None = None
 
     _coef_name = "dual_coef_"  # the attribute that holds the coefficients
+    _needs_dense_rows = False
 
     def _make_task(self, y: Any, sample_weight: Floats) -> TaskOnRows:
         """Check y and the estimator's own arguments, and set the attributes that describe y."""
@@ -57,7 +63,8 @@ class BaseKernelModel(BaseIterative):
 
         Parameters
         ----------
-        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
+        X : array, sparse matrix or dataframe of shape (n, n_features), or list of n objects
+            For precomputed kernels, an array of shape (n, n, D).
         y : array of shape (n,)
         sample_weight : array of shape (n,), default=None
             Weight 2 acts as a repeated row, and weight 0 as a row left out.
@@ -73,6 +80,11 @@ class BaseKernelModel(BaseIterative):
             self._describe(task, search)
         return self
 
+    def summary(self) -> Summary:
+        """Return the kept kernels, the views' importances and missing rows, and the gap."""
+        check_is_fitted(self)
+        return summarize_kernels(self)
+
     def _inspect(self, training: TrainingSet) -> None:
         training.warn_of_faults()
 
@@ -82,6 +94,7 @@ class BaseKernelModel(BaseIterative):
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, TrainingSet]:
         """Check the input, and return the task and the rows that it is about."""
         check_choice("normalize", self.normalize, NORMALIZATIONS)
+        check_missing(self)
         self._check_memory_limit()
         check_choice("backend", self.backend, (None, "dask"))
         if self.backend == "dask":
@@ -110,6 +123,7 @@ class BaseKernelModel(BaseIterative):
         self.kernel_weights_ = model.weights
         self.kernel_scales_ = scales
         self.kernel_names_, self.kernel_views_ = names_and_views(kernels)
+        self.view_missing_rows_ = dict(training.missing_rows)
         self.kernel_ = data.learned_kernel(kernels, model.weights * scales)
         self.support_ = training.rows[support]
         self.support_vectors_ = data.support_vectors(self.support_)
@@ -129,14 +143,22 @@ class BaseKernelModel(BaseIterative):
         """Return the fitted function on new rows, of shape (n_rows, n_outputs)."""
         return self._expand(X) + self.intercept_
 
-    def _expand(self, X: Any) -> Floats:
-        """Return it without the intercept."""
+    def _expand(self, X: Any, apart: bool = False) -> Floats:
+        """Return it without the intercept; if `apart`, for each kept kernel."""
         check_is_fitted(self)
         coef = np.ascontiguousarray(getattr(self, self._coef_name))
         with threads(self.n_jobs):
-            return self._form.expand(self, self._form.read(self, X), coef)
+            return self._form.expand(self, self._form.read(self, X), coef, apart)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = is_precomputed(self.kernels)
+        tags.input_tags.sparse = True
         return tags
+
+
+class BaseKernelSum(ContributionsMixin, BaseKernelModel):
+    """A model whose function is a sum of one for each kernel."""
+
+    def _kept_contributions(self, X: Any) -> Floats:
+        return self._expand(X, apart=True)

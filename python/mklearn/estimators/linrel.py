@@ -2,27 +2,33 @@
 
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array, check_random_state, column_or_1d
+from sklearn.utils import Tags, check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
 from mklcore.linalg import inner_products, solve_triangular
 from mklearn._messages import check_choice, check_number
 from mklearn._typing import Floats, Indices
 from mklearn.banks.bank import Bank
 from mklearn.banks.build import build_bank
-from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers
+from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers, warn_of_uncentred
 from mklearn.banks.normalization import NORMALIZATIONS
 from mklearn.boosting.kernel_routes import FastRoute
 from mklearn.estimators.base import all_or_nothing, forget
-from mklearn.estimators.inputs import FeatureInput, refuse_stack
+from mklearn.estimators.contributions import ContributionsMixin
+from mklearn.estimators.feature_input import FeatureInput
+from mklearn.estimators.layout import check_missing
+from mklearn.estimators.stack_input import refuse_stack
+from mklearn.estimators.summary import Summary, summarize_kernels
 from mklearn.kernels import Kernel
 from mklearn.kernels._binding import bind_kernels, names_and_views
 from mklearn.kernels._families import default_kernels
+from mklearn.kernels._masked import count_missing_rows
 from mklearn.kernels._sum import sum_of_kept
 from mklearn.kernels._tiling import LARGEST_SIDE, LEAST_SIDE, spans
 from mklearn.penalties import ElasticNet
@@ -31,14 +37,17 @@ from mklearn.solvers.problem import Problem
 from mklearn.solvers.registry import SOLVERS
 from mklearn.solvers.solution import KernelSearch
 from mklearn.solvers.weight_search import WeightSearch
+from mklearn.tables.reading import read_rows
+from mklearn.tables.table import Rows, from_plain, join_rows, plain, stored_like
 from mklearn.tasks.level_set import LevelSet
 from mklearn.tasks.ridge import factor_with_ridge
 from mklearn.tasks.soft_margin import SoftMargin
 
 TOL = 1e-3  # of the kernel's fit. It steers a search, and certifies nothing.
+LEAST_FOR_WARNING = 20  # Fewer items can look uncentred by chance.
 
 
-class LinRel(BaseEstimator):
+class LinRel(ContributionsMixin, BaseEstimator):
     """Kernelised LinRel (Auer 2002): show the items whose relevance could be highest.
 
     With K the kernel among the items shown so far, r their relevance and k(x) a candidate's kernel
@@ -63,6 +72,8 @@ class LinRel(BaseEstimator):
         For both learners: the share of the items that may be set aside. Above 0, and at most 1.
     normalize : str or None, default="mean_diagonal"
         As for `MKLClassifier`, on the items shown.
+    missing : "error" or "ignore", default="error"
+        As for `MKLClassifier`.
     random_state : int, RandomState or None, default=None
         For the random choice of items, and for ties.
 
@@ -72,7 +83,8 @@ class LinRel(BaseEstimator):
     relevance_ : ndarray of shape (n_shown,)
     kernel_weights_ : ndarray of shape (D,)
         They sum to 1.
-    kernel_scales_, kernel_names_, kernel_views_, kernel_, n_features_in_, feature_names_in_
+    kernel_scales_, kernel_names_, kernel_views_, view_missing_rows_, kernel_, n_features_in_, \
+feature_names_in_
         As for `MKLClassifier`. None is set until there is some feedback.
 
     Examples
@@ -85,8 +97,10 @@ class LinRel(BaseEstimator):
     [7, 9]
     """
 
-    X_shown_: Floats
+    X_shown_: Any
     relevance_: Floats
+    missing = "error"  # A saved model may lack it.
+    _needs_dense_rows = False
 
     def __init__(
         self,
@@ -97,6 +111,7 @@ class LinRel(BaseEstimator):
         learn: str | None = None,
         nu: float = 0.3,
         normalize: str | None = "mean_diagonal",
+        missing: str = "error",
         random_state: Any = None,
     ) -> None:
         self.kernels = kernels
@@ -105,6 +120,7 @@ class LinRel(BaseEstimator):
         self.learn = learn
         self.nu = nu
         self.normalize = normalize
+        self.missing = missing
         self.random_state = random_state
 
     def fit(self, X_shown: Any, relevance: Any) -> "LinRel":
@@ -119,8 +135,8 @@ class LinRel(BaseEstimator):
     def partial_fit(self, X_shown: Any, relevance: Any) -> "LinRel":
         """Add feedback on more items, and learn the kernel again from all of it.
 
-        New values of `alpha`, `learn`, `nu` and `normalize` take effect here; new `kernels` only in
-        `fit`.
+        New values of `alpha`, `learn`, `nu` and `normalize` take effect here; new `kernels` and
+        `missing` only in `fit`.
         """
         self._check_params()
         relevance = _read_relevance(relevance, _count(X_shown))
@@ -128,12 +144,12 @@ class LinRel(BaseEstimator):
             return self
         with all_or_nothing(self):
             if self._has_feedback:
-                X = np.vstack([self.X_shown_, FeatureInput.read(self, X_shown)])
+                X = join_rows(from_plain(self.X_shown_), FeatureInput.read(self, X_shown))
                 relevance = np.append(self.relevance_, relevance)
                 self._learn(X, relevance)
             else:
                 data = FeatureInput(self, X_shown)
-                self._placed = data.placed_kernels()
+                self._placed = data.place(np.arange(len(relevance)))
                 self._learn(data.X.copy(), relevance)
         return self
 
@@ -161,6 +177,15 @@ class LinRel(BaseEstimator):
             rows = rows[np.argsort(-scores[rows], kind="stable")]
         return rows[:n]
 
+    def summary(self) -> Summary:
+        """Return the kernels' weights, and each view's missing rows. It needs some feedback."""
+        check_is_fitted(self, "relevance_")
+        return summarize_kernels(self)
+
+    def _kept_contributions(self, X: Any) -> Floats:
+        coef = self._solve(self.relevance_[None].copy())
+        return np.vstack([self.kernel_._expand_apart(*pair, coef) for pair in self._batches(X)])
+
     @property
     def _has_feedback(self) -> bool:
         return hasattr(self, "relevance_")
@@ -175,21 +200,25 @@ class LinRel(BaseEstimator):
         check_number("nu", self.nu, 0, 1, closed="right")
         check_choice("learn", self.learn, (None, "one_class", "lpboost"))
         check_choice("normalize", self.normalize, NORMALIZATIONS)
+        check_missing(self)
 
-    def _learn(self, X: Floats, relevance: Floats) -> None:
+    def _learn(self, X: Rows, relevance: Floats) -> None:
         ones, names = np.ones(len(X)), getattr(self, "feature_names_in_", None)
         header = SimpleNamespace(columns=() if names is None else names)
         kernels = bind_kernels(self._placed, header, X, ones, check_random_state(self.random_state))
         bank = build_bank(kernels, X, ones, self.normalize, None)
+        if len(X) >= LEAST_FOR_WARNING:
+            warn_of_uncentred(kernels, X, ones, self.normalize)
         warn_of_row_numbers(kernels)
         warn_of_indefinite([kernels[j] for j in bank.indefinite])
         search = self._search(kernels, X, bank, relevance > 0.5)
         weights = np.zeros(len(kernels))
         if search is not None:
-            run(search, Limits(TOL, None, None, time.perf_counter()), verbose=False)
+            run(search, Limits(TOL, None, None, time.perf_counter()))
             weights = search.solution().weights * search.solution().coef.any()
         weights = weights if weights.any() else np.ones(len(kernels))
-        self.X_shown_, self.relevance_ = X, relevance
+        self.X_shown_, self.relevance_ = plain(X), relevance
+        self.view_missing_rows_ = count_missing_rows(kernels, X)
         self.kernel_weights_, self.kernel_scales_ = weights / weights.sum(), bank.scales
         self.kernel_names_, self.kernel_views_ = names_and_views(kernels)
         factors, cosine = self.kernel_weights_ * bank.scales, self.normalize == "cosine"
@@ -197,7 +226,7 @@ class LinRel(BaseEstimator):
         self._factor = factor_with_ridge(bank.combine(self.kernel_weights_), self.alpha * ones)
 
     def _search(
-        self, kernels: list[Kernel], X: Floats, bank: Bank, is_relevant: Any
+        self, kernels: list[Kernel], X: Rows, bank: Bank, is_relevant: Any
     ) -> KernelSearch | None:
         count = np.count_nonzero(is_relevant)
         if self.learn == "one_class" and count > 1:
@@ -212,20 +241,30 @@ class LinRel(BaseEstimator):
 
     def _scores(self, X: Any, exploration: float) -> Floats:
         if not (self._has_feedback and _count(X)):
-            return np.zeros(len(check_array(X, input_name="X")) if _count(X) else 0)
-        X, scores = FeatureInput.read(self, X), []
-        step = max(LARGEST_SIDE**2 // len(self.X_shown_), LEAST_SIDE)
-        for items in (X[rows] for rows in spans(len(X), step)):
-            v = self.kernel_._gram(items, self.X_shown_)
-            solve_triangular(self._factor, v, True)
-            solve_triangular(self._factor, v, False)
+            return np.zeros(_count(X) and len(read_rows(X, any_objects=True, one_column=True)))
+        scores = []
+        for items, shown in self._batches(X):
+            v = self._solve(self.kernel_._gram(items, shown))
             estimates = inner_products(v, self.relevance_[None])[:, 0]
             scores.append(estimates + exploration / 2 * np.linalg.norm(v, axis=1))
         return np.concatenate(scores)
 
+    def _batches(self, X: Any) -> Iterator[tuple[Rows, Rows]]:
+        """Yield the items a few at a time, each time with those that were shown."""
+        X, shown = FeatureInput.read(self, X), from_plain(self.X_shown_)
+        for rows in spans(len(X), max(LARGEST_SIDE**2 // len(shown), LEAST_SIDE)):
+            yield stored_like(X[rows], shown), shown
+
+    def _solve(self, vectors: Floats) -> Floats:
+        """Multiply each row by (K + alpha I)⁻¹, in place."""
+        solve_triangular(self._factor, vectors, True)
+        solve_triangular(self._factor, vectors, False)
+        return vectors
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
+        tags.input_tags.sparse = True
         return tags
 
 

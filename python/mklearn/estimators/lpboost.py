@@ -1,21 +1,28 @@
 """LPBoost over stumps, or over any classifier."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from mklearn._typing import Floats
 from mklearn.boosting.column_generation import ColumnGeneration
 from mklearn.boosting.fitted_learners import FittedLearners, check_learner
 from mklearn.boosting.learners import Learners
-from mklearn.boosting.stumps import Stumps
+from mklearn.boosting.stumps import Stump, Stumps
 from mklearn.estimators.base import BaseIterative, all_or_nothing, read_sample_weight
 from mklearn.estimators.bounded_classifier import ClassifierBoundsMixin
-from mklearn.estimators.inputs import FeatureInput
+from mklearn.estimators.feature_input import FeatureInput
+from mklearn.estimators.layout import read_dense_numbers
 from mklearn.estimators.soft_margin import SoftMarginMixin
+from mklearn.estimators.summary import Summary, summarize
 from mklearn.estimators.training_rows import sketch
+from mklearn.kernels._tiling import spans
+from mklearn.tables.table import dense_numbers
+
+MOST_ENTRIES = 2**24  # of a sparse X that are dense at a time, in `predict`
 
 
 class LPBoostClassifier(SoftMarginMixin, ClassifierBoundsMixin, BaseIterative):
@@ -46,7 +53,7 @@ class LPBoostClassifier(SoftMarginMixin, ClassifierBoundsMixin, BaseIterative):
     max_time : float or None, default=None
         Seconds after which the fit stops, with the same warning.
     verbose : int, default=0
-        If positive, print a line for each round.
+        As for `MKLClassifier`.
     random_state : int, RandomState or None, default=None
         Seeds the weak learners that have no seed of their own.
 
@@ -110,14 +117,15 @@ class LPBoostClassifier(SoftMarginMixin, ClassifierBoundsMixin, BaseIterative):
 
         Parameters
         ----------
-        X : array of shape (n, n_features)
+        X : array, sparse matrix or dataframe of shape (n, n_features)
+            Numbers only. It is made dense.
         y : array of shape (n,)
         sample_weight : array of shape (n,), default=None
             Weight 2 acts as a repeated row, and weight 0 as a row left out. Then m is the sum.
         """
         limits = self._start_clock()
         with all_or_nothing(self):
-            X = validate_data(self, X, dtype=np.float64, order="C")
+            X = read_dense_numbers(self, X)
             task, rows, codes = self._make_task(y, read_sample_weight(sample_weight, len(X)))
             learners = self._learners(X[rows], len(task.signs))
             search = ColumnGeneration(learners, task, self.stabilize, limits.deadline)
@@ -130,6 +138,23 @@ class LPBoostClassifier(SoftMarginMixin, ClassifierBoundsMixin, BaseIterative):
             self._describe(task, search)
         return self
 
+    def summary(self) -> Summary:
+        """Return the gap, and the learners in place of kernels. A stump's view is its feature."""
+        check_is_fitted(self)
+        features = getattr(self, "feature_names_in_", None)
+        names, views = [], []
+        for number, learner in enumerate(self.estimators_):
+            view, name = "all", f"{type(learner).__name__} {number}"
+            if isinstance(learner, Stump) and learner.threshold == -np.inf:
+                view, name = "constant", f"always {learner.sign:+d}"
+            elif isinstance(learner, Stump):
+                view = f"x{learner.feature}" if features is None else features[learner.feature]
+                name = f"{view} {'>' if learner.sign > 0 else '<='} {learner.threshold:.6g}"
+            label = self.classes_[self.estimator_outputs_[number] + (len(self.classes_) == 2)]
+            names.append(f"{name}, for class {label}")
+            views.append(view)
+        return replace(summarize(self, names, views, self.estimator_weights_, {}), noun="learner")
+
     def _learners(self, X: Floats, n_outputs: int) -> Learners:
         if self.estimator is None:
             return Stumps(X, n_outputs)
@@ -140,8 +165,15 @@ class LPBoostClassifier(SoftMarginMixin, ClassifierBoundsMixin, BaseIterative):
         check_is_fitted(self)
         X = FeatureInput.read(self, X)
         votes = np.zeros((len(X), 1 if len(self.classes_) == 2 else len(self.classes_)))
-        for learner, weight, output in zip(
-            self.estimators_, self.estimator_weights_, self.estimator_outputs_, strict=True
-        ):
-            votes[:, output] += weight * learner.predict(X)
+        for rows in spans(len(X), max(MOST_ENTRIES // X.shape[1], 1)):
+            own = dense_numbers(X[rows])
+            for learner, weight, output in zip(
+                self.estimators_, self.estimator_weights_, self.estimator_outputs_, strict=True
+            ):
+                votes[rows, output] += weight * learner.predict(own)
         return votes
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

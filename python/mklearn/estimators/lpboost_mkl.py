@@ -5,12 +5,12 @@ from typing import Any
 from mklearn._messages import check_choice
 from mklearn.boosting.kernel_routes import FastRoute, KernelColumns
 from mklearn.estimators.bounded_classifier import KernelBoundsMixin
-from mklearn.estimators.kernel_model import BaseKernelModel, Plan
+from mklearn.estimators.kernel_model import BaseKernelSum, Plan
 from mklearn.estimators.soft_margin import SoftMarginMixin
 from mklearn.estimators.training_set import TrainingSet
 
 
-class LPBoostMKLClassifier(SoftMarginMixin, KernelBoundsMixin, BaseKernelModel):
+class LPBoostMKLClassifier(SoftMarginMixin, KernelBoundsMixin, BaseKernelSum):
     """LPBoost over kernels, after Hussain and Shawe-Taylor (2010).
 
     Over ρ and functions f_j of the D normalised kernels with ‖f_1‖ + … + ‖f_D‖ <= 1, it maximises
@@ -40,7 +40,7 @@ default="mean_diagonal"
         Stop at this relative duality gap. Stopping short of it gives a `ConvergenceWarning`.
     max_iter : int or None, default=None
         The most iterations. None is 500 for "auto", and 2,000 rounds of column generation.
-    max_time, memory_limit, n_jobs, backend, verbose, random_state
+    missing, max_time, memory_limit, n_jobs, backend, verbose, random_state
         As for `MKLClassifier`.
 
     Attributes
@@ -63,7 +63,7 @@ default="mean_diagonal"
         1 / (ν m objective_). At the optimum, f / ρ minimises Σ‖f_j‖ + C_ Σ max(0, 1 − y_i f(x_i)).
         With the sum of norms squared and halved, as in `MKLClassifier`, the cost is `C_ / margin_`.
     classes_, kernel_scales_, kernel_names_, kernel_views_, view_importances_, kernel_, support_, \
-support_vectors_, n_iter_, history_, n_features_in_, feature_names_in_
+support_vectors_, n_iter_, history_, n_features_in_, feature_names_in_, view_missing_rows_
         As for `MKLClassifier`.
 
     Examples
@@ -87,6 +87,7 @@ support_vectors_, n_iter_, history_, n_features_in_, feature_names_in_
         normalize: str | None = "mean_diagonal",
         solver: str = "auto",
         stabilize: bool = True,
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -101,6 +102,7 @@ support_vectors_, n_iter_, history_, n_features_in_, feature_names_in_
         self.normalize = normalize
         self.solver = solver
         self.stabilize = stabilize
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time
@@ -115,7 +117,8 @@ support_vectors_, n_iter_, history_, n_features_in_, feature_names_in_
 
         Parameters
         ----------
-        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
+        X : array, sparse matrix or dataframe of shape (n, n_features), or list of n objects
+            For precomputed kernels, an array of shape (n, n, D).
         y : array of shape (n,)
         sample_weight : array of shape (n,), default=None
             Weight 2 acts as a repeated row, and weight 0 as a row left out. Then m is the sum.

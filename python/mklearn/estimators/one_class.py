@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import OutlierMixin
+from sklearn.utils import Tags
 
 from mklearn._messages import check_number, name_some, warn
 from mklearn._typing import Floats, Indices
@@ -36,7 +37,7 @@ class OneClassMKL(OutlierMixin, BoundsMixin, BaseMKL):
         them: that makes the optimum 0, and the fit then warns and returns the zero function.
     nu : float, default=0.5
         At most this share of the training rows are outliers. Above 0, and at most 1.
-    penalty, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, backend, \
+    penalty, normalize, solver, missing, tol, max_iter, max_time, memory_limit, n_jobs, backend, \
 warm_start, verbose, random_state
         As for `MKLClassifier`.
 
@@ -50,7 +51,7 @@ warm_start, verbose, random_state
         ρ, so that `decision_function` is `score_samples` minus `offset_`.
     kernel_weights_, kernel_scales_, kernel_names_, kernel_views_, view_importances_, kernel_, \
 support_, support_vectors_, objective_, duality_gap_, n_iter_, history_, n_features_in_, \
-feature_names_in_
+feature_names_in_, view_missing_rows_
         As for `MKLClassifier`.
 
     Examples
@@ -72,6 +73,7 @@ feature_names_in_
         penalty: Any = "l1",
         normalize: str | None = "mean_diagonal",
         solver: str = "auto",
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -87,6 +89,7 @@ feature_names_in_
         self.penalty = penalty
         self.normalize = normalize
         self.solver = solver
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time
@@ -102,7 +105,8 @@ feature_names_in_
 
         Parameters
         ----------
-        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
+        X : array, sparse matrix or dataframe of shape (n, n_features), or list of n objects
+            For precomputed kernels, an array of shape (n, n, D).
         y : ignored
         sample_weight : array of shape (n,), default=None
             Weight 2 acts as a repeated row, and weight 0 as a row left out.
@@ -159,3 +163,9 @@ feature_names_in_
 
     def _count_mistakes(self, X: Any, targets: Floats) -> int:
         return int(np.count_nonzero(self.predict(X) < 0))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        # The tag promises NaN anywhere, which takes a kernel for each column.
+        tags.input_tags.allow_nan = self.missing == "ignore" and self.kernels is None
+        return tags

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from mklearn._messages import check_choice
-from mklearn.estimators.kernel_model import BaseKernelModel, Plan
+from mklearn.estimators.kernel_model import BaseKernelSum, Plan
 from mklearn.estimators.training_set import TrainingSet
 from mklearn.penalties import L1, Lp, Penalty, Uniform
 from mklearn.solvers.problem import Problem, Start
@@ -15,7 +15,7 @@ from mklearn.tasks.base import Task
 NAMED_PENALTIES: dict[str, Callable[[], Penalty]] = {"l1": L1, "l2": Lp, "uniform": Uniform}
 
 
-class BaseMKL(BaseKernelModel):
+class BaseMKL(BaseKernelSum):
     penalty: Any
     solver: str
     warm_start: bool = False  # A saved model may lack it.

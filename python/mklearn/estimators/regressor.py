@@ -24,7 +24,7 @@ class MKLRegressor(RegressionMixin, BaseMKL):
         The cost of the loss. Larger values fit the training rows more closely.
     epsilon : float, default=0.1
         Errors up to this size cost nothing. At least 0.
-    penalty, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, backend, \
+    penalty, normalize, solver, missing, tol, max_iter, max_time, memory_limit, n_jobs, backend, \
 warm_start, verbose, random_state
         As for `MKLClassifier`.
 
@@ -34,7 +34,7 @@ warm_start, verbose, random_state
     intercept_ : ndarray of shape (1,)
     kernel_weights_, kernel_scales_, kernel_names_, kernel_views_, view_importances_, kernel_, \
 support_, support_vectors_, objective_, duality_gap_, n_iter_, history_, n_features_in_, \
-feature_names_in_
+feature_names_in_, view_missing_rows_
         As for `MKLClassifier`.
 
     Examples
@@ -56,6 +56,7 @@ feature_names_in_
         penalty: Any = "l1",
         normalize: str | None = "mean_diagonal",
         solver: str = "auto",
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -72,6 +73,7 @@ feature_names_in_
         self.penalty = penalty
         self.normalize = normalize
         self.solver = solver
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time

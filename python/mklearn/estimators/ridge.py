@@ -33,7 +33,7 @@ class MKLRidge(MultiOutputMixin, RegressorMixin, BaseMKL):
         As for `MKLClassifier`.
     alpha : float, default=1.0
         Above 0. Smaller values fit the training rows more closely. It does not depend on y's scale.
-    penalty, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, backend, \
+    penalty, normalize, solver, missing, tol, max_iter, max_time, memory_limit, n_jobs, backend, \
 warm_start, verbose, random_state
         As for `MKLClassifier`.
 
@@ -43,7 +43,7 @@ warm_start, verbose, random_state
     intercept_ : ndarray of shape (n_targets,)
     kernel_weights_, kernel_scales_, kernel_names_, kernel_views_, view_importances_, kernel_, \
 support_, support_vectors_, objective_, duality_gap_, n_iter_, history_, n_features_in_, \
-feature_names_in_
+feature_names_in_, view_missing_rows_
         As for `MKLClassifier`.
 
     Examples
@@ -65,6 +65,7 @@ feature_names_in_
         penalty: Any = "l1",
         normalize: str | None = "mean_diagonal",
         solver: str = "auto",
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -80,6 +81,7 @@ feature_names_in_
         self.penalty = penalty
         self.normalize = normalize
         self.solver = solver
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time
@@ -95,7 +97,8 @@ feature_names_in_
 
         Parameters
         ----------
-        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
+        X : array, sparse matrix or dataframe of shape (n, n_features), or list of n objects
+            For precomputed kernels, an array of shape (n, n, D).
         y : array of shape (n,) or (n, n_targets)
         sample_weight : array of shape (n,), default=None
             Weight 2 acts as a repeated row, and weight 0 as a row left out.

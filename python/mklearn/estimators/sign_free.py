@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mklearn._messages import check_choice
-from mklearn.estimators.kernel_model import BaseKernelModel, Plan
+from mklearn.estimators.kernel_model import BaseKernelSum, Plan
 from mklearn.estimators.losses import HingeMixin
 from mklearn.estimators.training_set import TrainingSet
 from mklearn.nonlinear.semidefinite import N_COPIES, Semidefinite
@@ -16,7 +16,7 @@ MAX_ROWS = 500
 MAX_ENTRIES = 10**7  # kernels × rows²
 
 
-class SignFreeMKLClassifier(HingeMixin, BaseKernelModel):
+class SignFreeMKLClassifier(HingeMixin, BaseKernelSum):
     """The semidefinite programme of Lanckriet et al. (2004), whose weights may be negative.
 
     It minimises the SVM's optimal value over all weights that sum to 1 and whose combination is
@@ -28,8 +28,8 @@ class SignFreeMKLClassifier(HingeMixin, BaseKernelModel):
 
     Parameters
     ----------
-    kernels, C, multi_class, class_weight, tol, max_iter, max_time, memory_limit, verbose, \
-random_state
+    kernels, C, multi_class, class_weight, missing, tol, max_iter, max_time, memory_limit, \
+verbose, random_state
         As for `MKLClassifier`.
     normalize : "mean_diagonal" or "unit_trace", default="mean_diagonal"
         The kernels must have equal traces, or their combination could grow without limit.
@@ -41,7 +41,7 @@ random_state
         cancel every digit. Eigenvalues down to −1e-8 times the mean diagonal count as 0.
     classes_, kernel_scales_, kernel_names_, kernel_views_, view_importances_, kernel_, support_, \
 support_vectors_, dual_coef_, intercept_, objective_, duality_gap_, n_iter_, history_, \
-n_features_in_, feature_names_in_
+n_features_in_, feature_names_in_, view_missing_rows_
         As for `MKLClassifier`.
 
     Examples
@@ -61,6 +61,7 @@ n_features_in_, feature_names_in_
         normalize: str = "mean_diagonal",
         multi_class: str = "ovr",
         class_weight: Mapping[Any, float] | str | None = None,
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -73,6 +74,7 @@ n_features_in_, feature_names_in_
         self.normalize = normalize
         self.multi_class = multi_class
         self.class_weight = class_weight
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time

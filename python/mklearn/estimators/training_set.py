@@ -1,7 +1,7 @@
 """The rows of one fit, with the kernels measured on them."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,9 +11,11 @@ from mklearn._typing import Floats, Indices
 from mklearn.banks.bank import Bank
 from mklearn.banks.build import Reserve, build_bank
 from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers, warn_of_uncentred
-from mklearn.estimators.inputs import FeatureInput, StackInput
+from mklearn.estimators.feature_input import FeatureInput
+from mklearn.estimators.stack_input import StackInput
 from mklearn.estimators.training_rows import sketch
 from mklearn.kernels import Kernel
+from mklearn.kernels._masked import count_missing_rows
 
 
 class TaskOnRows(NamedTuple):
@@ -40,9 +42,10 @@ class TrainingSet:
         backend: str | None,
     ) -> None:
         self.data, self.rows = data, on_rows.rows
-        self.features = data.X if len(self.rows) == len(data.X) else data.X[self.rows]
+        placed = data.place(self.rows)
+        self.features: Any = data.X if len(self.rows) == len(data.X) else data.X[self.rows]
         self.row_weights = sample_weight[self.rows]
-        self.kernels = data.bind(self.rows, self.features, self.row_weights)
+        self.kernels = data.measure(placed, self.features, self.row_weights)
         self.views = [kernel.view for kernel in self.kernels]
         self.normalize = normalize
         self.targets = on_rows.targets
@@ -70,6 +73,10 @@ class TrainingSet:
         other = copy.copy(self)
         other.kernels, other.views = kernels, [kernel.view for kernel in kernels]
         return other
+
+    @cached_property
+    def missing_rows(self) -> dict[Hashable, int]:
+        return count_missing_rows(self.kernels, self.features)
 
     @cached_property
     def sketch(self) -> Floats:

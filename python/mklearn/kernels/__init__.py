@@ -4,29 +4,43 @@ from mklearn._public import publish
 from mklearn.kernels._algebra import Exponential, Power, Product, Sum, exp
 from mklearn.kernels._base import Kernel
 from mklearn.kernels._basis import BasisProduct
+from mklearn.kernels._entrywise import Chi2, Delta, Intersection, Laplacian
 from mklearn.kernels._families import per_feature, per_view
 from mklearn.kernels._formulas import Gaussian, Linear, Polynomial
+from mklearn.kernels._masked import Masked
+from mklearn.kernels._proposal import propose_kernels
 from mklearn.kernels._stacks import StackSum, stack_kernels
+from mklearn.kernels._strings import Spectrum, WeightedDegree
 from mklearn.kernels._sum import KernelSum
 from mklearn.kernels._supplied import FunctionKernel, Precomputed
+from mklearn.tables.table import Table
 
 __all__ = [
     "BasisProduct",
+    "Chi2",
+    "Delta",
     "Exponential",
     "FunctionKernel",
     "Gaussian",
+    "Intersection",
     "Kernel",
     "KernelSum",
+    "Laplacian",
     "Linear",
+    "Masked",
     "Polynomial",
     "Power",
     "Precomputed",
     "Product",
+    "Spectrum",
     "StackSum",
     "Sum",
+    "Table",
+    "WeightedDegree",
     "exp",
     "per_feature",
     "per_view",
+    "propose_kernels",
     "stack_kernels",
 ]
 

@@ -5,13 +5,13 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from mklearn._messages import check_number
 from mklearn._typing import Floats
 from mklearn.kernels._base import NOT_SEMIDEFINITE, Kernel
-from mklearn.kernels._columns import column_names, take_columns
 from mklearn.kernels._supplied import as_kernel
+from mklearn.tables.columns import Header
+from mklearn.tables.table import Rows, take_columns
 
 ComposedT = TypeVar("ComposedT", bound="Composed")
 
@@ -20,6 +20,7 @@ class Composed(Kernel):
     """An entrywise function of other kernels, whose `columns` count within its own."""
 
     parts: tuple[Kernel, ...]
+    _reads = None
 
     def __init__(
         self, parts: Iterable[Any], columns: Any, name: str | None, view: Hashable
@@ -37,13 +38,11 @@ class Composed(Kernel):
         """Return the formula, given those of the parts."""
         raise NotImplementedError
 
-    def _resolve(self: ComposedT, table: Any, n_features: int) -> ComposedT:
-        own = super()._positions(table, n_features)
-        if self.columns is not None and not all(map(_has_positions, [*self._family()][1:])):
-            named = column_names(table)
-            table = _safe_indexing(table if named else np.asarray(table), list(own), axis=1)
-        parts = [part._resolve(table, len(own)) for part in self.parts]
-        reads = [part._positions(table, len(own)) for part in parts]
+    def _resolve(self: ComposedT, header: Header) -> ComposedT:
+        own = self._positions(header)
+        header = header if self.columns is None else header.select(own)
+        parts = [part._resolve(header) for part in self.parts]
+        reads = [part._positions(header) for part in parts]
         # In the order of first use, which is the same for dataframes whose columns are reordered.
         places = {c: k for k, c in enumerate(dict.fromkeys(c for read in reads for c in read))}
         placed = (
@@ -54,23 +53,15 @@ class Composed(Kernel):
         view = views.pop() if self.view is None and len(views) == 1 else self.view
         return self._replace(columns=tuple(own[c] for c in places), parts=tuple(placed), view=view)
 
-    def _family(self) -> Iterator[Kernel]:
-        yield self
-        for part in self.parts:
-            yield from part._family()
-
-    def _leaves(self) -> Iterator[Kernel]:
-        for leaf in (leaf for part in self.parts for leaf in part._leaves()):
-            yield leaf._replace(
-                columns=tuple(self.columns[c] for c in leaf.columns), name=self.name
-            )
+    def _parts(self) -> tuple[Kernel, ...]:
+        return self.parts
 
     def _measure(
         self: ComposedT,
-        X: Floats,
+        X: Rows,
         weights: Floats,
         random_state: np.random.RandomState,
-        memo: dict[str, float],
+        memo: dict[Hashable, float],
     ) -> ComposedT:
         parts = (
             part._measure(take_columns(X, part.columns), weights, random_state, {})
@@ -78,7 +69,7 @@ class Composed(Kernel):
         )
         return self._replace(parts=tuple(parts))
 
-    def _gram(self, X: Floats, Y: Floats) -> Floats:
+    def _gram(self, X: Rows, Y: Rows) -> Floats:
         def gram(part: Kernel) -> Floats:
             left = take_columns(X, part.columns)
             return part._gram(left, left if Y is X else take_columns(Y, part.columns))
@@ -86,7 +77,7 @@ class Composed(Kernel):
         with np.errstate(over="ignore", invalid="ignore"):
             return self._combine(map(gram, self.parts))
 
-    def _diagonal(self, X: Floats) -> Floats:
+    def _diagonal(self, X: Rows) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             return self._combine(p._diagonal(take_columns(X, p.columns)) for p in self.parts)
 
@@ -279,10 +270,6 @@ def exp(kernel: Any) -> Exponential:
            [1.   , 1.649]])
     """
     return Exponential(kernel)
-
-
-def _has_positions(kernel: Kernel) -> bool:
-    return isinstance(kernel.columns, tuple) and not isinstance(kernel.columns[0], str)
 
 
 def _check_constant(value: float) -> None:

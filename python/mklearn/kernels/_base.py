@@ -1,16 +1,17 @@
 """What every kernel has in common."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from importlib import import_module
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import check_array
 
 from mklearn._messages import check_number
 from mklearn._typing import Floats
-from mklearn.kernels._columns import columns_key, freeze_columns, resolve_columns, take_columns
+from mklearn.kernels._intake import NUMBERS, read_pair
+from mklearn.tables.columns import Header, columns_key, freeze_columns
+from mklearn.tables.table import Rows
 
 KernelT = TypeVar("KernelT", bound="Kernel")
 NOT_SEMIDEFINITE = "The result would not be positive semidefinite, and so not a kernel."
@@ -40,6 +41,9 @@ class Kernel:
 
     # The arguments that come before the three above, in order.
     _parameters: tuple[str, ...] = ()
+    _reads: str | None = NUMBERS  # None leaves that to its parts.
+    _has_unit_diagonal = False
+    _allows_missing = False
 
     def __init__(
         self, *, columns: Any = None, name: str | None = None, view: Hashable = None
@@ -55,16 +59,13 @@ class Kernel:
 
         A width such as "scale" is measured on Y, where scikit-learn puts the training rows.
         """
-        kernel, left = self._read(X)
-        right = left if Y is None or Y is X else self._read(Y)[1]
-        if left.shape[1] != right.shape[1]:
-            raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
+        kernel, left, right = read_pair(self, X, X if Y is None else Y)
         measured = kernel._measure(right, np.ones(len(right)), np.random.RandomState(0), {})
         return self._require_finite(measured._gram(left, right))
 
     def diag(self, X: Any) -> Floats:
         """Return k(x, x) for each row of X, without building the Gram matrix."""
-        kernel, rows = self._read(X)
+        kernel, rows, _ = read_pair(self, X, X)
         return self._require_finite(kernel._diagonal(rows))
 
     # The algebra is imported late, because its classes derive from this one.
@@ -99,18 +100,18 @@ class Kernel:
 
     # Subclasses fill in the next three. They are given the kernel's own columns only.
 
-    def _gram(self, X: Floats, Y: Floats) -> Floats:
+    def _gram(self, X: Rows, Y: Rows) -> Floats:
         raise NotImplementedError
 
-    def _diagonal(self, X: Floats) -> Floats:
+    def _diagonal(self, X: Rows) -> Floats:
         raise NotImplementedError
 
     def _measure(
         self: KernelT,
-        X: Floats,
+        X: Rows,
         weights: Floats,
         random_state: np.random.RandomState,
-        memo: dict[str, float],
+        memo: dict[Hashable, float],
     ) -> KernelT:
         """Return this kernel with numbers in place of rules. `memo` is shared on equal columns."""
         return self
@@ -125,29 +126,46 @@ class Kernel:
     def _label(self) -> str:
         return f'Kernel "{self.name}"' if self.name else f"Kernel {self!r}"
 
-    def _positions(self, table: Any, n_features: int) -> tuple[int, ...]:
+    @property
+    def _profiled(self) -> Any:
+        """The `ProfileKernel` that this is, apart from rows that are missing; or None."""
+        return None
+
+    def _on(self: KernelT, columns: Any, **changes: Any) -> KernelT:
+        """Return a copy on other columns, given as a user would."""
+        return self._replace(columns=freeze_columns(columns), **changes)
+
+    def _positions(self, header: Header) -> tuple[int, ...]:
         try:
-            return resolve_columns(self.columns, table, n_features)
+            return header.resolve(self.columns)
         except ValueError as error:
             cause = str(error).rstrip(".")
             raise ValueError(f"{self._label()} does not fit X: {cause}.") from None
 
-    def _resolve(self: KernelT, table: Any, n_features: int) -> KernelT:
+    def _resolve(self: KernelT, header: Header) -> KernelT:
         """Return this kernel with the columns of its parts, if it has any, as positions."""
         return self
 
     def _family(self) -> Iterator["Kernel"]:
         """Yield this kernel and all that it is made of."""
         yield self
+        for part in self._parts():
+            yield from part._family()
 
-    def _leaves(self) -> Iterator["Kernel"]:
-        """Yield the plain kernels in a bound one, with their columns as positions in X."""
-        yield self
+    def _parts(self) -> Sequence["Kernel"]:
+        """Return what it is made of. Their columns count within its own."""
+        return ()
 
-    def _read(self, table: Any) -> tuple["Kernel", Floats]:
-        X = check_array(table, dtype=np.float64, input_name="X")
-        kernel = self._resolve(table, X.shape[1])
-        return kernel, take_columns(X, kernel._positions(table, X.shape[1]))
+    def _leaves(self, unmask: bool = True) -> Iterator["Kernel"]:
+        """Yield the plain kernels in a placed one, with their columns as positions in X.
+
+        Without `unmask`, a `Masked` kernel counts as plain.
+        """
+        if self._reads is not None:
+            yield self
+        for leaf in (leaf for part in self._parts() for leaf in part._leaves(unmask)):
+            columns = tuple(self.columns[c] for c in leaf.columns)
+            yield leaf._replace(columns=columns, name=self.name or leaf.name)
 
     def _require_finite(self, values: NDArray[Any]) -> NDArray[Any]:
         if not np.isfinite(values).all():

@@ -9,6 +9,7 @@ from numpy.polynomial.legendre import legval, legvander
 
 from mklearn._typing import Floats
 from mklearn.kernels._base import Kernel
+from mklearn.tables.table import Rows, dense_numbers, take_columns
 
 # A polynomial whose new part is this small adds nothing: the column has too few distinct values.
 EXHAUSTED = 1e-7
@@ -80,22 +81,22 @@ class BasisProduct(Kernel):
         super().__init__(columns=columns, name=name, view=view)
         vars(self).update(functions=tuple(functions))
 
-    def _feature(self, X: Floats) -> Floats:
+    def _feature(self, X: Rows) -> Floats:
         feature = np.ones(len(X))
-        for function, column in zip(self.functions, X.T, strict=False):
+        for function, column in zip(self.functions, dense_numbers(X).T, strict=False):
             feature *= evaluate(function, column)
         return feature
 
-    def _gram(self, X: Floats, Y: Floats) -> Floats:
+    def _gram(self, X: Rows, Y: Rows) -> Floats:
         return np.outer(self._feature(X), self._feature(Y))
 
-    def _diagonal(self, X: Floats) -> Floats:
+    def _diagonal(self, X: Rows) -> Floats:
         return self._feature(X) ** 2
 
     def _arguments(self) -> list[str]:
         return [f"<{self.name or len(self.functions)}>"]
 
 
-def stacked_features(kernels: Sequence[Any], X: Floats) -> Floats:
+def stacked_features(kernels: Sequence[Any], X: Rows) -> Floats:
     """Return φ on the rows X for each of some bound `BasisProduct`s, one to a row."""
-    return np.array([kernel._feature(X[:, kernel.columns]) for kernel in kernels])
+    return np.array([kernel._feature(take_columns(X, kernel.columns)) for kernel in kernels])

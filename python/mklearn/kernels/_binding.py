@@ -1,4 +1,4 @@
-"""Tying kernels to a training set: their positions, measured widths, views and names."""
+"""Tying kernels to a training set: their positions, views and names, and measured widths."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -9,54 +9,67 @@ from numpy.typing import NDArray
 
 from mklearn._typing import Floats
 from mklearn.kernels._base import Kernel
-from mklearn.kernels._columns import column_names, columns_key, describe_columns, take_columns
-from mklearn.kernels._formulas import ProfileKernel
+from mklearn.tables.columns import Header, columns_key
+from mklearn.tables.table import Rows, take_columns
 
 
 def bind_kernels(
     kernels: Sequence[Kernel],
     table: Any,
-    X: Floats,
+    X: Rows,
     weights: Floats,
     random_state: np.random.RandomState,
 ) -> list[Kernel]:
-    """Return `kernels` with integer columns, numeric parameters, a view and a distinct name.
+    """Place and measure `kernels`. `table` is the user's own X, for its column names."""
+    placed = place_kernels(kernels, Header(table, X.shape[1]))
+    return measure_kernels(placed, X, weights, random_state)
 
-    `table` is the user's own X, for its column names; `X` holds the rows with positive `weights`.
-    """
-    names = column_names(table)
-    kernels = [kernel._resolve(table, X.shape[1]) for kernel in kernels]
+
+def place_kernels(kernels: Sequence[Kernel], header: Header) -> list[Kernel]:
+    """Return `kernels` with integer columns, a view and a distinct name."""
+    kernels = [kernel._resolve(header) for kernel in kernels]
     resolved: dict[Hashable, tuple[int, ...]] = {}
     sharing: dict[tuple[int, ...], list[int]] = {}
     for j, kernel in enumerate(kernels):
         key = columns_key(kernel.columns)
         if key not in resolved:
-            resolved[key] = kernel._positions(table, X.shape[1])
+            resolved[key] = kernel._positions(header)
         sharing.setdefault(resolved[key], []).append(j)
 
-    bound = list(kernels)
+    places: list[Any] = [None] * len(kernels)
     default_views: dict[tuple[int, ...], str] = {}
     seen_views = Counter(kernel.view for kernel in kernels if kernel.view is not None)
     for positions, members in sharing.items():
         column_set = tuple(sorted(positions))
         if column_set not in default_views:
-            default_views[column_set] = describe_columns(column_set, X.shape[1], names)
+            default_views[column_set] = header.describe(column_set)
             if any(kernels[j].view is None for j in members):
                 default_views[column_set] = _numbered(default_views[column_set], seen_views)
-        own_columns = take_columns(X, positions)
-        memo: dict[str, float] = {}
+        default = default_views[column_set]
         for j in members:
-            kernel = kernels[j]
-            view = default_views[column_set] if kernel.view is None else kernel.view
-            name = kernel.name or f"{kernel._formula()} on {view}"
-            placed = kernel._replace(columns=positions, view=view, name=name)
-            bound[j] = placed._measure(own_columns, weights, random_state, memo)
+            places[j] = positions, default if kernels[j].view is None else kernels[j].view
 
+    placed = []
     seen_names: Counter[Hashable] = Counter()
-    for j, kernel in enumerate(bound):
-        name = _numbered(str(kernel.name), seen_names)
-        if name != kernel.name:
-            bound[j] = kernel._replace(name=name)
+    for kernel, (positions, view) in zip(kernels, places, strict=True):
+        name = _numbered(kernel.name or f"{kernel._formula()} on {view}", seen_names)
+        placed.append(kernel._replace(columns=positions, view=view, name=name))
+    return placed
+
+
+def measure_kernels(
+    placed: Sequence[Kernel], X: Rows, weights: Floats, random_state: np.random.RandomState
+) -> list[Kernel]:
+    """Return kernels with numbers for their parameters, from the rows X that have `weights`."""
+    sharing: dict[tuple[int, ...], list[int]] = {}
+    for j, kernel in enumerate(placed):
+        sharing.setdefault(kernel.columns, []).append(j)
+    bound = list(placed)
+    for positions, members in sharing.items():
+        own_columns = take_columns(X, positions)
+        memo: dict[Hashable, float] = {}
+        for j in members:
+            bound[j] = placed[j]._measure(own_columns, weights, random_state, memo)
     return bound
 
 
@@ -70,11 +83,14 @@ def _numbered(label: str, seen: Counter[Hashable]) -> str:
     return label if seen[label] == 1 else f"{label} ({seen[label]})"
 
 
+def matrix_key(kernel: Kernel) -> Hashable:
+    """Return what bound kernels with a profile have in common if they share a geometry."""
+    return kernel.columns, kernel._profiled._metric, kernel._allows_missing
+
+
 def group_by_matrix(kernels: Sequence[Kernel], chosen: Iterable[int]) -> list[list[int]]:
     """Group the `chosen` ones of bound kernels by the matrix that they are computed from."""
     groups: dict[Hashable, list[int]] = {}
     for j in chosen:
-        kernel = kernels[j]
-        key = (kernel.columns, kernel._takes_distances) if isinstance(kernel, ProfileKernel) else j
-        groups.setdefault(key, []).append(j)
+        groups.setdefault(matrix_key(kernels[j]) if kernels[j]._profiled else j, []).append(j)
     return list(groups.values())

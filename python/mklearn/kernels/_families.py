@@ -5,9 +5,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from mklearn.kernels._base import Kernel
-from mklearn.kernels._columns import freeze_columns
 from mklearn.kernels._formulas import Gaussian
 from mklearn.kernels._supplied import as_kernel
+from mklearn.tables.columns import freeze_columns, is_one_column
 
 
 def default_kernels() -> list[Kernel]:
@@ -72,8 +72,9 @@ def _repeat(kernels: Any, places: list[tuple[Hashable, Any, Hashable]]) -> list[
     templates = [as_kernel(kernel) for kernel in ([kernels] if callable(kernels) else kernels)]
     repeated = []
     for view, columns, suffix in places:
-        frozen = freeze_columns(columns)
+        # Frozen once, so that the copies share it.
+        frozen = columns if is_one_column(columns) else freeze_columns(columns)
         for kernel in templates:
             name = f"{kernel.name} on {suffix}" if kernel.name else None
-            repeated.append(kernel._replace(columns=frozen, view=view, name=name))
+            repeated.append(kernel._on(frozen, view=view, name=name))
     return repeated

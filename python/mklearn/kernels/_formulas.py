@@ -1,57 +1,36 @@
 """Kernels that are a function of the squared distance or of the inner product."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
+from mklcore.geometry import Distances, Geometry, Products
 from mklcore.linalg import inner_products
-from mklcore.tiles import add_profiles, squared_distances
+from mklcore.vector import Metric
 from mklearn._messages import check_number
 from mklearn._typing import Floats
-from mklearn.kernels._bandwidth import RULES, measure_gamma
-from mklearn.kernels._base import Kernel
+from mklearn.kernels._bandwidth import DecayKernel
+from mklearn.kernels._profile import ProfileKernel
+from mklearn.tables.moments import column_moments
+from mklearn.tables.table import Rows, Table, is_sparse, numbers_of, row_sums, stored_values
 
 
-class ProfileKernel(Kernel):
-    """A kernel that shares one matrix of distances or products with others on its columns."""
+class EuclideanKernel(ProfileKernel):
+    """A kernel whose tiles are matrix products, and that can read its columns where they lie."""
 
-    _takes_distances: bool
+    def _dense_tiles(self, X: Floats, Y: Floats, columns: Any = None) -> Geometry:
+        kind = Distances if self._metric == Metric.SQUARED else Products
+        return kind(X, Y, np.arange(X.shape[1]) if columns is None else np.array(columns, np.intp))
 
-    def _profile(self) -> tuple[float, float, float]:
-        """Return (gamma, coef0, degree), as mklcore/profile.pxd defines them."""
-        raise NotImplementedError
-
-    def _may_have_low_rank(self, n_columns: int, max_rank: int) -> bool:
-        raise NotImplementedError
-
-    def _geometry(self, X: Floats, Y: Floats) -> Floats:
-        if self._takes_distances:
-            return squared_distances(X, None if Y is X else Y)
-        return inner_products(X, Y)
-
-    def _gram(self, X: Floats, Y: Floats) -> Floats:
-        gram = np.zeros((len(X), len(Y)))
-        add_kernels([self], [1.0], self._geometry(X, Y), gram)
-        return gram
-
-    def _not_finite(self) -> ValueError:
-        return ValueError(
-            f"{self._label()} overflows on these rows: its values are infinite or NaN. "
-            "Standardise its columns, or use a smaller degree or gamma."
-        )
+    def _tiles_in(self, X: Rows) -> Geometry:
+        if is_sparse(X):
+            return super()._tiles_in(X)
+        return self._dense_tiles(numbers_of(X), numbers_of(X), self.columns)
 
 
-def add_kernels(
-    kernels: Sequence[ProfileKernel], weights: Sequence[float], geometry: Floats, out: Floats
-) -> None:
-    """Add to the contiguous `out` a weighted sum of kernels that share `geometry`."""
-    profiles = np.array([kernel._profile() for kernel in kernels])
-    add_profiles(geometry.ravel(), profiles, np.array(weights), out.ravel())
-
-
-class Gaussian(ProfileKernel):
+class Gaussian(DecayKernel, EuclideanKernel):
     """The kernel exp(-multiplier * gamma * |x - z|^2).
 
     Parameters
@@ -71,10 +50,7 @@ class Gaussian(ProfileKernel):
            [0.607, 1.   ]])
     """
 
-    gamma: float | str
-    multiplier: float
-    _parameters = ("gamma", "multiplier")
-    _takes_distances = True
+    _metric = Metric.SQUARED
 
     def __init__(
         self,
@@ -85,61 +61,40 @@ class Gaussian(ProfileKernel):
         name: str | None = None,
         view: Hashable = None,
     ) -> None:
-        if not (isinstance(gamma, str) and gamma in RULES):
-            check_number("gamma", gamma, 0, advice='It can also be "scale" or "median".')
-            gamma = float(gamma)
-        check_number("multiplier", multiplier, 0)
-        super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(gamma=gamma, multiplier=float(multiplier))
+        super().__init__(gamma, multiplier, columns, name, view)
 
-    def _measure(
-        self,
-        X: Floats,
-        weights: Floats,
-        random_state: np.random.RandomState,
-        memo: dict[str, float],
-    ) -> "Gaussian":
-        if not isinstance(self.gamma, str):
-            return self
-        if self.gamma not in memo:
-            memo[self.gamma] = measure_gamma(self.gamma, X, weights, random_state)
-        gamma = self.multiplier * memo[self.gamma]
-        if not 0 < gamma < math.inf:
-            raise self._not_finite()
-        return self._replace(gamma=gamma, multiplier=1.0)
-
-    def _profile(self) -> tuple[float, float, float]:
-        return (self.multiplier * float(self.gamma), 0.0, 0.0)
+    def _half_mean_distance(self, X: Rows, weights: Floats, random_state: Any) -> float:
+        """As in `SVC`, all the columns are measured from one mean."""
+        if isinstance(X, Table):
+            means, variances, *_ = column_moments(X, weights)
+            return float((variances + (means - means.mean()) ** 2).sum())
+        mean = np.average(X.mean(axis=1), weights=weights)
+        return float(np.average(((X - mean) ** 2).sum(axis=1), weights=weights))
 
     def _may_have_low_rank(self, n_columns: int, max_rank: int) -> bool:
         # A smooth kernel needs roughly sixteen basis functions along each column.
-        return n_columns == 1 or 16**n_columns <= max_rank
-
-    def _diagonal(self, X: Floats) -> Floats:
-        return np.ones(len(X))
-
-    def _arguments(self) -> list[str]:
-        return super()._arguments()[: 1 if self.multiplier == 1 else 2]
-
-    def _formula(self) -> str:
-        gamma = self.gamma if isinstance(self.gamma, str) else f"{self.gamma:.4g}"
-        factor = "" if self.multiplier == 1 else f"{self.multiplier:.4g}*"
-        return f"Gaussian(gamma={factor}{gamma})"
+        return n_columns == 1 or 4 * n_columns <= math.log2(max_rank)
 
 
-class InnerProductKernel(ProfileKernel):
+class InnerProductKernel(EuclideanKernel):
     """A power of a shifted inner product."""
 
-    _takes_distances = False
+    _metric = Metric.PRODUCT
 
     def _may_have_low_rank(self, n_columns: int, max_rank: int) -> bool:
         degree = int(self._profile()[2])
         return math.comb(n_columns + degree, degree) <= max_rank
 
-    def _diagonal(self, X: Floats) -> Floats:
-        diagonal = np.zeros(len(X))
-        add_kernels([self], [1.0], np.einsum("ij,ij->i", X, X), diagonal)
-        return diagonal
+    def _geometry(self, X: Rows, Y: Rows) -> Floats:
+        if isinstance(X, Table) or isinstance(Y, Table):
+            return super()._geometry(X, Y)
+        return inner_products(X, Y)
+
+    def _own_geometry(self, X: Rows) -> Floats:
+        if isinstance(X, Table):
+            with np.errstate(over="ignore"):
+                return row_sums(X, stored_values(X) ** 2)
+        return np.einsum("ij,ij->i", X, X)
 
 
 class Polynomial(InnerProductKernel):

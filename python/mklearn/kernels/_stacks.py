@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 
 from mklcore.linalg import inner_products
 from mklcore.threads import call_each
@@ -49,8 +48,6 @@ def split_stack(stack: Any) -> list[NDArray[Any]]:
     """Return the kernels of a stack, a single matrix or a list of matrices, without copies."""
     if isinstance(stack, list | tuple) and (not stack or np.ndim(stack[0]) == 2):
         return _read_list(stack)
-    if issparse(stack):
-        raise TypeError("Sparse precomputed kernels are not supported; use X.toarray().")
     array = as_matrices(stack, "X")
     if array.ndim not in (2, 3):
         raise ValueError(
@@ -136,11 +133,18 @@ class StackSum:
         """Return the sum's `columns` @ coef.T. With a first axis more, each kernel has its own."""
         if coef.ndim == 2:
             return inner_products(self._combine(matrices, columns), coef)
-        total = np.zeros((len(matrices[0]), coef.shape[1]))
-        for j, own in zip(np.flatnonzero(self.weights), coef, strict=True):
+        return self._expand_apart(matrices, columns, coef).sum(axis=1)
+
+    def _expand_apart(self, matrices: list[NDArray[Any]], columns: Indices, coef: Floats) -> Floats:
+        """Return each kept kernel's part of that, of shape (n_rows, n_kept, n_outputs)."""
+        kept = np.flatnonzero(self.weights)
+        parts = np.zeros((len(matrices[0]), len(kept), coef.shape[-2]))
+        for k, j in enumerate(kept):
             block = np.ascontiguousarray(matrices[j][:, columns], dtype=np.float64)
-            total += self.weights[j] * inner_products(block, own)
-        return total
+            parts[:, k] = self.weights[j] * inner_products(
+                block, coef if coef.ndim == 2 else coef[k]
+            )
+        return parts
 
     def __repr__(self) -> str:
         return f"StackSum(<{np.count_nonzero(self.weights)} of {len(self.weights)} kernels>)"

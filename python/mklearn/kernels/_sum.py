@@ -10,8 +10,10 @@ from mklearn._typing import Floats
 from mklearn.kernels._base import Kernel
 from mklearn.kernels._basis import BasisProduct, stacked_features
 from mklearn.kernels._binding import group_by_matrix
-from mklearn.kernels._columns import column_names, take_columns
-from mklearn.kernels._formulas import ProfileKernel, add_kernels
+from mklearn.kernels._masked import Masked
+from mklearn.kernels._profile import add_kernels
+from mklearn.tables.columns import Header
+from mklearn.tables.table import Rows, take_columns
 
 
 def cosine_factors(diagonal: Floats) -> Floats:
@@ -21,27 +23,29 @@ def cosine_factors(diagonal: Floats) -> Floats:
 
 
 def each_gram(
-    kernels: Sequence[Kernel], X: Floats, Y: Floats, cosine: bool
+    kernels: Sequence[Kernel], X: Rows, Y: Rows, cosine: bool
 ) -> Iterator[tuple[int, Floats]]:
     """Yield the position and Gram matrix of each of some bound kernels, sharing their geometry."""
     for group in group_by_matrix(kernels, range(len(kernels))):
-        first = kernels[group[0]]
+        first: Any = kernels[group[0]]
         left = take_columns(X, first.columns)
         right = left if Y is X else take_columns(Y, first.columns)
-        geometry = first._geometry(left, right) if isinstance(first, ProfileKernel) else None
+        geometry = first._geometry(left, right) if first._profiled else None
         for j in group:
             kernel = kernels[j]
-            if geometry is not None and isinstance(kernel, ProfileKernel):
-                gram = np.zeros(geometry.shape)
-                add_kernels([kernel], [1.0], geometry, gram)
-            else:
+            if geometry is None:
                 gram = np.ascontiguousarray(kernel._gram(left, right))
+            else:
+                gram = np.zeros(geometry.shape)
+                add_kernels([kernel._profiled], [1.0], geometry, gram)
+                if isinstance(kernel, Masked):
+                    kernel._blank_out(gram, left, right)
             if cosine:
                 gram = _cosine(kernel, kernel._require_finite(gram), left, right)
             yield j, gram
 
 
-def _cosine(kernel: Kernel, gram: Floats, X: Floats, Y: Floats) -> Floats:
+def _cosine(kernel: Kernel, gram: Floats, X: Rows, Y: Rows) -> Floats:
     left, right = (cosine_factors(kernel._require_finite(kernel._diagonal(Z))) for Z in (X, Y))
     return gram * left[:, None] * right
 
@@ -71,6 +75,7 @@ class KernelSum(Kernel):
     n_features: int
     feature_names: tuple[str, ...] | None
     _parameters = ("kernels", "weights", "cosine", "n_features", "feature_names")
+    _reads = None
 
     def __init__(
         self,
@@ -93,17 +98,20 @@ class KernelSum(Kernel):
             feature_names=None if feature_names is None else tuple(feature_names),
         )
 
-    def _positions(self, table: Any, n_features: int) -> tuple[int, ...]:
-        if self.columns is None and self.feature_names and column_names(table):
-            return self._replace(columns=self.feature_names)._positions(table, n_features)
-        positions = super()._positions(table, n_features)
+    def _parts(self) -> tuple[Kernel, ...]:
+        return self.kernels
+
+    def _positions(self, header: Header) -> tuple[int, ...]:
+        if self.columns is None and self.feature_names and header.names:
+            return self._replace(columns=self.feature_names)._positions(header)
+        positions = super()._positions(header)
         if len(positions) != self.n_features:
             raise ValueError(
                 f"The kernel was learned on {self.n_features} columns, but got {len(positions)}."
             )
         return positions
 
-    def _gram(self, X: Floats, Y: Floats) -> Floats:
+    def _gram(self, X: Rows, Y: Rows) -> Floats:
         if self._has_features:
             left, right = (stacked_features(self.kernels, Z).T for Z in (X, Y))
             return inner_products(np.ascontiguousarray(left * self.weights), right.copy())
@@ -125,29 +133,35 @@ class KernelSum(Kernel):
     def _has_features(self) -> bool:
         return not self.cosine and {type(kernel) for kernel in self.kernels} == {BasisProduct}
 
-    def _add_group(self, group: list[int], X: Floats, Y: Floats, gram: Floats) -> None:
+    def _add_group(self, group: list[int], X: Rows, Y: Rows, gram: Floats) -> None:
         kernels: list[Any] = [self.kernels[j] for j in group]
         weights = [self.weights[j] for j in group]
         first = kernels[0]
-        if isinstance(first, ProfileKernel) and (first._takes_distances or not self.cosine):
-            add_kernels(kernels, weights, first._geometry(X, Y), gram)
+        if first._profiled and (first._profiled._has_unit_diagonal or not self.cosine):
+            total = np.zeros(gram.shape) if isinstance(first, Masked) else gram
+            add_kernels([k._profiled for k in kernels], weights, first._geometry(X, Y), total)
+            if total is not gram:
+                gram += first._blank_out(total, X, Y)
             return
         for kernel, weight in zip(kernels, weights, strict=True):
             term = weight * kernel._gram(X, Y)
             gram += _cosine(kernel, term, X, Y) if self.cosine else term
 
-    def _expand(self, X: Floats, Y: Floats, coef: Floats) -> Floats:
+    def _expand(self, X: Rows, Y: Rows, coef: Floats) -> Floats:
         """Return gram(X, Y) @ coef.T. With a first axis more, each kernel has its own `coef`."""
         if coef.ndim == 2:
             return inner_products(self._gram(X, Y), coef)
-        total = np.zeros((len(X), coef.shape[1]))
-        for j, gram in each_gram(self.kernels, X, Y, self.cosine):
-            total += self.weights[j] * self.kernels[j]._require_finite(
-                inner_products(gram, coef[j])
-            )
-        return total
+        return self._expand_apart(X, Y, coef).sum(axis=1)
 
-    def _diagonal(self, X: Floats) -> Floats:
+    def _expand_apart(self, X: Rows, Y: Rows, coef: Floats) -> Floats:
+        """Return each kernel's part of that, of shape (len(X), n_kernels, n_outputs)."""
+        parts = np.zeros((len(X), len(self.kernels), coef.shape[-2]))
+        for j, gram in each_gram(self.kernels, X, Y, self.cosine):
+            products = inner_products(gram, coef if coef.ndim == 2 else coef[j])
+            parts[:, j] = self.weights[j] * self.kernels[j]._require_finite(products)
+        return parts
+
+    def _diagonal(self, X: Rows) -> Floats:
         diagonal = np.zeros(len(X))
         for kernel, weight in zip(self.kernels, self.weights, strict=True):
             term = kernel._require_finite(kernel._diagonal(take_columns(X, kernel.columns)))

@@ -8,7 +8,11 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from mklearn._typing import Floats, Indices
-from mklearn.kernels._base import Kernel
+from mklearn.kernels._base import Kernel, KernelT
+from mklearn.kernels._intake import ANYTHING
+from mklearn.kernels._tiling import spans
+from mklearn.tables.columns import is_one_column
+from mklearn.tables.table import Rows, Table, dense_numbers, plain
 
 DIAGONAL_BLOCK = 64  # rows per call, when a function is asked for its diagonal only
 
@@ -38,8 +42,8 @@ def as_matrices(values: Any, label: str) -> NDArray[Any]:
             array.dtype in (np.float32, np.float64) and array.flags.aligned
         ):
             array = array.astype(np.float64)
-    except ValueError as error:
-        raise ValueError(f"{label} is not an array of numbers: {error}") from None
+    except (ValueError, TypeError) as error:
+        raise type(error)(f"{label} is not an array of numbers: {error}") from None
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {label} must be real.")
     return array
@@ -51,8 +55,10 @@ class FunctionKernel(Kernel):
     Parameters
     ----------
     function : callable
-        `function(X, Y)` gets two 2-D float arrays and returns their Gram matrix. It must be
-        symmetric and positive semidefinite, and defined at module level if the model is pickled.
+        `function(X, Y)` returns the Gram matrix of two sets of rows. It must be symmetric and
+        positive semidefinite, and defined at module level if the model is pickled. Numbers come as
+        2-D float arrays, or CSR matrices if X is sparse. Other objects come unchanged, in arrays of
+        objects: 1-D if X is a plain list or `columns` a lone name or position, and otherwise 2-D.
     columns, name, view
         See `Kernel`.
 
@@ -65,6 +71,8 @@ class FunctionKernel(Kernel):
 
     function: Callable[[Any, Any], Any]
     _parameters = ("function",)
+    _reads = ANYTHING
+    _is_flat = False
 
     def __init__(
         self,
@@ -77,12 +85,21 @@ class FunctionKernel(Kernel):
         if not callable(function):
             raise ValueError(f"function must be a callable k(X, Y); got {function!r}.")
         super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(function=function)
+        vars(self).update(function=function, _is_flat=is_one_column(columns))
 
-    def _gram(self, X: Floats, Y: Floats) -> Floats:
-        # Copies, because other kernels read the same arrays.
-        left = X.copy()
-        gram = as_matrices(self.function(left, left if Y is X else Y.copy()), self._label())
+    def _on(self: KernelT, columns: Any, **changes: Any) -> KernelT:
+        return Kernel._on(self, columns, _is_flat=is_one_column(columns), **changes)
+
+    def _argument(self, X: Rows) -> Any:
+        """Return a copy, because other kernels read the same arrays."""
+        if isinstance(X, Table) and X.objects and not X.is_flat:
+            return np.asarray(X)[:, 0 if self._is_flat else slice(None)]
+        return plain(X).copy()
+
+    def _gram(self, X: Rows, Y: Rows) -> Floats:
+        left = self._argument(X)
+        values = self.function(left, left if Y is X else self._argument(Y))
+        gram = as_matrices(values, self._label())
         if gram.shape != (len(X), len(Y)):
             raise ValueError(
                 f"{self._label()} returned shape {gram.shape} for {len(X)} and {len(Y)} rows. It "
@@ -90,8 +107,8 @@ class FunctionKernel(Kernel):
             )
         return gram.astype(np.float64, copy=False)
 
-    def _diagonal(self, X: Floats) -> Floats:
-        blocks = np.split(X, range(DIAGONAL_BLOCK, len(X), DIAGONAL_BLOCK))
+    def _diagonal(self, X: Rows) -> Floats:
+        blocks = (X[rows] for rows in spans(len(X), DIAGONAL_BLOCK))
         return np.concatenate([self._gram(block, block).diagonal().copy() for block in blocks])
 
     def _arguments(self) -> list[str]:
@@ -137,13 +154,13 @@ class Precomputed(Kernel):
         super().__init__(columns=columns, name=name, view=view)
         vars(self).update(K=matrix)
 
-    def _row_numbers(self, X: Floats) -> Indices:
+    def _row_numbers(self, X: Rows) -> Indices:
         if X.shape[1] != 1:
             raise ValueError(
                 f"{self._label()} reads one column of row numbers, but was given {X.shape[1]} "
                 "columns. Say which one with columns=."
             )
-        numbers = X[:, 0]
+        numbers = dense_numbers(X)[:, 0]
         invalid = (numbers != np.floor(numbers)) | (numbers < 0) | (numbers >= len(self.K))
         if invalid.any():
             raise ValueError(
@@ -152,11 +169,11 @@ class Precomputed(Kernel):
             )
         return numbers.astype(np.intp)
 
-    def _gram(self, X: Floats, Y: Floats) -> Floats:
+    def _gram(self, X: Rows, Y: Rows) -> Floats:
         block = self.K[np.ix_(self._row_numbers(X), self._row_numbers(Y))]
         return block.astype(np.float64, copy=False)
 
-    def _diagonal(self, X: Floats) -> Floats:
+    def _diagonal(self, X: Rows) -> Floats:
         return self.K.diagonal()[self._row_numbers(X)].astype(np.float64, copy=False)
 
     def _arguments(self) -> list[str]:

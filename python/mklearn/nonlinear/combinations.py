@@ -30,6 +30,7 @@ class GaussianProduct:
 
     def __init__(self, kernels: Sequence[Kernel], X: Floats) -> None:
         self.scales = np.ones(len(kernels))
+        X = np.where(np.isfinite(X), X, 0.0)  # in columns that no kernel reads
         self._X = X - np.median(X, axis=0)
         self._owners = np.repeat(np.arange(len(kernels)), [len(k.columns) for k in kernels])
         self._columns = np.concatenate([kernel.columns for kernel in kernels])

@@ -93,7 +93,7 @@ class GreedySearch(ABC):
     def _round(self) -> None:
         kernels, problem, search = self._restricted()
         now = time.perf_counter()
-        run(search, Limits(self._accuracy, None, self._deadline - now, now), verbose=False)
+        run(search, Limits(self._accuracy, None, self._deadline - now, now))
         model = self._conclude(problem, search)
         self._n_solves += problem.n_solves
         if model.upper <= self._upper:

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mklcore.tiles import squared_distances
 from mklearn._typing import Floats
-from mklearn.kernels import Gaussian, Kernel
-from mklearn.kernels._columns import take_columns
+from mklearn.kernels import Gaussian, Kernel, Masked
+from mklearn.kernels._masked import present_rows
 from mklearn.nonlinear.greedy import GreedySearch, MakeBank
 from mklearn.nonlinear.width_prices import WidthPrices
 from mklearn.penalties import L1
@@ -15,6 +14,7 @@ from mklearn.solvers.certificate import Model
 from mklearn.solvers.problem import Problem, Start
 from mklearn.solvers.registry import SOLVERS
 from mklearn.solvers.weight_search import WeightSearch
+from mklearn.tables.table import Rows, take_columns
 from mklearn.tasks.base import Task
 
 MOST_PEAKS = 4  # of one view, in a round
@@ -29,14 +29,15 @@ class Continuum(NamedTuple):
 
     def kernel(self, gamma: float) -> Kernel:
         kernel = Gaussian(gamma, columns=self.template.columns, view=self.template.view)
-        return kernel._replace(name=f"{kernel._formula()} on {kernel.view}")
+        kernel = kernel._replace(name=f"{kernel._formula()} on {kernel.view}")
+        return Masked(kernel) if isinstance(self.template, Masked) else kernel
 
 
 class WidthSearch(GreedySearch):
     def __init__(
         self,
         task: Task,
-        X: Floats,
+        X: Rows,
         continua: list[Continuum],
         make_bank: MakeBank,
         tol: float,
@@ -51,7 +52,9 @@ class WidthSearch(GreedySearch):
 
     def _restricted(self) -> tuple[list[Kernel], Problem, WeightSearch]:
         views = {own.template.view: place for place, own in enumerate(self._continua)}
-        order = sorted(self._chosen, key=lambda kernel: (views[kernel.view], vars(kernel)["gamma"]))
+        order = sorted(
+            self._chosen, key=lambda kernel: (views[kernel.view], kernel._profiled.gamma)
+        )
         self._chosen = {kernel: self._chosen[kernel] for kernel in order}
         weights = np.array(list(self._chosen.values()))
         start = None if self._coef is None else Start(weights, self._coef)
@@ -68,10 +71,15 @@ class WidthSearch(GreedySearch):
     def _price(self, coef: Floats, inside: float, slack: float) -> float:
         support = np.flatnonzero(coef.any(axis=0))
         self._waiting, highest = [], inside
-        for continuum in self._continua if len(support) else []:
+        for continuum in self._continua:
             template, low, high = continuum
-            distances = squared_distances(take_columns(self._X[support], template.columns))
-            prices = WidthPrices(distances, np.take(coef, support, axis=1), low, high)
+            own = take_columns(self._X[support], template.columns)
+            present = present_rows(own)
+            if not present.any():
+                continue
+            own = own[present]
+            distances = template._profiled._geometry(own, own)
+            prices = WidthPrices(distances, np.take(coef, support[present], axis=1), low, high)
             peaks = prices.maximize(inside, slack / 2)
             passing = peaks.gammas[peaks.prices > inside + slack][:MOST_PEAKS]
             self._waiting += [continuum.kernel(gamma) for gamma in passing.tolist()]

@@ -1,21 +1,12 @@
-"""The loop that every fit runs in. It owns stopping, history and progress."""
+"""The loop that every fit runs in. It owns stopping and history."""
 
 import math
 import time
 from typing import Any, NamedTuple, Protocol
 
-History = list[dict[str, Any]]
+from mklearn.solvers.progress import Report
 
-LABELS = {
-    "objective": "objective {:.8g}",
-    "gap": "gap {:.2e}",
-    "stationarity": "stationarity {:.2e}",
-    "inner_gap": "inner gap {:.1e}",
-    "active_kernels": "kernels {}",
-    "active_learners": "learners {}",
-    "svm_solves": "SVM solves {}",
-    "seconds": "{:.2f} s",
-}
+History = list[dict[str, Any]]
 
 
 class Limits(NamedTuple):
@@ -44,22 +35,21 @@ class Search(Protocol):
         """Say whether the fit is finished, and if so put the model in its final form."""
 
     def summary(self) -> dict[str, Any]:
-        """Describe the best model, with keys from `LABELS`. An uncertified gap is NaN."""
+        """Describe the best model, with keys from `progress.LABELS`. An uncertified gap is NaN."""
 
     def advance(self, idle: int) -> bool:
         """Make an iteration, or return False. For `idle` of them, the gap has not fallen."""
 
 
-def run(search: Search, limits: Limits, verbose: bool) -> tuple[History, str | None]:
+def run(search: Search, limits: Limits, report: Report | None = None) -> tuple[History, str | None]:
     """Iterate until the search is finished. Return the history, and why it stopped short if so."""
     history: History = []
     idle, width_to_beat = 0, math.inf
     while True:
         finished = search.settle(limits.tol)
         history.append({**search.summary(), "seconds": time.perf_counter() - limits.started})
-        if verbose:
-            parts = (LABELS[key].format(value) for key, value in history[-1].items())
-            print(f"iteration {len(history):4d}", *parts, sep="  ", flush=True)
+        if report:
+            report(history, finished)
         if finished:
             return history, None
         idle += 1

@@ -69,9 +69,10 @@ def choose_solver(name: str, penalty: Penalty, task: Task, n_kernels: int) -> So
         name = "alternating" if dense or unmet("newton") else "newton"
     if unmet(name):
         able = ["auto", *(key for key in SOLVERS if not unmet(key))]
+        options = " and ".join(filter(None, [task.option, f"penalty={penalty!r}"]))
         raise ValueError(
             f"solver={name!r} cannot fit this {task.name} loss with "
-            f"penalty={penalty!r}: it needs {' and '.join(unmet(name))}. These solvers can: "
+            f"{options}: it needs {' and '.join(unmet(name))}. These solvers can: "
             f"{', '.join(map(repr, able))}."
         )
     solver = SOLVERS[name]

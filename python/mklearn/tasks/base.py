@@ -28,6 +28,7 @@ class Task(ABC):
     """
 
     name: str
+    option = ""  # the argument that asks for it, where an estimator has a choice
     remedy = "lower C"  # for a problem too badly scaled to solve
     origin: Floats | float = 0.0  # taken off the targets, and so owed to the intercept
     is_strictly_concave = False  # whether `dual` is, so that the best coefficients are unique

@@ -31,6 +31,7 @@ class CrammerSinger(MarginTask):
     """
 
     name = "Crammer-Singer"
+    option = 'multi_class="crammer_singer"'
 
     def __init__(self, signs: Floats, costs: Floats) -> None:
         super().__init__(signs, costs)

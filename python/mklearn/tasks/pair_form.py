@@ -13,6 +13,7 @@ from mklearn._typing import Floats, Indices
 from mklearn.tasks.faces import factor_face
 
 MAX_ROUNDS = 200
+SURE_ROUNDS = 10  # After these, a violation that rounding could explain ends the solve.
 ENTRIES_PER_CALL = 2e8  # SMO's work between two looks at the clock
 
 
@@ -60,7 +61,10 @@ class PairForm:
         """
         gradient = self.target - outputs
         budget, face_steps = max(2 * len(coef), 200), 4
-        for _ in range(MAX_ROUNDS):
+        for count in range(MAX_ROUNDS):
+            if count >= SURE_ROUNDS:
+                size = kernel.diagonal_entries().max() * np.abs(coef).sum()
+                tolerance = max(tolerance, float(np.finfo(np.float64).eps * size))
             while budget > 0:
                 allowed = min(budget, int(ENTRIES_PER_CALL / len(coef)))
                 steps, violation, intercept = run_smo(

@@ -9,8 +9,8 @@ from mklearn._messages import check_number
 from mklearn._typing import Floats
 from mklearn.estimators.penalized import read_penalty
 from mklearn.estimators.training_set import TrainingSet
-from mklearn.kernels._columns import take_columns
 from mklearn.penalties import L1, Lp, Uniform
+from mklearn.tables.table import take_columns
 
 # The powers of ten that a grid of C spans, on a kernel whose diagonal is about 1.
 LOWEST, HIGHEST = -1.5, 3.0

@@ -33,7 +33,7 @@ class MKLClassifierCV(ClassifierMixin, BoundedTuner):
     scoring : str, callable or None, default=None
         One scikit-learn scorer; None is accuracy. "roc_auc" and its variants "_ovr", "_ovo",
         "_ovr_weighted" and "_ovo_weighted" use decision values, for any number of classes.
-    multi_class, class_weight, normalize, solver, tol, max_iter, max_time, backend
+    multi_class, class_weight, normalize, solver, missing, tol, max_iter, max_time, backend
         As for `MKLClassifier`, for each fit.
     memory_limit : int or None, default=None
         Bytes for kernel storage, shared by the folds that run at once.
@@ -41,7 +41,7 @@ class MKLClassifierCV(ClassifierMixin, BoundedTuner):
         Folds to run at once, through joblib, and threads for the last fit. -1 uses every core.
         With a `backend`, the folds run in turn.
     verbose : int, default=0
-        If positive, report the folds' progress.
+        If positive, show a progress bar for the folds, and then that of the last fit.
     random_state : int, RandomState or None, default=None
         As for `MKLClassifier`. It also shuffles the default folds, for which None acts as 0.
 
@@ -88,6 +88,7 @@ class MKLClassifierCV(ClassifierMixin, BoundedTuner):
         class_weight: Mapping[Any, float] | str | None = None,
         normalize: str | None = "mean_diagonal",
         solver: str = "auto",
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -106,6 +107,7 @@ class MKLClassifierCV(ClassifierMixin, BoundedTuner):
         self.class_weight = class_weight
         self.normalize = normalize
         self.solver = solver
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time

@@ -52,9 +52,12 @@ class Comparison:
         )
 
 
-def _line(label: str, scores: Floats, params: dict[str, Any]) -> str:
-    setting = ", ".join(
+def describe_setting(params: dict[str, Any]) -> str:
+    return ", ".join(
         f"{name}={value!r}" if name == "penalty" else f"{name}={value:.3g}"
         for name, value in params.items()
     )
-    return f"{label:14} {scores.mean():10.4g} {scores.std():10.2g}  {setting}"
+
+
+def _line(label: str, scores: Floats, params: dict[str, Any]) -> str:
+    return f"{label:14} {scores.mean():10.4g} {scores.std():10.2g}  {describe_setting(params)}"

@@ -79,7 +79,7 @@ def run_fold(experiment: Experiment, rows: Rows, fold: Fold) -> list[Trial]:
         task = setting._make_task(rows.y, weights).task
         with budget.on_loan():
             search = setting._plan_from(latest.get(path), task, training)(limits.deadline)
-            history, shortfall = run(search, limits, verbose=False)
+            history, shortfall = run(search, limits)
         solution = search.solution()
         origin = task.origin
         del search, task  # It may hold a factor that takes all the room.
@@ -130,4 +130,6 @@ def _remember_labels(model: Any, known: Any) -> None:
 def _remember(model: Any, known: Any, outputs: Floats) -> None:
     """Let a model that lives only to be scored skip the kernels, on the rows `known`."""
     compute = copy.copy(model)._expand
-    model._expand = lambda X: outputs if X is known else compute(X)
+    model._expand = lambda X, apart=False: (
+        outputs if X is known and not apart else compute(X, apart)
+    )

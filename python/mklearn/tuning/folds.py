@@ -14,7 +14,7 @@ from sklearn.model_selection import (
 )
 
 from mklearn._messages import check_number, warn
-from mklearn._typing import Floats, Indices
+from mklearn._typing import Indices
 
 N_FOLDS = 5
 
@@ -25,20 +25,21 @@ class Fold(NamedTuple):
 
 
 def make_folds(
-    cv: Any, X: Floats, y: Any, groups: Any, labels: Indices | None, random_state: Any
+    cv: Any, X: Any, y: Any, groups: Any, labels: Indices | None, random_state: Any
 ) -> list[Fold]:
     """Split the rows. `labels` numbers their classes, if they have any."""
-    if groups is not None and np.shape(groups)[:1] != (len(X),):
+    n_rows = X.shape[0]
+    if groups is not None and np.shape(groups)[:1] != (n_rows,):
         raise ValueError(
-            f"groups must have one label for each of the {len(X)} rows; got {np.shape(groups)}."
+            f"groups must have one label for each of the {n_rows} rows; got {np.shape(groups)}."
         )
     if cv is None:
-        cv = _default_splitter(len(X), labels, groups, random_state)
+        cv = _default_splitter(n_rows, labels, groups, random_state)
     elif isinstance(cv, numbers.Number):
         check_number("cv", cv, 2, closed="left", integer=True, advice="Or give a splitter.")
         if groups is not None:
             cv = (GroupKFold if labels is None else StratifiedGroupKFold)(cv)
-    splitter, rows = check_cv(cv, y, classifier=labels is not None), np.arange(len(X))
+    splitter, rows = check_cv(cv, y, classifier=labels is not None), np.arange(n_rows)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # Folds may lack one.
         splits = list(splitter.split(X, y, groups))
@@ -46,7 +47,7 @@ def make_folds(
         return [Fold(*(rows[np.asarray(p) if len(p) else []] for p in split)) for split in splits]
     except (IndexError, TypeError) as error:
         raise ValueError(
-            f"cv must give pairs of training and validation row numbers below {len(X)}: {error}"
+            f"cv must give pairs of training and validation row numbers below {n_rows}: {error}"
         ) from None
 
 

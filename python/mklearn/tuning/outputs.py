@@ -12,11 +12,12 @@ from mklearn.kernels import Kernel
 from mklearn.kernels._sum import each_gram
 from mklearn.kernels._tiling import spans, tile_side
 from mklearn.solvers.solution import Solution
+from mklearn.tables.table import Rows
 
 BATCH = 16  # kernels whose tiles go into one matrix product
 
 
-def outputs_of(training: TrainingSet, solutions: list[Solution], X: Floats) -> Floats:
+def outputs_of(training: TrainingSet, solutions: list[Solution], X: Rows) -> Floats:
     """Return each solution's function on X, of shape (len(X), n_outputs), without intercept."""
     weights = np.array([solution.weights for solution in solutions]) * training.bank.scales
     used = np.flatnonzero(weights.any(axis=0))
@@ -31,7 +32,7 @@ def outputs_of(training: TrainingSet, solutions: list[Solution], X: Floats) -> F
     return outputs
 
 
-def _sums(kernels: Sequence[Kernel], weights: Floats, X: Floats, Y: Floats, cosine: bool) -> Floats:
+def _sums(kernels: Sequence[Kernel], weights: Floats, X: Rows, Y: Rows, cosine: bool) -> Floats:
     """Return a weighted sum of the kernels between X and Y for each row of `weights`."""
     sums = np.zeros((len(weights), len(X) * len(Y)))
     grams = each_gram(kernels, X, Y, cosine)

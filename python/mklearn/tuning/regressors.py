@@ -25,8 +25,8 @@ class MKLRegressorCV(RegressorMixin, BoundedTuner):
     epsilon : float or None, default=None
         Errors up to this size cost nothing. None is 0.1, or a tenth of that spread if it is less,
         measured on each fit's own training rows.
-    penalties, cv, scoring, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, \
-backend, verbose, random_state
+    penalties, cv, scoring, normalize, solver, missing, tol, max_iter, max_time, memory_limit, \
+n_jobs, backend, verbose, random_state
         As for `MKLClassifierCV`, except that the folds are not stratified and the default score
         is R².
 
@@ -59,6 +59,7 @@ comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
         epsilon: float | None = None,
         normalize: str | None = "mean_diagonal",
         solver: str = "auto",
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -76,6 +77,7 @@ comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
         self.epsilon = epsilon
         self.normalize = normalize
         self.solver = solver
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time
@@ -107,8 +109,8 @@ class MKLRidgeCV(MultiOutputMixin, RegressorMixin, BaseTuner):
         As for `MKLClassifier`.
     alphas : int or list of float, default=10
         The values of alpha, or how many. A number gives the reciprocals of `MKLClassifierCV`'s Cs.
-    penalties, cv, scoring, normalize, solver, tol, max_iter, max_time, memory_limit, n_jobs, \
-backend, verbose, random_state
+    penalties, cv, scoring, normalize, solver, missing, tol, max_iter, max_time, memory_limit, \
+n_jobs, backend, verbose, random_state
         As for `MKLClassifierCV`, except that the folds are not stratified and the default score
         is R².
 
@@ -141,6 +143,7 @@ comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
         scoring: Any = None,
         normalize: str | None = "mean_diagonal",
         solver: str = "auto",
+        missing: str = "error",
         tol: float = 1e-4,
         max_iter: int | None = None,
         max_time: float | None = None,
@@ -157,6 +160,7 @@ comparison_, kernel_frequencies_, fold_view_importances_, n_splits_
         self.scoring = scoring
         self.normalize = normalize
         self.solver = solver
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.max_time = max_time

@@ -1,5 +1,6 @@
 """The search that the three tuners share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,13 @@ from mklearn._typing import Floats
 from mklearn.banks.memory import Budget, MemoryLimitError
 from mklearn.bounds import BoundReport
 from mklearn.estimators.base import all_or_nothing, forget, read_sample_weight
-from mklearn.estimators.inputs import is_precomputed
 from mklearn.estimators.penalized import BaseMKL
+from mklearn.estimators.stack_input import is_precomputed
+from mklearn.estimators.summary import Summary
 from mklearn.estimators.training_set import TrainingSet
 from mklearn.penalties import Uniform
+from mklearn.solvers.progress import open_bar
+from mklearn.tables.table import plain
 from mklearn.tuning.candidates import (
     Candidate,
     kernel_size,
@@ -25,7 +29,7 @@ from mklearn.tuning.candidates import (
     read_penalties,
     standard_costs,
 )
-from mklearn.tuning.comparison import Comparison
+from mklearn.tuning.comparison import Comparison, describe_setting
 from mklearn.tuning.fold_run import Experiment, Rows, Trial, run_fold, with_params
 from mklearn.tuning.folds import Fold, make_folds, usable_folds
 from mklearn.tuning.results import best_of, scored_folds, tabulate, warn_of_trouble
@@ -42,7 +46,9 @@ class BaseTuner(BaseEstimator):
     n_jobs: int | None
     verbose: int
     random_state: Any
-    backend: str | None = None  # A saved model may lack it.
+    # A saved model may lack these two.
+    backend: str | None = None
+    missing = "error"
 
     _plain: type[BaseMKL]
     _tuned = "C"  # the plain estimator's argument; with an "s", the grid of it
@@ -52,7 +58,8 @@ class BaseTuner(BaseEstimator):
 
         Parameters
         ----------
-        X : array of shape (n, n_features), or (n, n, D) for precomputed kernels
+        X : array, sparse matrix or dataframe of shape (n, n_features), or list of n objects
+            For precomputed kernels, an array of shape (n, n, D).
         y : array of shape (n,), or also (n, n_targets) for ridge regression
         sample_weight : array of shape (n,), default=None
             For the fits, and for the scores if the scorer takes weights.
@@ -60,7 +67,7 @@ class BaseTuner(BaseEstimator):
             For the splitter. If `cv` is None or a number, no group is split between two folds.
         """
         template = self._template()
-        template._start_clock()
+        with_params(template, {"verbose": self.verbose})._start_clock()
         count_threads(self.n_jobs)
         scorer = read_scoring(self.scoring, template)
         if is_classifier(self) and self.scoring in (None, "accuracy"):
@@ -72,7 +79,9 @@ class BaseTuner(BaseEstimator):
         weights = read_sample_weight(sample_weight, len(training.data.X))
         labels = training.targets if is_classifier(self) else None
         y_array = np.asarray(y).reshape(training.targets.shape)
-        folds = make_folds(self.cv, training.data.X, y_array, groups, labels, self.random_state)
+        folds = make_folds(
+            self.cv, plain(training.data.X), y_array, groups, labels, self.random_state
+        )
         folds = usable_folds(folds, training.rows, np.flatnonzero(weights), labels)
         n_described = len(candidates) if callable(self.scoring) else n_asked
         measured_params = clone(self)._measured_params
@@ -86,7 +95,7 @@ class BaseTuner(BaseEstimator):
             forget(self)
             self._report(candidates, trials, n_asked)
             settings = {**candidates[self.best_index_].settings, **self._measured_params(task)}
-            self.best_estimator_ = clone(template.set_params(**settings))
+            self.best_estimator_ = clone(template.set_params(**settings, verbose=self.verbose))
             fitted = vars(self.best_estimator_.fit(X, y, sample_weight))
             self.__dict__.update({name: fitted[name] for name in fitted if name.endswith("_")})
         return self
@@ -101,6 +110,23 @@ class BaseTuner(BaseEstimator):
         check_is_fitted(self)
         scorer = read_scoring(self.scoring, self.best_estimator_)
         return apply_scorer(scorer, self.best_estimator_, X, y, sample_weight)
+
+    def kernel_contributions(self, X: Any) -> Floats:
+        """Return the `kernel_contributions` of `best_estimator_`."""
+        check_is_fitted(self)
+        return self.best_estimator_.kernel_contributions(X)
+
+    def summary(self) -> Summary:
+        """Return the `summary` of `best_estimator_`, with what the search chose."""
+        check_is_fitted(self)
+        best, comparison = self.best_estimator_.summary(), self.comparison_
+        notes = [
+            f"Chose {describe_setting(self.best_params_)}, which scored {self.best_score_:.4g} "
+            f"over {self.n_splits_} folds.",
+            f"Learning the kernel gained {comparison.gain:+.2g} ± {comparison.spread:.2g} on the "
+            "plain average.",
+        ]
+        return replace(best, estimator=type(self).__name__, notes=[*best.notes, *notes])
 
     def _values(self, costs: Floats, task: Any) -> Floats:
         """Turn costs for targets of size 1 into values of the tuned argument."""
@@ -158,7 +184,10 @@ class BaseTuner(BaseEstimator):
             template = experiment.template
         jobs = (delayed(run_fold)(experiment._replace(template=template), rows, f) for f in folds)
         try:
-            by_fold = Parallel(n_jobs, verbose=self.verbose)(jobs)
+            if self.verbose:
+                # It counts the folds handed out, since not every backend streams its results.
+                jobs = open_bar(iterable=jobs, total=len(folds), unit="fold")
+            by_fold = Parallel(n_jobs, pre_dispatch="n_jobs")(jobs)
         except MemoryLimitError as error:
             if at_once == 1:
                 raise
@@ -193,6 +222,7 @@ class BaseTuner(BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = is_precomputed(self.kernels)
+        tags.input_tags.sparse = True
         return tags
 
 

@@ -1,0 +1,11 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from mklcore.geometry import Geometry
+from mklcore.vector import Metric
+
+class Comparisons(Geometry):
+    def __init__(self, X: NDArray[np.float64], Y: NDArray[np.float64], metric: Metric) -> None: ...
+
+class MatchingRuns(Geometry):
+    def __init__(self, X: NDArray[np.float64], Y: NDArray[np.float64], degree: int) -> None: ...

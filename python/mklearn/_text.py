@@ -1,0 +1,39 @@
+"""Tables as text and as HTML, in which names that users supply stay plain text."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+Cells = Sequence[str]
+
+
+def printable(name: Any) -> str:
+    """Return a name on one line, with control characters spelled out."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+
+
+def text_table(headings: Cells, rows: Sequence[Cells]) -> list[str]:
+    lines = [list(map(printable, row)) for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+
+
+def html_table(headings: Cells, rows: Sequence[Cells]) -> str:
+    def line(tag: str, cells: Cells) -> str:
+        parts = (f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in cells)
+        return f"<tr>{''.join(parts)}</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    return f"<table><thead>{line('th', headings)}</thead><tbody>{body}</tbody></table>"
+
+
+def html_block(headline: str, content: str) -> str:
+    # The classes keep MathJax away from dollar signs in the user's names.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<p><strong>{escape(headline)}</strong></p>{content}</div>"
+    )
+
+
+def escape(text: str) -> str:
+    return html.escape(text, quote=False)

@@ -1,0 +1,185 @@
+"""Kernels that compare two rows column by column: for heavy tails, histograms and categories."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from mklcore.geometry import Geometry
+from mklcore.vector import Metric
+from mklearn._typing import Floats
+from mklearn.kernels._bandwidth import DecayKernel
+from mklearn.kernels._intake import LABELS
+from mklearn.kernels._profile import ProfileKernel
+from mklearn.tables.reading import with_objects
+from mklearn.tables.table import Rows, numbers_of, objects_of, row_sums, stored_values
+
+
+class Laplacian(DecayKernel):
+    """The kernel exp(-multiplier * gamma * Σ |x - z|), which is less smooth than a Gaussian.
+
+    Parameters
+    ----------
+    gamma : float, "scale", "median" or None, default=None
+        None is 1 / n_columns, as in scikit-learn. "scale" is 2 / the mean distance, and "median" is
+        1 / the median non-zero distance, on at most 2,000 rows of the kernel's own columns.
+    multiplier : float, default=1.0
+        A factor on gamma.
+    columns, name, view
+        See `Kernel`.
+
+    Examples
+    --------
+    >>> Laplacian(0.5)([[0.0, 0.0]], [[1.0, -1.0]]).round(3)
+    array([[0.368]])
+    """
+
+    _metric = Metric.MANHATTAN
+
+    def __init__(
+        self,
+        gamma: float | str | None = None,
+        *,
+        multiplier: float = 1.0,
+        columns: Any = None,
+        name: str | None = None,
+        view: Hashable = None,
+    ) -> None:
+        super().__init__(1.0 if gamma is None else gamma, multiplier, columns, name, view)
+        if gamma is None:
+            vars(self).update(gamma=None)
+
+    def _measure(self, X: Rows, weights: Floats, random_state: Any, memo: Any) -> Any:
+        if self.gamma is None:
+            return self._replace(gamma=self.multiplier / X.shape[1], multiplier=1.0)
+        return super()._measure(X, weights, random_state, memo)
+
+
+class HistogramKernel(ProfileKernel):
+    """A kernel that is positive semidefinite only if no entry is negative."""
+
+    def _tiles(self, X: Rows, Y: Rows) -> Geometry:
+        return super()._tiles(self._checked(X), self._checked(Y))
+
+    def _checked(self, X: Rows) -> Rows:
+        least = stored_values(X).min(initial=0.0)
+        if least < 0:
+            raise ValueError(
+                f"{self._label()} is for counts and histograms, but X has negative values in its "
+                f"columns, down to {least:.3g}. Keep them out of any scaler that centres, or use "
+                "Laplacian."
+            )
+        return X
+
+
+class Chi2(DecayKernel, HistogramKernel):
+    """The kernel exp(-multiplier * gamma * Σ (x - z)² / (x + z)), for histograms.
+
+    No entry may be negative.
+
+    Parameters
+    ----------
+    gamma : float, "scale" or "median", default=1.0
+        The rules are those of `Laplacian`, on this distance.
+    multiplier : float, default=1.0
+        A factor on gamma.
+    columns, name, view
+        See `Kernel`.
+
+    Examples
+    --------
+    >>> Chi2()([[1.0, 0.0]], [[0.5, 0.5]]).round(3)
+    array([[0.513]])
+    """
+
+    _metric = Metric.CHI2
+
+    def __init__(
+        self,
+        gamma: float | str = 1.0,
+        *,
+        multiplier: float = 1.0,
+        columns: Any = None,
+        name: str | None = None,
+        view: Hashable = None,
+    ) -> None:
+        super().__init__(gamma, multiplier, columns, name, view)
+
+    def _diagonal(self, X: Rows) -> Floats:
+        return super()._diagonal(self._checked(X))
+
+
+class Intersection(HistogramKernel):
+    """The histogram intersection Σ min(x, z), for entries that are not negative.
+
+    Parameters
+    ----------
+    columns, name, view
+        See `Kernel`.
+
+    Examples
+    --------
+    >>> Intersection()([[3, 1]], [[2, 2]])
+    array([[3.]])
+    """
+
+    _metric = Metric.MINIMUM
+
+    def _own_geometry(self, X: Rows) -> Floats:
+        with np.errstate(over="ignore"):
+            return row_sums(X, stored_values(self._checked(X)))
+
+
+class Delta(ProfileKernel):
+    """The share of its columns in which two rows are equal, for categories of any type.
+
+    It needs no encoding, and a category that is new in `predict` simply matches no training row.
+
+    Parameters
+    ----------
+    columns, name, view
+        See `Kernel`.
+
+    Examples
+    --------
+    >>> Delta()([["red", 1]], [["red", 2], ["blue", 2]])
+    array([[0.5, 0. ]])
+    """
+
+    _metric = Metric.EQUAL
+    _reads = LABELS
+    _has_unit_diagonal = True
+    _n_columns = 1
+
+    def _measure(self, X: Rows, weights: Floats, random_state: Any, memo: Any) -> "Delta":
+        return self._replace(_n_columns=X.shape[1])
+
+    def _profile(self) -> tuple[float, float, float]:
+        return (1 / self._n_columns, 0.0, 1.0)
+
+    def _may_have_low_rank(self, n_columns: int, max_rank: int) -> bool:
+        return n_columns <= max_rank  # Its rank is at most the number of categories.
+
+    def _diagonal(self, X: Rows) -> Floats:
+        return np.ones(len(X))
+
+    def _tiles(self, X: Rows, Y: Rows) -> Geometry:
+        positions = objects_of(X).keys() | objects_of(Y).keys()
+        if not positions:
+            return super()._tiles(X, Y)
+        codes: dict[Hashable, int] = {}
+        left = self._encode(with_objects(X, positions), codes)
+        right = left if Y is X else self._encode(with_objects(Y, positions), codes)
+        return super()._tiles(left, right)
+
+    def _encode(self, X: Rows, codes: dict[Hashable, int]) -> Floats:
+        table = numbers_of(X).copy()
+        for position, column in objects_of(X).items():
+            try:
+                table[:, position] = [codes.setdefault(value, len(codes)) for value in column]
+            except TypeError as error:
+                raise ValueError(
+                    f"{self._label()} needs categories that can be hashed, such as strings or "
+                    f"tuples ({error}). Convert them, or use a callable kernel."
+                ) from None
+        return table

@@ -1,0 +1,159 @@
+"""Checking that rows suit the kernels that will read them: their types, and what is missing."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mklearn.tables.columns import Header
+from mklearn.tables.reading import read_flat, read_rows, with_numbers, with_objects
+from mklearn.tables.table import (
+    Rows,
+    as_rows,
+    dense_numbers,
+    is_flat,
+    is_sparse,
+    numbers_of,
+    objects_of,
+    row_sums,
+    stored_like,
+    stored_values,
+    take_columns,
+)
+
+if TYPE_CHECKING:
+    from mklearn.kernels._base import Kernel
+
+# What a kernel reads. Labels, which include strings, stay as they are even if they are numerals.
+NUMBERS, LABELS, ANYTHING = "numbers", "labels", "anything"
+
+OTHER_KERNELS = (
+    "Give each kernel its columns=: Delta takes categories, and Spectrum and WeightedDegree take "
+    "sequences. mklearn.kernels.propose_kernels(X) does that from a dataframe's types."
+)
+ENCODE = "Encode it first, or use an estimator that takes kernels, such as MKLClassifier."
+IMPUTE = "Impute the missing values, or drop those rows."
+IMPUTE_OR_IGNORE = 'If those rows lack a whole view, fit with missing="ignore". Otherwise impute.'
+
+# Some columns, who reads them, and whether a row may lack them all. Saved models hold these.
+Demand = tuple[tuple[int, ...], str, bool]
+
+
+def read_for(kernels: Sequence["Kernel"], X: Any) -> Rows:
+    """Read X, as a plain list of objects if it can be one and `kernels` can take one."""
+    one_column = any_objects = True
+    for member in (member for kernel in kernels for member in kernel._family()):
+        any_objects &= member._reads in (None, ANYTHING) and member.columns is None
+        if member._reads == NUMBERS:
+            one_column = False
+            break
+    return read_rows(X, any_objects=any_objects, one_column=one_column)
+
+
+def suit_columns(
+    X: Rows, placed: Sequence["Kernel"], header: Header, reader: str | None = None
+) -> Rows:
+    """Return X with numbers in all the columns where a kernel needs them."""
+    objects = objects_of(X)
+    if not objects:
+        return X
+    leaves = [leaf for kernel in placed for leaf in kernel._leaves()]
+    readers = {leaf.columns: leaf for leaf in leaves if leaf._reads == NUMBERS}
+    wanted = {
+        c: reader or leaf._label() for own, leaf in readers.items() for c in own if c in objects
+    }
+    was_flat = is_flat(X)
+    X = require_numbers(X, wanted, header, ENCODE if reader else OTHER_KERNELS)
+    if was_flat and wanted:
+        return read_rows(numbers_of(X)[:, 0])  # It is refused, as any 1-D array of numbers is.
+    if not was_flat and all(leaf._reads != LABELS for leaf in leaves):
+        with suppress(ValueError, TypeError):  # A table of numerals is a table of numbers.
+            return with_numbers(X, objects)
+    return X
+
+
+def require_numbers(X: Rows, readers: dict[int, str], header: Header, advice: str) -> Rows:
+    """Return X with numbers in the columns that are the keys of `readers`."""
+    with suppress(ValueError, TypeError):
+        return with_numbers(X, readers)
+    for position, reader in readers.items():
+        try:
+            with_numbers(take_columns(X, (position,)), [0])
+        except (ValueError, TypeError) as error:
+            cause = str(error) if len(str(error)) < 100 else f"{str(error)[:100]}..."
+            raise type(error)(
+                f"{reader} needs numbers, but {header.label(position)} of X has other values "
+                f"({cause}). {advice}"
+            ) from None
+    return X
+
+
+def demands_of(placed: Sequence["Kernel"], reader: str | None = None) -> tuple[Demand, ...]:
+    """`reader` speaks for kernels that the user never asked for."""
+    first: dict[tuple[tuple[int, ...], bool], Kernel] = {}
+    for kernel in placed:
+        for leaf in (kernel,) if kernel._reads else kernel._leaves(unmask=False):
+            first.setdefault((leaf.columns, leaf._allows_missing), leaf)
+    return tuple((own, reader or leaf._label(), may) for (own, may), leaf in first.items())
+
+
+def require_values(X: Rows, demands: Sequence[Demand], header: Header, advice: str) -> None:
+    """Raise if a value that is read is infinite, or is missing and may not be."""
+    if np.isfinite(stored_values(X)).all():
+        return
+    table = as_rows(numbers_of(X), {})
+    for columns, reader, may_lack in demands:
+        own = take_columns(table, columns)
+        n_missing = row_sums(own, np.isnan(stored_values(own)))
+        has_infinity = row_sums(own, np.isinf(stored_values(own))) > 0
+        is_partial = (n_missing > 0) & (n_missing < len(columns))
+        if has_infinity.any():
+            rows, fault, remedy = has_infinity, "infinity", "Replace those values."
+        elif may_lack:
+            rows, fault = is_partial, "NaN"
+            remedy = (
+                'missing="ignore" takes rows that lack all of a kernel\'s columns, and these lack '
+                "only some. Impute them, blank the whole view, or give each column its own kernel."
+            )
+        else:
+            rows, fault, remedy = n_missing > 0, "NaN", advice
+        if rows.any():
+            row, count = int(rows.argmax()), int(rows.sum())
+            values = dense_numbers(own[row : row + 1])[0]
+            column = columns[int((np.isnan if fault == "NaN" else np.isinf)(values).argmax())]
+            others = f", and in {count - 1} more rows" if count > 1 else ""
+            raise ValueError(
+                f"Input X contains {fault} in row {row}, {header.label(column)}{others}. "
+                f"{reader} reads that column. {remedy}"
+            )
+
+
+def read_pair(kernel: "Kernel", X: Any, Y: Any) -> tuple["Kernel", Rows, Rows]:
+    """Return a kernel with its parts placed, and its own columns of X and of Y, held alike."""
+    right = read_for([kernel], Y)
+    if Y is X:
+        placed, own = _own_columns(kernel, X, right)
+        return placed, own, own
+    left = read_flat(X) if is_flat(right) else read_for([kernel], X)
+    if is_flat(left):
+        right = read_flat(Y)
+    (placed, left), (_, right) = _own_columns(kernel, X, left), _own_columns(kernel, Y, right)
+    if left.shape[1] != right.shape[1]:
+        raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
+    if is_sparse(left) or is_sparse(right):
+        sparse = left if is_sparse(left) else right
+        left, right = stored_like(left, sparse), stored_like(right, sparse)
+    positions = objects_of(left).keys() | objects_of(right).keys()
+    if is_flat(left):
+        return placed, left, right
+    return placed, with_objects(left, positions), with_objects(right, positions)
+
+
+def _own_columns(kernel: "Kernel", given: Any, X: Rows) -> tuple["Kernel", Rows]:
+    header = Header(given, X.shape[1])
+    resolved = kernel._resolve(header)
+    placed = resolved._replace(columns=resolved._positions(header))
+    X = suit_columns(X, [placed], header)
+    require_values(X, demands_of([placed]), header, IMPUTE_OR_IGNORE)
+    return placed, take_columns(X, placed.columns)

@@ -1,0 +1,120 @@
+"""A first list of kernels for a table, from what its columns hold."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+
+from mklearn._messages import name_some, warn
+from mklearn.kernels._base import Kernel
+from mklearn.kernels._entrywise import Delta
+from mklearn.kernels._formulas import Gaussian
+from mklearn.kernels._strings import Spectrum, WeightedDegree
+from mklearn.tables.columns import Header, freeze_columns
+from mklearn.tables.reading import is_frame, read_rows
+from mklearn.tables.table import Objects, Rows, is_sparse, numbers_of, objects_of, presence
+
+MOST_SEPARATE = 16  # A view with more columns of numbers than this is one block.
+MOST_CATEGORIES = 12  # So few distinct strings are categories, however few the rows.
+NUMBER, CATEGORY, ALIGNED, TEXT, OTHER = "number", "category", "aligned", "text", "other"
+
+
+def propose_kernels(X: Any, views: Mapping[Any, Any] | None = None) -> list[Kernel]:
+    """Return kernels that suit the columns of a dataframe, as a list that you can edit.
+
+    | Columns | Kernels |
+    |---|---|
+    | A number | Two Gaussians on it alone, so its scale does not matter |
+    | More than 16 numbers in one view | Three Gaussians on the block; give them like scales |
+    | A category, a Boolean, or strings of which at most half or 12 are distinct | `Delta` |
+    | Other strings | `Spectrum(3)`, and `WeightedDegree(3)` if they have one length |
+
+    Columns of anything else, such as dates, are left out with a warning. Drop identifiers and the
+    target first: a kernel on either would only memorise the training rows.
+
+    Parameters
+    ----------
+    X : dataframe, array, sparse matrix or list of strings
+    views : dict, default=None
+        From each view's name to its columns, in any form that `Kernel` takes. Every column that it
+        leaves out is a view of its own, except that sparse ones make one block.
+
+    Examples
+    --------
+    >>> print(*propose_kernels([[61.0, "smoker"], [47.5, "never"]]), sep="\\n")
+    Gaussian(gamma='scale', multiplier=0.25, columns=[0])
+    Gaussian(gamma='scale', multiplier=2.0, columns=[0])
+    Delta(columns=[1])
+    """
+    if not isinstance(views, Mapping | None):
+        raise ValueError(f"views must be a dict from names to columns, or None; got {views!r}.")
+    rows = read_rows(X)
+    header, kinds = Header(X, rows.shape[1]), _kinds(X, rows)
+    groups = [(view, _positions(view, own, header)) for view, own in (views or {}).items()]
+    rest = sorted(set(range(header.size)).difference(*(own for _, own in groups)))
+    groups += [(None, tuple(rest))] if is_sparse(rows) else [(None, (k,)) for k in rest]
+
+    kernels: list[Kernel] = []
+    for view, positions in groups:
+        block = [k for k in positions if kinds[k] == NUMBER]
+        if len(block) > MOST_SEPARATE:
+            columns = [header.names[k] for k in block] if header.names else block
+            kernels += [Gaussian(multiplier=m, columns=columns, view=view) for m in (0.25, 1, 4)]
+            positions = tuple(k for k in positions if kinds[k] != NUMBER)
+        for k in positions:
+            kernels += _on_one_column(kinds[k], k, view, header)
+    if skipped := [header.describe((k,)) for k in range(header.size) if kinds[k] == OTHER]:
+        warn(
+            f"No kernel is proposed for column {name_some(skipped)}, which holds neither numbers, "
+            "categories nor strings. Convert it, or add a callable kernel for it."
+        )
+    return kernels
+
+
+def _positions(view: Hashable, columns: Any, header: Header) -> tuple[int, ...]:
+    try:
+        return header.resolve(freeze_columns(columns))
+    except ValueError as error:
+        raise ValueError(f"View {view!r} does not fit X: {str(error).rstrip('.')}.") from None
+
+
+def _on_one_column(kind: str, position: int, view: Hashable, header: Header) -> list[Kernel]:
+    by_kind: dict[str, list[Kernel]] = {
+        NUMBER: [Gaussian(multiplier=0.25), Gaussian(multiplier=2)],
+        CATEGORY: [Delta()],
+        ALIGNED: [Spectrum(3), WeightedDegree(3)],
+        TEXT: [Spectrum(3)],
+        OTHER: [],
+    }
+    column, label = header.names[position] if header.names else position, (position,)
+    # A default name gives the view, which would not tell its columns apart.
+    return [
+        kernel._on(
+            column,
+            view=view,
+            name=None if view is None else f"{kernel._formula()} on {header.describe(label)}",
+        )
+        for kernel in by_kind[kind]
+    ]
+
+
+def _kinds(X: Any, rows: Rows) -> list[str]:
+    kinds = [NUMBER] * rows.shape[1]
+    for position, column in objects_of(rows).items():
+        kinds[position] = _kind_of(column[presence(column) == 0])
+    for position, dtype in enumerate(X.dtypes if is_frame(X) else ()):
+        if str(dtype).lower().startswith(("categor", "bool", "enum")):
+            kinds[position] = CATEGORY
+    if not is_sparse(rows):
+        for position in np.flatnonzero(np.isnan(numbers_of(rows)).all(axis=0)).tolist():
+            kinds[position] = OTHER
+    return kinds
+
+
+def _kind_of(values: Objects) -> str:
+    if not all(isinstance(value, str | bytes) for value in values):
+        are_labels = all(isinstance(value, str | bytes | int | float) for value in values)
+        return CATEGORY if are_labels else OTHER
+    if len(set(values)) <= max(len(values) / 2, MOST_CATEGORIES):
+        return CATEGORY
+    return ALIGNED if len(set(map(len, values))) == 1 else TEXT

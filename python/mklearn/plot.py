@@ -1,0 +1,210 @@
+"""Figures of a fitted model. They need matplotlib, which comes with the extra "plot".
+
+Each function draws on the axes `ax`, or on a new figure, and returns the axes. Those that take a
+model also take a tuner, and a pipeline that ends in either.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from mklearn._messages import check_number
+from mklearn._text import printable
+from mklearn.bounds import BoundReport
+
+__all__ = ["bounds", "convergence", "kernel_weights", "tuning_path", "view_importances"]
+
+# Without these, matplotlib would read dollar signs and backslashes in a name as mathematics.
+PLAIN = {"parse_math": False, "usetex": False}
+LONGEST_LABEL = 50
+LARGEST_BOUND = 1.5  # Longer bars are cut off.
+MAIN, BEST, MUTED = "C0", "C1", "0.7"
+
+
+def view_importances(model: Any, ax: Any = None, *, top: int = 20) -> Any:
+    """Draw each view's share of the fitted function, the largest first.
+
+    For a tuner, dots show the share in each fold, and so how far the ranking can be trusted.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    ax : matplotlib axes, default=None
+    top : int, default=20
+        The most views to name. The others are added up in one bar.
+    """
+    model = _fitted(model, "view_importances_", "Use kernel_weights.")
+    shares = model.view_importances_
+    views = sorted(shares, key=lambda view: -abs(shares[view]))
+    ax = _ranking(ax, views, [shares[view] for view in views], top, "views")
+    for number, fold in enumerate(getattr(model, "fold_view_importances_", ())):
+        places = [place for place, view in enumerate(views[:top]) if view in fold]
+        values, label = [fold[views[place]] for place in places], None if number else "in a fold"
+        ax.plot(values, places, "o", color="0.15", markersize=3, alpha=0.6, label=label)
+        ax.legend(loc="lower right")
+    ax.set_xlabel("Share of the fitted function's variance")
+    return ax
+
+
+def kernel_weights(model: Any, ax: Any = None, *, top: int = 20) -> Any:
+    """Draw the weights of the kept kernels, the largest first, with a colour for each view.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    ax : matplotlib axes, default=None
+    top : int, default=20
+        The most kernels to name. The others are added up in one bar.
+    """
+    summary = _fitted(model, "summary", "Give an estimator from mklearn.").summary()
+    names, views, weights = (
+        [k[key] for k in summary.kernels] for key in ("name", "view", "weight")
+    )
+    ax = _ranking(ax, names, weights, top, f"{summary.noun}s")
+    colours = {view: f"C{place % 10}" for place, view in enumerate(dict.fromkeys(views))}
+    for bar, view in zip(ax.containers[-1], views[:top], strict=False):
+        bar.set_color(colours[view])
+    ax.set_xlabel(f"Weight ({len(names)} of {summary.n_kernels} {summary.noun}s kept)")
+    return ax
+
+
+def convergence(model: Any, ax: Any = None) -> Any:
+    """Draw the duality gap after each iteration, and `tol`.
+
+    A non-convex fit has its stationarity drawn, and one with no certificate its objective.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    ax : matplotlib axes, default=None
+    """
+    model = _fitted(model, "history_", "It does not iterate towards a tolerance.")
+    ax, last = _axes(ax, 3.5), model.history_[-1]
+    key = "stationarity" if "gap" not in last else "objective" if np.isnan(last["gap"]) else "gap"
+    values = np.array([step[key] for step in model.history_])
+    if key != "objective":
+        values = np.maximum(values, np.finfo(float).eps)  # 0 has no logarithm.
+        ax.set_yscale("log")
+    ax.plot(np.arange(1, len(values) + 1), values, marker="o" if len(values) < 60 else None)
+    if key != "objective" and model.tol > 0:
+        ax.axhline(model.tol, color=MUTED, linestyle="--", label="tol")
+        ax.legend(frameon=False)
+    ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    ax.set(xlabel="Iteration", ylabel="Relative duality gap" if key == "gap" else key.title())
+    return ax
+
+
+def tuning_path(model: Any, ax: Any = None) -> Any:
+    """Draw each penalty's cross-validated score against C or alpha, and mark the choice.
+
+    The band, for the chosen penalty, is one standard deviation over the folds.
+
+    Parameters
+    ----------
+    model : fitted MKLClassifierCV, MKLRegressorCV or MKLRidgeCV
+    ax : matplotlib axes, default=None
+    """
+    model = _fitted(model, "comparison_", "Fit a tuner, such as MKLClassifierCV.")
+    ax, results, tuned = _axes(ax, 4), model.cv_results_, model._tuned
+    values = np.array([params[tuned] for params in results["params"]])
+    penalties = [printable(params["penalty"]) for params in results["params"]]
+    means, spreads = results["mean_test_score"], results["std_test_score"]
+    handles, labels = [], list(dict.fromkeys(penalties))
+    for label in labels:
+        own = np.flatnonzero([penalty == label for penalty in penalties])
+        own = own[np.argsort(values[own])]
+        handles += ax.plot(values[own], means[own], marker=".")
+        if model.best_index_ in own:
+            band = means[own] - spreads[own], means[own] + spreads[own]
+            ax.fill_between(values[own], *band, color=handles[-1].get_color(), alpha=0.15, lw=0)
+    best = values[model.best_index_], means[model.best_index_]
+    handles += ax.plot(*best, "o", color="black", fillstyle="none", markersize=11)
+    # Set afterwards, since a legend drops labels that start with an underscore.
+    legend = ax.legend(handles, ["-"] * len(handles), frameon=False)
+    for text, label in zip(legend.get_texts(), [*labels, "chosen"], strict=True):
+        text.set(text=_short(label), **PLAIN)
+    score = model.scoring if isinstance(model.scoring, str) else "score"
+    ax.set(xscale="log", xlabel=tuned, ylabel=f"Mean {score} over {model.n_splits_} folds")
+    return ax
+
+
+def bounds(report: BoundReport, ax: Any = None) -> Any:
+    """Draw a report's bounds on the error rate. Those that guarantee nothing are grey.
+
+    Bars end at 1.5, and the labels give the values in full.
+
+    Parameters
+    ----------
+    report : BoundReport
+        From `model.bounds(X, y, ...)`.
+    ax : matplotlib axes, default=None
+    """
+    if not isinstance(report, BoundReport):
+        raise ValueError(
+            f"plot.bounds takes the result of model.bounds(X, y); got {type(report).__name__}."
+        )
+    entries, best = list(report.values()), report.best
+    lengths = [0.0 if np.isnan(e.value) else min(e.value, LARGEST_BOUND) for e in entries]
+    ax = _ranking(ax, list(report), lengths, len(entries), "bounds")
+    notes = []
+    for bar, entry in zip(ax.containers[-1], entries, strict=True):
+        says_something = entry.valid and not entry.vacuous
+        bar.set_color((BEST if entry is best else MAIN) if says_something else MUTED)
+        words = ["not available" if np.isnan(entry.value) else f"{entry.value:.3g}"]
+        words += ["not valid"] * (not entry.valid and not np.isnan(entry.value))
+        words += ["vacuous"] * (entry.valid and entry.vacuous) + ["to quote"] * (entry is best)
+        notes.append(", ".join(words))
+    box = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 1}
+    ax.bar_label(ax.containers[-1], notes, padding=4, bbox=box)
+    ax.axvline(1, color="0.3", linestyle=":", zorder=0)
+    ax.set_xlim(0, max(max(lengths) * 1.5, 1.05))
+    ax.set_xlabel(f"Bound on the error rate, with {100 * (1 - report.delta):.12g}% confidence")
+    return ax
+
+
+def _fitted(model: Any, attribute: str, advice: str) -> Any:
+    while isinstance(model, Pipeline):
+        model = model[-1]
+    check_is_fitted(model)
+    if not hasattr(model, attribute):
+        if hasattr(model, "best_estimator_"):
+            return _fitted(model.best_estimator_, attribute, advice)
+        raise ValueError(f"{type(model).__name__} has no {attribute}. {advice}")
+    return model
+
+
+def _axes(ax: Any, height: float) -> Any:
+    if ax is not None:
+        return ax
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            'mklearn.plot needs matplotlib, which comes with mklearn\'s extra "plot". Install it '
+            "with pip install matplotlib."
+        ) from error
+    return pyplot.subplots(figsize=(7, height), layout="constrained")[1]
+
+
+def _ranking(ax: Any, names: Sequence[Any], values: Sequence[float], top: int, noun: str) -> Any:
+    """Draw bars from the top down."""
+    check_number("top", top, 1, closed="left", integer=True)
+    labels, lengths = [_short(name) for name in names[:top]], list(values[:top])
+    colours = [MAIN] * len(labels)
+    if len(names) > top:
+        labels.append(f"{len(names) - top} other {noun}")
+        lengths.append(sum(values[top:]))
+        colours.append(MUTED)
+    ax = _axes(ax, 1.2 + 0.3 * len(labels))
+    ax.barh(range(len(labels)), lengths, color=colours)
+    ax.set_yticks(range(len(labels)), labels, **PLAIN)
+    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+    return ax
+
+
+def _short(name: Any) -> str:
+    text, half = printable(name), LONGEST_LABEL // 2
+    return text if len(text) <= LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"

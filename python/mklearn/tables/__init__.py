@@ -1,0 +1,1 @@
+"""The user's X, whatever it holds, as rows that kernels can read."""

@@ -6,19 +6,30 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
 COMPILED := $(wildcard mklcore/*.pyx mklcore/*.pxd mklcore/*.h) setup.py pyproject.toml
 
-.PHONY: demo test lint bench asv check-dist clean
+FIGURES := multi_omics tune_and_certify novelty
+SANITIZED := tests/core $(patsubst %,tests/test_%.py,banks continuous crammer_singer \
+	entrywise_kernels hierarchical memory missing precomputed solvers sparse string_kernels threads)
+
+.PHONY: demo test lint docs sanitize bench asv check-dist clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/with-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint mklcore/*.pyx mklcore/*.pxd
 	$(BIN)/mypy
+
+docs: $(VENV)/with-test
+	$(BIN)/python docs/make_reference.py
+	for example in $(FIGURES); do $(BIN)/python examples/$$example.py docs/$$example.png; done
+
+sanitize: $(VENV)/with-test
+	sh .ci/sanitize $(abspath $(BIN)/python) $(or $(ARGS),$(SANITIZED))
 
 bench: $(VENV)/with-bench
 	$(BIN)/python -m benchmarks.$(BENCH) $(ARGS)

@@ -42,8 +42,19 @@ def load(name: str) -> tuple[NDArray[np.float64], NDArray[Any], list[slice]]:
         return X, y, [slice(start, start + width) for start in range(0, X.shape[1], width)]
     with np.load(data_folder() / f"{name}.npz", allow_pickle=False) as file:
         X, y = file["X"], file["y"]
-        ranges = file["view_slices"].tolist() if "view_slices" in file else [(0, X.shape[1])]
+        ranges = file["view_slices"].tolist() if "view_slices" in file else [(0, X.shape[-1])]
     return X, y, [slice(*bounds) for bounds in ranges]
+
+
+def load_adult_columns() -> dict[str, NDArray[Any]]:
+    """Return adult's 14 attributes, with the categories in place of their one-hot codes."""
+    with np.load(data_folder() / "adult.npz", allow_pickle=False) as file:
+        X, names = file["X"], np.array([name.split("=", 1)[-1] for name in file["feature_names"]])
+        spans = dict(zip(file["view_names"].tolist(), file["view_slices"].tolist(), strict=True))
+    return {
+        view: X[:, start] if stop == start + 1 else names[start + X[:, start:stop].argmax(axis=1)]
+        for view, (start, stop) in spans.items()
+    }
 
 
 def official_split(name: str) -> tuple[NDArray[Any], NDArray[Any]] | None:

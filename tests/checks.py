@@ -2,6 +2,9 @@ from mklearn import MKLClassifier
 from mklearn.penalties import L1
 from tests import truth
 
+# The only two of scikit-learn's checks that may be excused.
+WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+
 
 def check(X, y, kernels, penalty=None, C=1.0, normalize="mean_diagonal", tol=1e-5, **options):
     penalty = penalty or L1()

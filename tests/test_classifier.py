@@ -23,6 +23,7 @@ from mklearn.banks.normalization import NORMALIZATIONS
 from mklearn.kernels import FunctionKernel, Gaussian, Linear, per_feature
 from mklearn.penalties import L1, VSKL, Composite, Lp
 from tests import truth
+from tests.checks import WEIGHT_CHECKS
 from tests.samples import classification, mixed_kernels
 
 X, y = classification()
@@ -33,7 +34,7 @@ def excused_checks(estimator):
     reason = "asks for 1e-7, beyond the default tol; test_an_integer_weight_repeats_a_row covers it"
     if estimator.kernels == "precomputed" or "Ridge" in type(estimator).__name__:
         return {}
-    return {"check_sample_weight_equivalence_on_dense_data": reason}
+    return dict.fromkeys(WEIGHT_CHECKS, reason)
 
 
 @pytest.mark.filterwarnings("ignore:Kernel .* is (not positive semidefinite|nearly constant)")

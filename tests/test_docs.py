@@ -3,6 +3,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from matplotlib import pyplot
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
@@ -10,6 +11,14 @@ EXAMPLES = {
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
 }
+
+
+@pytest.fixture(autouse=True)
+def headless(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    pyplot.switch_backend("agg")
+    yield
+    pyplot.close("all")
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
@@ -21,6 +30,34 @@ def test_the_examples_run_and_converge(page):
         assert (names["y"][names["page"]] == 7).mean() > 0.5
     else:
         assert names["model"].duality_gap_ <= names["model"].tol
+
+
+@pytest.mark.parametrize("name", ["multi_omics", "novelty", "tune_and_certify"])
+def test_the_scripts_draw_their_figures(name, monkeypatch):
+    monkeypatch.setattr("sys.argv", [name, "figure.png"])
+    model = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["model"]
+    assert model.duality_gap_ <= model.tol
+    assert pyplot.imread("figure.png").std() > 0.05
+    if name == "multi_omics":
+        assert model.summary().views[-1]["view"] == "protein"
+
+
+def test_the_reference_follows_the_docstrings():
+    script = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["reference"](), "Run make docs."
+
+
+def test_links_lead_to_files_and_headings():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+        return {re.sub(r"[^\w\- ]", "", text.lower()).replace(" ", "-") for text in headings}
+
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        text = page.read_text(encoding="utf-8")
+        for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([^)]+))?\)", text):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            assert not anchor or anchor in anchors(target), (page.name, file, anchor)
 
 
 def test_the_image_search_example_beats_chance(monkeypatch, capsys):

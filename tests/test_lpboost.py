@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mklearn import LPBoostClassifier
 from tests import truth
+from tests.checks import WEIGHT_CHECKS
 from tests.samples import classification
 
 X, y = classification()
@@ -22,9 +23,9 @@ X, y = classification()
 @pytest.mark.filterwarnings("ignore:With nu=")
 @parametrize_with_checks(
     [LPBoostClassifier(), LPBoostClassifier(DecisionTreeClassifier(max_depth=2))],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "several votes share the optimum"
-    },
+    expected_failed_checks=lambda _: dict.fromkeys(
+        WEIGHT_CHECKS, "several votes share the optimum"
+    ),
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

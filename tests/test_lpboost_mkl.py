@@ -17,6 +17,7 @@ from mklearn.penalties import L1
 from mklearn.solvers.problem import Problem
 from mklearn.tasks.soft_margin import SoftMargin
 from tests import truth
+from tests.checks import WEIGHT_CHECKS
 from tests.samples import classification, mixed_kernels
 
 X, y = classification(40)
@@ -58,7 +59,7 @@ def assert_optimal(model, grams, y, optimum, weights=None):
     expected_failed_checks=lambda estimator: (
         {}
         if estimator.kernels == "precomputed" or estimator.solver != "auto"
-        else {"check_sample_weight_equivalence_on_dense_data": "asks for 1e-7, beyond tol"}
+        else dict.fromkeys(WEIGHT_CHECKS, "asks for 1e-7, beyond tol")
     ),
 )
 def test_scikit_learn_checks(estimator, check):

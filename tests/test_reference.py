@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks import data
+from benchmarks import data, real_data
 from benchmarks.workloads import WORKLOADS
 from mklearn import (
     LPBoostClassifier,
@@ -114,3 +114,11 @@ def test_lpboost_over_kernels(case, solver):
 def test_lpboost_over_stumps():
     X, y, *_ = data.split("heart", 120)
     assert LPBoostClassifier().fit(X, y).objective_ == pytest.approx(0.06546821)
+
+
+def test_string_kernels_on_splice_junctions():
+    assert real_data.splice() >= 0.955
+
+
+def test_adult_goes_in_with_its_categories():
+    assert real_data.adult(step=5) > 0.84

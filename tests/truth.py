@@ -8,7 +8,17 @@ import numpy as np
 from sklearn.metrics import pairwise
 
 from mklearn import MKLRidge, OneClassMKL
-from mklearn.kernels import Gaussian, Linear, Polynomial
+from mklearn.kernels import (
+    Chi2,
+    Delta,
+    Gaussian,
+    Intersection,
+    Laplacian,
+    Linear,
+    Polynomial,
+    Spectrum,
+    WeightedDegree,
+)
 from mklearn.penalties import VSKL, Composite, ElasticNet, PriorBall, Uniform
 
 
@@ -19,7 +29,30 @@ def gram(kernel, X, Y=None):
         return np.exp(-kernel.gamma * ((X[:, None] - Y) ** 2).sum(axis=2))
     if isinstance(kernel, Polynomial):
         return pairwise.polynomial_kernel(X, Y, kernel.degree, kernel.gamma, kernel.coef0)
+    if isinstance(kernel, Laplacian):
+        return pairwise.laplacian_kernel(X, Y, kernel.gamma)
+    if isinstance(kernel, Chi2):
+        return pairwise.chi2_kernel(X.copy(), Y.copy(), kernel.gamma)
+    if isinstance(kernel, Intersection):
+        return np.minimum(X[:, None], Y).sum(axis=2)
+    if isinstance(kernel, Delta):
+        return (X[:, None] == Y).mean(axis=2)
+    if isinstance(kernel, Spectrum | WeightedDegree):
+        return np.array([[string_kernel(kernel, x, z) for z in Y[:, 0]] for x in X[:, 0]], float)
     return X @ Y.T if isinstance(kernel, Linear) else kernel.function(X, Y)
+
+
+def string_kernel(kernel, x, z):
+    def words(text, size):
+        return [text[i : i + size] for i in range(len(text) - size + 1)]
+
+    if isinstance(kernel, Spectrum):
+        return sum(map(words(z, kernel.k).count, words(x, kernel.k)))
+    top = kernel.degree
+    return sum(
+        2 * (top + 1 - d) / (top * (top + 1)) * sum(map(str.__eq__, words(x, d), words(z, d)))
+        for d in range(1, top + 1)
+    )
 
 
 def normalized_grams(kernels, X, normalize="mean_diagonal"):

@@ -1,0 +1,53 @@
+"""Every estimator, set up small, for the tests that hold across all of them."""
+
+import pytest
+from sklearn.base import clone, is_classifier
+
+import mklearn as mk
+
+WITH_KERNELS = {
+    "classifier": mk.MKLClassifier(C=3),
+    "crammer_singer": mk.MKLClassifier(multi_class="crammer_singer", penalty="l2"),
+    "regressor": mk.MKLRegressor(),
+    "ridge": mk.MKLRidge(),
+    "one_class": mk.OneClassMKL(nu=0.3, penalty="l2"),
+    "classifier_cv": mk.MKLClassifierCV(Cs=[2], penalties=["l1"], cv=2),
+    "regressor_cv": mk.MKLRegressorCV(Cs=[1], penalties=["l2"], cv=2, epsilon=0.1),
+    "ridge_cv": mk.MKLRidgeCV(alphas=[0.5], penalties=["l1"], cv=2),
+    "lpboost_mkl": mk.LPBoostMKLClassifier(nu=0.7),
+    "exponential": mk.GeneralizedMKLClassifier(combination="exponential"),
+    "polynomial": mk.GeneralizedMKLRegressor(combination="polynomial", penalty="l2"),
+    "sign_free": mk.SignFreeMKLClassifier(),
+    "linrel": mk.LinRel(learn="one_class"),
+}
+NUMBERS_ONLY = {
+    "product": mk.GeneralizedMKLClassifier(C=10),
+    "hierarchical_classifier": mk.HierarchicalMKLClassifier(1, C=1),
+    "hierarchical_regressor": mk.HierarchicalMKLRegressor(2, C=1),
+    "continuous_classifier": mk.ContinuousMKLClassifier(),
+    "continuous_regressor": mk.ContinuousMKLRegressor(),
+    "lpboost": mk.LPBoostClassifier(nu=0.5),
+}
+ALL = WITH_KERNELS | NUMBERS_ONLY
+
+each_with_kernels = pytest.mark.parametrize("name", WITH_KERNELS)
+each_estimator = pytest.mark.parametrize("name", ALL)
+
+
+def make(name, kernels=None, **options):
+    model = clone(ALL[name])
+    if kernels is not None and name in WITH_KERNELS:
+        options["kernels"] = kernels
+    return model.set_params(**options)
+
+
+def targets(model, score):
+    """Return the kind of y that `model` takes, rising with `score`."""
+    ranks = score.argsort().argsort() / len(score)
+    if isinstance(model, mk.LinRel):
+        return ranks
+    return (3 * ranks).astype(int) if is_classifier(model) else score
+
+
+def outputs(model, X):
+    return getattr(model, "decision_function", model.predict)(X)

@@ -1,0 +1,52 @@
+"""Write one small fitted model for each estimator into a new folder."""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from mklearn.kernels import (
+    Chi2,
+    Delta,
+    Gaussian,
+    Intersection,
+    Laplacian,
+    Linear,
+    Spectrum,
+    WeightedDegree,
+)
+from tests.estimators import WITH_KERNELS, make, outputs, targets
+from tests.samples import patients
+
+KERNELS = [
+    Chi2(columns=0, view="clinical"),
+    Delta(columns=1, view="clinical"),
+    Gaussian(columns=[2, 3]),
+    Laplacian(columns=[2, 3]) * (1 + Linear(columns=[2, 3])),
+    Spectrum(2, columns=4),
+    WeightedDegree(columns=4),
+]
+
+
+def fitted_models():
+    """Yield a name, a fitted model, and its X and y."""
+    columns, score = patients(18)
+    table = np.array(list(columns.values()), dtype=object).T
+    table[0, 1], table[1:3, 2:4] = None, np.nan
+    cases = {name: (make(name, KERNELS, missing="ignore"), table) for name in WITH_KERNELS}
+    counts = csr_matrix(np.random.RandomState(0).poisson(0.7, (18, 6)))
+    cases["sparse"] = make("ridge", [Intersection(), Gaussian()]), counts
+    cases["strings"] = make("ridge", [Spectrum(), WeightedDegree()]), columns["read"]
+    for name, (model, X) in cases.items():
+        y = targets(model, score)
+        yield name, model.fit(X, y), X, y
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name(sys.argv[1])
+    folder.mkdir()
+    for name, model, X, y in fitted_models():
+        saved = pickle.dumps((model, X, y, outputs(model, X)), protocol=4)
+        (folder / f"{name}.pickle").write_bytes(saved)

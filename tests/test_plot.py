@@ -1,0 +1,100 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from mklearn import MKLClassifier, MKLClassifierCV, MKLRidgeCV, plot
+from mklearn.kernels import Gaussian, per_feature, per_view
+from tests.estimators import each_estimator, make, targets
+from tests.samples import mixed_kernels, regression
+
+X, SCORE = regression(45)
+y = np.median(SCORE) < SCORE
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def bars(ax):
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    return dict(zip(labels, (bar.get_width() for bar in ax.containers[0]), strict=True))
+
+
+def test_importances_are_ranked_and_the_rest_added_up(ax):
+    pipeline = make_pipeline(
+        StandardScaler(), MKLClassifier(per_feature(Gaussian(), 5), penalty="l2")
+    )
+    assert plot.view_importances(pipeline.fit(X, y), ax, top=2) is ax
+    ranked = sorted(pipeline[-1].view_importances_.items(), key=lambda item: -item[1])
+    expected = dict(ranked[:2]) | {"3 other views": sum(share for _, share in ranked[2:])}
+    assert list(bars(ax)) == list(expected)
+    assert bars(ax) == pytest.approx(expected)
+
+
+@each_estimator
+def test_weights_and_convergence_of_every_estimator(name, ax):
+    model = make(name, mixed_kernels())
+    model.fit(X, targets(model, SCORE))
+    widths = [bar.get_width() for bar in plot.kernel_weights(model, ax, top=99).containers[0]]
+    assert widths == [own["weight"] for own in model.summary().kernels]
+    if name != "linrel":
+        drawn = plot.convergence(model, Figure().subplots()).lines[0].get_ydata()
+        expected = [step.get("gap", step.get("stationarity")) for step in model.history_]
+        assert_allclose(drawn, expected, atol=1e-15)
+
+
+@pytest.mark.parametrize("tuner", [MKLClassifierCV(Cs=3, cv=2), MKLRidgeCV(alphas=3, cv=2)])
+def test_the_path_has_a_line_for_each_penalty_and_marks_the_choice(tuner, ax):
+    *paths, choice = plot.tuning_path(tuner.fit(X, y), ax).lines
+    scores = np.concatenate([line.get_ydata() for line in paths])
+    assert len(paths) == 5
+    assert_allclose(np.sort(scores), np.sort(tuner.cv_results_["mean_test_score"]))
+    assert choice.get_xydata().tolist() == [
+        [tuner.best_params_[ax.get_xlabel()], tuner.best_score_]
+    ]
+    assert len(plot.view_importances(tuner, Figure().subplots()).lines) == 2
+
+
+def test_bounds_mark_the_one_to_quote(ax):
+    report = MKLClassifier().fit(X, y).bounds(X, y, inputs="fixed")
+    assert bars(plot.bounds(report, ax))["pac_bayes"] == report["pac_bayes"].value
+    notes = dict(zip(report, (text.get_text() for text in ax.texts), strict=True))
+    assert [name for name, note in notes.items() if "to quote" in note] == [report.best.name]
+    assert notes["holdout"] == "not available"
+    assert "not valid" in notes["lpboost_as_printed"]
+
+
+@pytest.mark.parametrize("draw", [plot.view_importances, plot.kernel_weights])
+def test_names_are_not_read_as_mathematics(draw, ax):
+    name = r"cost in $\nosuchcommand{ and $"
+    draw(MKLClassifier(per_view(Gaussian(name=name), {name: 0})).fit(X, y), ax)
+    ax.figure.savefig(io.BytesIO(), format="png")
+    assert all(label.startswith("cost in $\\nosuch") for label in bars(ax))
+
+
+def test_the_wrong_object_is_named(ax):
+    with pytest.raises(NotFittedError):
+        plot.convergence(MKLClassifier(), ax)
+    model = MKLClassifier().fit(X, y)
+    with pytest.raises(ValueError, match="MKLClassifierCV"):
+        plot.tuning_path(model, ax)
+    with pytest.raises(ValueError, match=r"model\.bounds"):
+        plot.bounds(model, ax)
+
+
+def test_matplotlib_is_needed_only_to_draw():
+    program = (
+        "import sys; sys.modules['matplotlib'] = None; import mklearn\n"
+        "mklearn.plot.convergence(mklearn.MKLClassifier().fit([[0], [1]], [0, 1]))"
+    )
+    finished = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert 'extra "plot"' in finished.stderr.splitlines()[-1]

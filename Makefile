@@ -10,13 +10,16 @@ FIGURES := multi_omics tune_and_certify novelty
 SANITIZED := tests/core $(patsubst %,tests/test_%.py,banks continuous crammer_singer \
 	entrywise_kernels hierarchical memory missing precomputed solvers sparse string_kernels threads)
 
-.PHONY: demo test lint docs sanitize bench asv check-dist clean
+.PHONY: demo test test-oldest lint docs sanitize bench asv check-dist clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/with-test
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-oldest:
+	PYTHON=$(PYTHON) sh .ci/test-oldest
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .

@@ -92,11 +92,46 @@ def test_a_new_category_matches_nothing():
         assert_allclose(model.decision_function(FRAME.assign(stage=new)), model.intercept_[0])
 
 
+@pytest.mark.parametrize("codes", [[1, 2, 3], ["1", "2", "X"], [2**60, 2**60 + 1, 2**60 + 2]])
+@each_library
+def test_categories_match_however_a_batch_was_typed(codes, library):
+    labels = np.arange(30) % 3
+    frame = library.DataFrame({"code": [codes[label] for label in labels]})
+    model = MKLClassifier([Delta()]).fit(frame, labels)
+    for batch in ([int(code) for code in codes[:2]], [str(code) for code in codes[:2]] + ["new"]):
+        assert_array_equal(model.predict(library.DataFrame({"code": batch}))[:2], [0, 1])
+    assert_array_equal(Delta()(np.array(codes)[:, None]), np.eye(3))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.get_dummies(FRAME[["stage"]], sparse=True),
+        FRAME[["rna_1"]].astype(pd.SparseDtype(float, np.nan)),
+        pd.DataFrame({"day": pd.to_datetime(COLUMNS["age"], unit="D")}),
+        pl.DataFrame({"day": COLUMNS["age"]}).cast({"day": pl.Date}),
+    ],
+)
+def test_frames_that_convert_to_numbers_count_as_numbers(frame):
+    numbers = np.asarray(frame).astype(float)
+    assert_allclose(Gaussian()(frame), Gaussian()(numbers))
+    assert MKLClassifier().fit(frame, y).duality_gap_ <= 1e-4
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [(pl.LazyFrame(COLUMNS), "collect"), (FRAME.to_records(index=False), "dataframe")],
+)
+def test_tables_that_cannot_be_read_say_what_to_do(table, message):
+    with pytest.raises(ValueError, match=message):
+        MKLClassifier(patient_kernels()).fit(table, y)
+
+
 def test_columns_that_no_kernel_reads_may_hold_anything():
     extra = FRAME.assign(seen=pd.Timestamp("2020-01-01"), note=None, ratio=np.inf)
     model = MKLClassifier(patient_kernels())
     expected = model.fit(FRAME, y).decision_function(FRAME)
-    assert_allclose(model.fit(extra, y).decision_function(extra), expected)
+    assert_allclose(model.fit(extra, y).decision_function(extra.assign(note="late")), expected)
     assert model.bounds(extra, y, inputs="fixed")["pac_bayes"].valid
 
 
@@ -131,9 +166,10 @@ def test_numerals_count_as_numbers_where_numbers_are_needed():
     numbers = FRAME[["rna_1", "rna_2"]].to_numpy()
     model = MKLClassifier([Gaussian(), lambda X, Y: X @ Y.T], penalty="l2")
     expected = model.fit(numbers, y).decision_function(numbers)
-    assert_allclose(
-        model.fit(numbers.astype(str), y).decision_function(numbers.astype(str)), expected
-    )
+    numerals = numbers.astype(str)
+    assert_allclose(model.fit(numerals, y).decision_function(numerals), expected)
+    alone = MKLClassifier(model.kernels[1:])
+    assert alone.fit(numerals.tolist(), y).objective_ == alone.fit(numbers, y).objective_
 
 
 @each_library
@@ -163,5 +199,6 @@ def test_the_proposal_says_what_it_cannot_use():
     frame = FRAME.assign(seen=pd.Timestamp("2020-01-01"), grade=pd.Categorical(y + 1))
     with pytest.warns(UserWarning, match='"seen"'):
         assert propose_kernels(frame)[-1] == Delta(columns="grade")
+    assert propose_kernels(COLUMNS["read"] * 3)[-1] == WeightedDegree(columns=0)
     with pytest.raises(ValueError, match=r"View 'rna'.*no column named 'rna_3'"):
         propose_kernels(FRAME, {"rna": ["rna_3"]})

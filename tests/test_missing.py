@@ -13,12 +13,22 @@ from sklearn.preprocessing import StandardScaler
 from mklearn import (
     ContinuousMKLClassifier,
     GeneralizedMKLClassifier,
+    LinRel,
     MKLClassifier,
     MKLRidge,
     stack_kernels,
 )
 from mklearn.banks.normalization import NORMALIZATIONS
-from mklearn.kernels import Gaussian, Laplacian, Linear, Polynomial, Precomputed, exp, per_view
+from mklearn.kernels import (
+    Gaussian,
+    Laplacian,
+    Linear,
+    Masked,
+    Polynomial,
+    Precomputed,
+    exp,
+    per_view,
+)
 from mklearn.penalties import L1
 from tests import truth
 from tests.estimators import NUMBERS_ONLY, each_with_kernels, make, outputs, targets
@@ -133,6 +143,25 @@ def test_none_marks_a_missing_category_or_string(library):
     assert_array_equal(model.kernel_contributions(frame)[0] == 0, [0, 1, 0, 0, 1, 1])
     alone = library.DataFrame({name: column[:1] for name, column in columns.items()})
     assert_allclose(model.predict(alone), model.predict(frame)[:1])
+
+
+def test_a_column_that_was_empty_in_fit_may_hold_strings_later():
+    columns, score = patients()
+    frame = pd.DataFrame(columns)
+    empty = frame.assign(read=None, stage=None)
+    model = MKLRidge(patient_kernels(), missing="ignore").fit(empty, score)
+    assert_allclose(model.predict(frame), model.predict(empty))
+    relevance, both = score.argsort() / len(score), pd.concat([empty[:1], frame[1:]])
+    whole = LinRel(patient_kernels(), missing="ignore").fit(both, relevance)
+    parts = clone(whole).fit(empty[:1], relevance[:1]).partial_fit(frame[1:], relevance[1:])
+    assert_allclose(parts.predict(frame), whole.predict(frame))
+
+
+def test_parts_that_are_masked_one_by_one_compose_across_views():
+    parts = [Gaussian(0.5, columns=[0]), Polynomial(2, columns=[1, 2])]
+    kernel = Masked(parts[0]) + Masked(parts[1])
+    model = MKLClassifier([kernel], normalize=None, missing="ignore").fit(X, y)
+    assert_allclose(model.kernel_(X), sum(masked_grams(parts)))
 
 
 def test_bounds_repair_scales_that_were_measured_around_the_gaps():

@@ -40,7 +40,9 @@ def models():
     others = {name: (make(name), X) for name in NUMBERS_ONLY}
     others["groups"] = make("classifier", mixed_kernels(), penalty=VSKL(2)), X
     others["stack"] = make("ridge_cv", "precomputed", penalties=[ElasticNet(0.5)]), X @ X.T
-    others["frame"] = make("classifier", patient_kernels()), pd.DataFrame(patients(24)[0])
+    frame = pd.DataFrame(patients(24)[0]).convert_dtypes()
+    frame.loc[0, "stage"] = pd.NA
+    others["frame"] = make("ridge", patient_kernels(), missing="ignore"), frame
     for name, (model, X) in others.items():
         fitted.append((name, model.fit(X, targets(model, score)), X, targets(model, score)))
     return fitted

@@ -15,11 +15,11 @@ from mklearn.banks.workers import current_client
 from mklearn.estimators.base import BaseIterative, all_or_nothing, read_sample_weight
 from mklearn.estimators.contributions import ContributionsMixin
 from mklearn.estimators.feature_input import FeatureInput
-from mklearn.estimators.importances import view_importances
 from mklearn.estimators.layout import check_missing
 from mklearn.estimators.stack_input import StackInput, is_precomputed
 from mklearn.estimators.summary import Summary, summarize_kernels
 from mklearn.estimators.training_set import TaskOnRows, TrainingSet
+from mklearn.estimators.views import view_importances
 from mklearn.kernels import Kernel, StackSum
 from mklearn.kernels._binding import names_and_views
 from mklearn.kernels._families import default_kernels

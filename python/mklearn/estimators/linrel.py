@@ -25,10 +25,10 @@ from mklearn.estimators.feature_input import FeatureInput
 from mklearn.estimators.layout import check_missing
 from mklearn.estimators.stack_input import refuse_stack
 from mklearn.estimators.summary import Summary, summarize_kernels
+from mklearn.estimators.views import count_missing_rows
 from mklearn.kernels import Kernel
 from mklearn.kernels._binding import bind_kernels, names_and_views
 from mklearn.kernels._families import default_kernels
-from mklearn.kernels._masked import count_missing_rows
 from mklearn.kernels._sum import sum_of_kept
 from mklearn.kernels._tiling import LARGEST_SIDE, LEAST_SIDE, spans
 from mklearn.penalties import ElasticNet

@@ -20,7 +20,10 @@ def sketch(table: Floats, targets: Any) -> Floats:
 
 def check_training_rows(kept: Floats, table: Floats, targets: Any, may_differ: bool) -> bool:
     """Raise unless these are the training rows, and say whether `table` is unchanged."""
-    differs = (np.abs(sketch(table, targets) - kept) > SAME * kept[1]).any(axis=0)
+    found = sketch(table, targets)
+    if found.shape != kept.shape:  # A column of numbers has become one of other objects.
+        found = np.column_stack([found[:, 0], np.full_like(kept[:, 1:-1], np.inf), found[:, -1]])
+    differs = (np.abs(found - kept) > SAME * kept[1]).any(axis=0)
     if differs[0]:
         fault = f"The model was fitted on {kept[0, 0]:.0f} rows, but X has {len(table)}."
     elif differs[:-1].any() and not may_differ:

@@ -14,8 +14,8 @@ from mklearn.banks.inspection import warn_of_indefinite, warn_of_row_numbers, wa
 from mklearn.estimators.feature_input import FeatureInput
 from mklearn.estimators.stack_input import StackInput
 from mklearn.estimators.training_rows import sketch
+from mklearn.estimators.views import count_missing_rows
 from mklearn.kernels import Kernel
-from mklearn.kernels._masked import count_missing_rows
 
 
 class TaskOnRows(NamedTuple):

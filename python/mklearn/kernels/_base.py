@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from mklearn._messages import check_number
 from mklearn._typing import Floats
-from mklearn.kernels._intake import NUMBERS, read_pair
+from mklearn.kernels._direct import read_pair
+from mklearn.kernels._intake import NUMBERS
 from mklearn.tables.columns import Header, columns_key, freeze_columns
 from mklearn.tables.table import Rows
 

@@ -1,6 +1,7 @@
 """Kernels that compare two rows column by column: for heavy tails, histograms and categories."""
 
 from collections.abc import Hashable
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ from mklearn._typing import Floats
 from mklearn.kernels._bandwidth import DecayKernel
 from mklearn.kernels._intake import LABELS
 from mklearn.kernels._profile import ProfileKernel
-from mklearn.tables.reading import with_objects
-from mklearn.tables.table import Rows, numbers_of, objects_of, row_sums, stored_values
+from mklearn.tables.table import Rows, numbers_of, objects_of, row_sums, stored_values, with_objects
 
 
 class Laplacian(DecayKernel):
@@ -134,6 +134,7 @@ class Delta(ProfileKernel):
     """The share of its columns in which two rows are equal, for categories of any type.
 
     It needs no encoding, and a category that is new in `predict` simply matches no training row.
+    The number 1 equals the text "1", since a file's column can be read as either.
 
     Parameters
     ----------
@@ -176,10 +177,16 @@ class Delta(ProfileKernel):
         table = numbers_of(X).copy()
         for position, column in objects_of(X).items():
             try:
-                table[:, position] = [codes.setdefault(value, len(codes)) for value in column]
+                table[:, position] = [codes.setdefault(_label_of(v), len(codes)) for v in column]
             except TypeError as error:
                 raise ValueError(
                     f"{self._label()} needs categories that can be hashed, such as strings or "
                     f"tuples ({error}). Convert them, or use a callable kernel."
                 ) from None
         return table
+
+
+def _label_of(value: Any) -> Any:
+    if isinstance(value, str) or not isinstance(value, Real):
+        return value
+    return str(int(value)) if value % 1 == 0 else repr(float(value))  # type: ignore[call-overload]

@@ -5,19 +5,19 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklearn.tables.columns import Header
-from mklearn.tables.reading import read_flat, read_rows, with_numbers, with_objects
+from mklearn.tables.moments import column_moments
+from mklearn.tables.reading import read_rows, with_numbers
 from mklearn.tables.table import (
     Rows,
     as_rows,
     dense_numbers,
     is_flat,
-    is_sparse,
     numbers_of,
     objects_of,
     row_sums,
-    stored_like,
     stored_values,
     take_columns,
 )
@@ -89,6 +89,20 @@ def require_numbers(X: Rows, readers: dict[int, str], header: Header, advice: st
     return X
 
 
+def numeric_columns(X: Rows, placed: Sequence["Kernel"]) -> NDArray[np.bool_]:
+    """Mark the columns that must hold numbers in later rows too, since they do in X."""
+    plain = (leaf for k in placed for leaf in ((k,) if k._reads else k._leaves()))
+    is_numeric = np.zeros(X.shape[1], dtype=bool)
+    for columns, reads in {(leaf.columns, leaf._reads) for leaf in plain}:
+        if reads == NUMBERS:
+            is_numeric[list(columns)] = True
+        elif reads == ANYTHING:  # A column with no values has shown no type.
+            own = column_moments(take_columns(X, columns), np.ones(len(X)))
+            is_numeric[list(columns)] |= own.mass > 0
+    is_numeric[list(objects_of(X))] = False
+    return is_numeric
+
+
 def demands_of(placed: Sequence["Kernel"], reader: str | None = None) -> tuple[Demand, ...]:
     """`reader` speaks for kernels that the user never asked for."""
     first: dict[tuple[tuple[int, ...], bool], Kernel] = {}
@@ -114,7 +128,8 @@ def require_values(X: Rows, demands: Sequence[Demand], header: Header, advice: s
             rows, fault = is_partial, "NaN"
             remedy = (
                 'missing="ignore" takes rows that lack all of a kernel\'s columns, and these lack '
-                "only some. Impute them, blank the whole view, or give each column its own kernel."
+                "only some. Impute them, blank the whole view, or give each column its own kernel. "
+                "To compose kernels across views, wrap each part in mklearn.kernels.Masked."
             )
         else:
             rows, fault, remedy = n_missing > 0, "NaN", advice
@@ -127,33 +142,3 @@ def require_values(X: Rows, demands: Sequence[Demand], header: Header, advice: s
                 f"Input X contains {fault} in row {row}, {header.label(column)}{others}. "
                 f"{reader} reads that column. {remedy}"
             )
-
-
-def read_pair(kernel: "Kernel", X: Any, Y: Any) -> tuple["Kernel", Rows, Rows]:
-    """Return a kernel with its parts placed, and its own columns of X and of Y, held alike."""
-    right = read_for([kernel], Y)
-    if Y is X:
-        placed, own = _own_columns(kernel, X, right)
-        return placed, own, own
-    left = read_flat(X) if is_flat(right) else read_for([kernel], X)
-    if is_flat(left):
-        right = read_flat(Y)
-    (placed, left), (_, right) = _own_columns(kernel, X, left), _own_columns(kernel, Y, right)
-    if left.shape[1] != right.shape[1]:
-        raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
-    if is_sparse(left) or is_sparse(right):
-        sparse = left if is_sparse(left) else right
-        left, right = stored_like(left, sparse), stored_like(right, sparse)
-    positions = objects_of(left).keys() | objects_of(right).keys()
-    if is_flat(left):
-        return placed, left, right
-    return placed, with_objects(left, positions), with_objects(right, positions)
-
-
-def _own_columns(kernel: "Kernel", given: Any, X: Rows) -> tuple["Kernel", Rows]:
-    header = Header(given, X.shape[1])
-    resolved = kernel._resolve(header)
-    placed = resolved._replace(columns=resolved._positions(header))
-    X = suit_columns(X, [placed], header)
-    require_values(X, demands_of([placed]), header, IMPUTE_OR_IGNORE)
-    return placed, take_columns(X, placed.columns)

@@ -7,16 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklcore.geometry import Geometry, Products
-from mklcore.tiles import whole_matrix
 from mklearn._typing import Floats
 from mklearn.kernels._base import Kernel
-from mklearn.tables.table import Rows, is_sparse, numbers_of, row_sums, stored_values, take_columns
+from mklearn.kernels._profile import ProfileKernel
+from mklearn.tables.table import Rows, is_sparse, numbers_of, row_sums, stored_values
 
 
 class Masked(Kernel):
     """Another kernel, but 0 wherever either row has nothing but missing values in its columns.
 
     `fit` wraps every kernel in one under `missing="ignore"`, so `kernel_` takes such rows too.
+    Wrap the parts yourself to compose kernels across views, as in `Masked(a) * Masked(b)`.
 
     Parameters
     ----------
@@ -101,12 +102,7 @@ class Masked(Kernel):
             return Products(np.zeros((len(X), 1)), np.zeros((len(Y), 1)), np.arange(1))
         return self._profiled._tiles(left, right)
 
-    def _tiles_in(self, X: Rows) -> Geometry:
-        own = take_columns(X, self.columns)
-        return self._tiles(own, own)
-
-    def _geometry(self, X: Rows, Y: Rows) -> Floats:
-        return whole_matrix(self._tiles(X, Y), Y is X)
+    _tiles_in, _geometry = ProfileKernel._tiles_in, ProfileKernel._geometry
 
     def _blank_out(self, gram: Floats, X: Rows, Y: Rows) -> Floats:
         gram[~present_rows(X)] = 0.0
@@ -139,19 +135,6 @@ def with_stand_ins(X: Rows) -> Rows | None:
     if present.all() or not present.any():
         return X if present.any() else None
     return X[np.where(present, np.arange(len(X)), present.argmax())]
-
-
-def count_missing_rows(kernels: Iterable[Kernel], X: Rows) -> dict[Hashable, int]:
-    """Return, for each view of bound kernels, how many rows lack any of its kernels' columns."""
-    column_sets: dict[Hashable, set[tuple[int, ...]]] = {}
-    for kernel in kernels:
-        own = column_sets.setdefault(kernel.view, set())
-        if kernel._reads is None:
-            own |= {leaf.columns[:1] for leaf in kernel._leaves(False) if leaf._allows_missing}
-    return {
-        view: int(np.count_nonzero(sum(~present_rows(take_columns(X, first)) for first in own)))
-        for view, own in column_sets.items()
-    }
 
 
 def unmasked(kernel: Kernel) -> Any:

@@ -16,6 +16,7 @@ from mklearn.tables.table import Objects, Rows, is_sparse, numbers_of, objects_o
 
 MOST_SEPARATE = 16  # A view with more columns of numbers than this is one block.
 MOST_CATEGORIES = 12  # So few distinct strings are categories, however few the rows.
+LEAST_SEQUENCE = 16  # letters
 NUMBER, CATEGORY, ALIGNED, TEXT, OTHER = "number", "category", "aligned", "text", "other"
 
 
@@ -26,10 +27,10 @@ def propose_kernels(X: Any, views: Mapping[Any, Any] | None = None) -> list[Kern
     |---|---|
     | A number | Two Gaussians on it alone, so its scale does not matter |
     | More than 16 numbers in one view | Three Gaussians on the block; give them like scales |
-    | A category, a Boolean, or strings of which at most half or 12 are distinct | `Delta` |
+    | A category, a Boolean, up to 12 distinct strings, or short ones that repeat | `Delta` |
     | Other strings | `Spectrum(3)`, and `WeightedDegree(3)` if they have one length |
 
-    Columns of anything else, such as dates, are left out with a warning. Drop identifiers and the
+    Columns of anything else, such as lists, are left out with a warning. Drop identifiers and the
     target first: a kernel on either would only memorise the training rows.
 
     Parameters
@@ -103,7 +104,7 @@ def _kinds(X: Any, rows: Rows) -> list[str]:
     for position, column in objects_of(rows).items():
         kinds[position] = _kind_of(column[presence(column) == 0])
     for position, dtype in enumerate(X.dtypes if is_frame(X) else ()):
-        if str(dtype).lower().startswith(("categor", "bool", "enum")):
+        if str(dtype).lower().startswith(("categor", "bool", "enum", "dictionary")):
             kinds[position] = CATEGORY
     if not is_sparse(rows):
         for position in np.flatnonzero(np.isnan(numbers_of(rows)).all(axis=0)).tolist():
@@ -115,6 +116,8 @@ def _kind_of(values: Objects) -> str:
     if not all(isinstance(value, str | bytes) for value in values):
         are_labels = all(isinstance(value, str | bytes | int | float) for value in values)
         return CATEGORY if are_labels else OTHER
-    if len(set(values)) <= max(len(values) / 2, MOST_CATEGORIES):
+    distinct, lengths = len(set(values)), set(map(len, values))
+    is_sequence = min(lengths, default=0) >= LEAST_SEQUENCE  # even if replicates repeat it
+    if distinct <= MOST_CATEGORIES or (distinct <= len(values) / 2 and not is_sequence):
         return CATEGORY
-    return ALIGNED if len(set(map(len, values))) == 1 else TEXT
+    return ALIGNED if len(lengths) == 1 else TEXT

@@ -4,18 +4,17 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_matrix
 
-from mklcore.comparisons import MatchingRuns
+from mklcore.comparisons import MatchingRuns, Strings
 from mklcore.geometry import Geometry, Products
 from mklcore.sparse import SparseComparisons
 from mklcore.vector import Metric
 from mklearn._messages import check_number
-from mklearn._typing import Floats, Indices
+from mklearn._typing import Floats
 from mklearn.kernels._intake import LABELS
 from mklearn.kernels._profile import ProfileKernel
-from mklearn.tables.table import Rows, objects_of
+from mklearn.kernels._words import count_words, letters_of
+from mklearn.tables.table import Rows, Table, objects_of, row_sums
 
 LONGEST_WORD = 1000
 MOST_DENSE_WORDS = 512  # With so few distinct words, a matrix product beats sparse rows.
@@ -23,12 +22,6 @@ MOST_DENSE_WORDS = 512  # With so few distinct words, a matrix product beats spa
 
 class StringKernel(ProfileKernel):
     _reads = LABELS
-
-    def _letters(self, *sides: Rows) -> tuple[NDArray[np.uint32], Indices]:
-        """Return the code points of all the strings, end to end, and each string's length."""
-        strings = [string for X in sides for string in self._strings(X)]
-        joined = "".join(strings).encode("utf-32-le", errors="surrogatepass")
-        return np.frombuffer(joined, dtype="<u4"), np.array(list(map(len, strings)), dtype=np.intp)
 
     def _strings(self, X: Rows) -> list[str]:
         if X.shape[1] != 1:
@@ -85,7 +78,7 @@ class Spectrum(StringKernel):
         return 4**self.k <= max_rank  # for DNA
 
     def _tiles(self, X: Rows, Y: Rows) -> Geometry:
-        counts = count_words(*self._letters(*([X] if Y is X else [X, Y])), self.k)
+        counts = count_words(self._strings(X) + ([] if Y is X else self._strings(Y)), self.k)
         if counts.shape[1] <= MOST_DENSE_WORDS:
             dense = counts.toarray()
             return Products(dense[: len(X)], dense[-len(Y) :], np.arange(dense.shape[1]))
@@ -93,24 +86,8 @@ class Spectrum(StringKernel):
         return SparseComparisons(left, right, Metric.PRODUCT)
 
     def _own_geometry(self, X: Rows) -> Floats:
-        return np.asarray(count_words(*self._letters(X), self.k).power(2).sum(axis=1)).ravel()
-
-
-def count_words(letters: NDArray[Any], lengths: Indices, k: int) -> Any:
-    """Return a CSR matrix with a row for each string, and a column for each word that occurs."""
-    owners = np.repeat(np.arange(len(lengths)), lengths)
-    starts = np.flatnonzero(np.arange(len(letters)) + k <= np.cumsum(lengths)[owners])
-    alphabet, digits = np.unique(letters, return_inverse=True)
-    words, limit = np.zeros(len(starts), dtype=np.int64), 1
-    for offset in range(k):
-        if limit * len(alphabet) >= 2**63:  # Number the words so far again, so that they fit.
-            words, limit = np.unique(words, return_inverse=True)[1], len(starts)
-        words, limit = words * len(alphabet) + digits[starts + offset], limit * len(alphabet)
-    distinct, columns = np.unique(words, return_inverse=True)
-    shape = (len(lengths), max(len(distinct), 1))
-    counts = csr_matrix((np.ones(len(starts)), (owners[starts], columns)), shape)
-    counts.sum_duplicates()
-    return counts
+        counts = count_words(self._strings(X), self.k)
+        return row_sums(Table(counts), counts.data**2)
 
 
 class WeightedDegree(StringKernel):
@@ -156,11 +133,10 @@ class WeightedDegree(StringKernel):
         return (1 / (self.degree * (self.degree + 1)), 0.0, 1.0)
 
     def _tiles(self, X: Rows, Y: Rows) -> Geometry:
-        letters, lengths = self._letters(*([X] if Y is X else [X, Y]))
-        padded = np.full((len(lengths), lengths.max()), np.nan)
-        padded[np.arange(padded.shape[1]) < lengths[:, None]] = letters
-        return MatchingRuns(padded[: len(X)], padded[-len(Y) :], self.degree)
+        left = Strings(*letters_of(self._strings(X)))
+        right = left if Y is X else Strings(*letters_of(self._strings(Y)))
+        return MatchingRuns(left, right, self.degree)
 
     def _own_geometry(self, X: Rows) -> Floats:
-        lengths, sizes = self._letters(X)[1], np.arange(self.degree)
+        lengths, sizes = np.array(list(map(len, self._strings(X)))), np.arange(self.degree)
         return (np.maximum(lengths[:, None] - sizes, 0) * 2.0 * (self.degree - sizes)).sum(axis=1)

@@ -58,7 +58,7 @@ class SpectralSearch:
     ) -> None:
         self.stall_advice = f"raise tol, {task.remedy}, or {SCALING_ADVICE}"
         self.combination = combination
-        self._task, self._restraint, self._tol, self._deadline = task, restraint, tol, deadline
+        self._task, self._restraint, self._deadline = task, restraint, deadline
         self._accuracy, self._n_solves = max(min(tol, 1e-3) / 100, FINEST_ACCURACY), 0
         start = task.start()
         self._cache = RowCache(start.shape[1], start.shape[1])

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,15 @@ from mklearn.tables.table import (
     as_rows,
     dense_numbers,
     flat_table,
-    is_flat,
+    is_sparse,
     numbers_of,
     objects_of,
     presence,
+    with_nones,
 )
+
+NUMBERS = (numbers.Real, np.bool_, Decimal)
+OBJECT_KINDS = "OUST"  # of NumPy arrays
 
 
 def read_rows(X: Any, *, any_objects: bool = False, one_column: bool = False) -> Rows:
@@ -35,18 +40,28 @@ def read_rows(X: Any, *, any_objects: bool = False, one_column: bool = False) ->
         return X
     if issparse(X):
         return _read_numbers(X)
+    if hasattr(type(X), "collect"):
+        raise ValueError(f"X is a {type(X).__name__}, which holds no rows yet. Call collect().")
     if is_frame(X):
         return _read_frame(X)
     array = _as_array(X)
-    is_numeric = array.dtype.kind not in "OUS"
-    if array.size == 0 or array.ndim == 0 or (is_numeric and array.ndim == 2):
+    if array.dtype.names:
+        raise ValueError("X is a record array. Make it a dataframe, as pandas.DataFrame(X) does.")
+    if array.size == 0 or array.ndim == 0:
         return _read_numbers(array)
+    is_numeric = array.dtype.kind not in OBJECT_KINDS
     if array.ndim != 2:
         is_list = not is_numeric or (one_column if array.ndim == 1 else any_objects)
         return read_flat(X) if is_list else _read_numbers(array)
+    if is_numeric and not (array.dtype.kind in "iu" and _lose_digits(array).any()):
+        return _read_numbers(array)
     table = _read_columns(array.astype(object).T, len(array))
-    is_list = isinstance(X, list | tuple)
-    return read_flat(X) if any_objects and is_list and objects_of(table) else table
+    if not (any_objects and isinstance(X, list | tuple)):
+        return table
+    try:
+        return with_numbers(table, objects_of(table))
+    except (ValueError, TypeError):
+        return read_flat(X)
 
 
 def read_flat(X: Any) -> Table:
@@ -60,18 +75,6 @@ def read_flat(X: Any) -> Table:
     if len(items) == 0:
         raise ValueError("X is empty. It needs at least one row.")
     return flat_table(items)
-
-
-def with_objects(X: Rows, positions: Iterable[int]) -> Rows:
-    """Return a table that holds those columns as objects, even if they are numbers or missing."""
-    objects = objects_of(X)
-    new = [position for position in positions if position not in objects]
-    if not new:
-        return Table(numbers_of(X), objects) if is_flat(X) else X
-    table = dense_numbers(X).copy()
-    objects = objects | {position: table[:, position].astype(object) for position in new}
-    table[:, new] = np.where(np.isnan(table[:, new]), np.nan, 0.0)
-    return Table(table, objects)
 
 
 def with_numbers(X: Rows, positions: Iterable[int]) -> Rows:
@@ -101,7 +104,7 @@ def _as_array(X: Any) -> NDArray[Any]:
     if not (all(map(_is_row, X)) and len(set(map(len, X))) == 1):
         return _as_objects(X)
     with suppress(ValueError):  # Its cells have different lengths.
-        if (array := np.asarray(X)).dtype.kind not in "OUS":
+        if (array := np.asarray(X)).dtype.kind not in OBJECT_KINDS:
             return array
     return np.array([_as_objects(row) for row in X])
 
@@ -115,53 +118,82 @@ def _read_numbers(X: Any) -> Rows:
     X = X.copy()  # It is about to be sorted.
     if hasattr(X, "check_format"):
         X.check_format(full_check=True)  # SciPy's own loops trust the indices.
-    X = csr_matrix(X)
+    X = csr_matrix(X, dtype=np.float64)
     X.sum_duplicates()
     return Table(X)
 
 
 def is_frame(X: Any) -> bool:
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    return hasattr(type(X), "columns") and hasattr(type(X), "dtypes")
 
 
 def _read_frame(frame: Any) -> Rows:
     """Read pandas or polars, without importing either."""
-    is_number = np.array([_holds_numbers(dtype) for dtype in frame.dtypes], dtype=bool)
-    is_pandas = hasattr(frame, "iloc")
-    if 0 in frame.shape or (is_pandas and is_number.all()):
+    if 0 in frame.shape:
         return _read_numbers(frame)
-    cells = frame.iloc if is_pandas else frame
-    numeric, others = np.flatnonzero(is_number).tolist(), np.flatnonzero(~is_number).tolist()
-    table = np.empty(frame.shape)
-    if numeric:
-        block = cells[:, numeric]
-        table[:, numeric] = dense_numbers(_read_numbers(block if is_pandas else block.to_numpy()))
+    cells = getattr(frame, "iloc", frame)
+    is_number = _numeric_columns(frame)
+    if is_number.all():
+        table = _read_numeric_frame(frame)
+    else:
+        table = np.zeros(frame.shape)
+        if numeric := np.flatnonzero(is_number).tolist():
+            table[:, numeric] = dense_numbers(_read_numeric_frame(cells[:, numeric]))
+    if is_sparse(table):
+        return table
+    dtypes = list(frame.dtypes)
+    for position in np.flatnonzero(_lose_digits(table)).tolist():
+        is_number[position] = "int" not in str(dtypes[position]).lower()
+    others = np.flatnonzero(~is_number).tolist()
+    if not others:
+        return table
     rest = _read_columns((_as_objects(cells[:, k].to_list()) for k in others), len(frame))
+    table = table.copy()  # It may be the user's own memory.
     table[:, others] = numbers_of(rest)
     return as_rows(table, {others[k]: column for k, column in objects_of(rest).items()})
 
 
-def _holds_numbers(dtype: Any) -> bool:
-    if hasattr(dtype, "is_numeric"):
-        return bool(dtype.is_float() or dtype.is_integer())
-    return dtype.kind in "biufc"
+def _numeric_columns(frame: Any) -> NDArray[np.bool_]:
+    """Dates count as numbers only where the frame's library would convert it whole."""
+    if hasattr(frame, "iloc"):
+        kinds = np.array([dtype.kind for dtype in frame.dtypes])
+        return np.isin(kinds, list("biufc")) | np.isin(kinds, list("mM")).all()
+    plain = np.array([dtype.is_numeric() or str(dtype) == "Boolean" for dtype in frame.dtypes])
+    return plain | (plain | [dtype.is_temporal() for dtype in frame.dtypes]).all()
+
+
+def _read_numeric_frame(frame: Any) -> Any:
+    if not hasattr(frame, "iloc"):
+        return _read_numbers(frame.cast(float).to_numpy())
+    if hasattr(frame, "sparse") and any(dtype.fill_value != 0 for dtype in frame.dtypes):
+        frame = frame.sparse.to_dense()
+    return _read_numbers(frame)
+
+
+def _lose_digits(table: NDArray[Any]) -> Any:
+    """Mark the columns in which floats could not tell whole numbers, such as codes, apart."""
+    return (np.fmax.reduce(table) >= 2**53) | (np.fmin.reduce(table) <= -(2**53))
+
+
+def _has_integers(column: Objects) -> bool:
+    return any(isinstance(value, numbers.Integral) for value in column)
 
 
 def _read_columns(columns: Iterable[Objects], n_rows: int) -> Rows:
     floats, objects = [], {}
     for position, column in enumerate(columns):
-        kinds = set(map(type, column))
-        if kinds <= {float, int}:
-            floats.append(column.astype(np.float64))
-            continue
-        marks = presence(column)
-        if all(
-            issubclass(kind, numbers.Real | np.bool_) for kind in set(map(type, column[marks == 0]))
+        is_plain = set(map(type, column)) <= {float, int}
+        marks = np.zeros(n_rows) if is_plain else presence(column)
+        if is_plain or all(
+            issubclass(kind, NUMBERS) for kind in set(map(type, column[marks == 0]))
         ):
-            floats.append(_as_floats(column, marks))
-        else:
-            floats.append(marks)
-            objects[position] = column
+            values = _as_floats(column, marks)
+            if not (_lose_digits(values) and _has_integers(column)):
+                floats.append(values)
+                continue
+            marks = presence(column)
+        floats.append(marks)
+        objects[position] = with_nones(column, marks)
     return as_rows(np.array(floats).reshape(-1, n_rows).T.copy(), objects)
 
 

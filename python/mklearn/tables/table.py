@@ -1,6 +1,6 @@
 """Rows that are more than a dense array of numbers, and what can be done with either kind."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -25,7 +25,7 @@ class Table:
     numbers : ndarray or sparse matrix of shape (n_rows, n_columns)
         A column of objects has NaN here where its value is missing, and otherwise 0.
     objects : dict
-        From the position of each such column to its values.
+        From the position of each such column to its values, with None for the missing ones.
     is_flat : bool
         Whether X was a plain list of objects, which counts as one column.
     """
@@ -114,7 +114,10 @@ def with_values(X: Rows, values: Any) -> Any:
 
 def row_sums(X: Rows, values: Any) -> Floats:
     """Add up, for each row, an entrywise function of the `stored_values` that is 0 at 0."""
-    return np.asarray(with_values(X, values).sum(axis=1), dtype=np.float64).ravel()
+    if not is_sparse(X):
+        return np.asarray(values.sum(axis=1), dtype=np.float64)
+    rows = np.repeat(np.arange(len(X)), np.diff(numbers_of(X).indptr))
+    return np.bincount(rows, values, len(X)).astype(np.float64)
 
 
 def as_rows(numbers: Any, objects: Mapping[int, Objects], flat: bool = False) -> Rows:
@@ -131,14 +134,29 @@ def take_columns(X: Rows, positions: tuple[int, ...] | Indices) -> Any:
         places = np.flatnonzero(np.isin(wanted, list(X.objects))).tolist()
         objects = {k: X.objects[int(wanted[k])] for k in places}
         return as_rows(np.take(X.numbers, wanted, axis=1), objects, X.is_flat)
-    if np.array_equal(wanted, np.arange(X.shape[1])):
+    if len(wanted) == X.shape[1] and np.array_equal(wanted, np.arange(len(wanted))):
         return X
     source = X._by_columns if len(wanted) < FEW_COLUMNS * X.shape[1] else X.numbers
     return Table(source[:, wanted].tocsr().sorted_indices())
 
 
+def with_objects(X: Rows, positions: Iterable[int]) -> Rows:
+    """Return a table that holds those columns as objects, even if they are numbers or missing."""
+    objects = objects_of(X)
+    new = [position for position in positions if position not in objects]
+    if not new:
+        return Table(numbers_of(X), objects) if is_flat(X) else X
+    table = dense_numbers(X).copy()
+    objects = objects | {position: table[:, position].astype(object) for position in new}
+    table[:, new] = np.where(np.isnan(table[:, new]), np.nan, 0.0)
+    return Table(table, objects)
+
+
 def join_rows(top: Rows, bottom: Rows) -> Rows:
-    """Return one set of rows below another that has objects in the same columns."""
+    """Return one set of rows below another."""
+    if not is_flat(top):
+        top = with_objects(top, objects_of(bottom))
+        bottom = with_objects(bottom, objects_of(top))
 
     numbers = [numbers_of(top), numbers_of(stored_like(bottom, top))]
     objects = {k: np.append(own, objects_of(bottom)[k]) for k, own in objects_of(top).items()}
@@ -168,12 +186,22 @@ def from_plain(X: Any) -> Rows:
 
 
 def flat_table(items: Objects) -> Table:
-    return Table(presence(items)[:, None], {0: items}, is_flat=True)
+    marks = presence(items)
+    return Table(marks[:, None], {0: with_nones(items, marks)}, is_flat=True)
 
 
 def presence(column: Objects) -> Floats:
     """Return 0 for each object, and NaN for each mark of a missing one."""
+    if set(map(type, column)) <= {str}:
+        return np.zeros(len(column))
     return np.array([np.nan if _is_missing(value) else 0.0 for value in column])
+
+
+def with_nones(column: Objects, marks: Floats) -> Objects:
+    """Return a copy with None for every kind of missing value, which any format can save."""
+    column = column.copy()
+    column[marks != 0] = None
+    return column
 
 
 def _is_missing(value: Any) -> bool:

@@ -1,13 +1,16 @@
-"""Each view's share of the fitted function."""
+"""What a model reports of each view: its share of the fitted function, and its missing rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 from mklcore.linalg import inner_products
 from mklearn._typing import Floats
 from mklearn.banks.bank import Bank
+from mklearn.kernels import Kernel
+from mklearn.kernels._masked import present_rows
 from mklearn.solvers.solution import Solution
+from mklearn.tables.table import Rows, take_columns
 
 BATCH_ENTRIES = 2**21  # values of single kernels' functions held at a time
 N_COPIES = 6  # of a batch, on its way out of the stores
@@ -43,3 +46,16 @@ def view_importances(
         for j, covariance in zip(kernels.tolist(), covariances, strict=True):
             importances[views[j]] += float(covariance / variance)
     return importances
+
+
+def count_missing_rows(kernels: Iterable[Kernel], X: Rows) -> dict[Hashable, int]:
+    """Return, for each view of bound kernels, how many rows lack any of its kernels' columns."""
+    column_sets: dict[Hashable, set[tuple[int, ...]]] = {}
+    for kernel in kernels:
+        own = column_sets.setdefault(kernel.view, set())
+        if kernel._reads is None:
+            own |= {leaf.columns[:1] for leaf in kernel._leaves(False) if leaf._allows_missing}
+    return {
+        view: int(np.count_nonzero(sum(~present_rows(take_columns(X, first)) for first in own)))
+        for view, own in column_sets.items()
+    }

@@ -1,9 +1,13 @@
 """The hottest loops' speed, as a share of what this machine does at best on one thread."""
 
 import argparse
+import os
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from scipy.linalg.blas import ddot, dgemm
@@ -12,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from mklcore.factored import FactoredKernels
 from mklcore.geometry import Distances
 from mklcore.tiled import TiledKernels
+from mklcore.vector import instruction_sets
 
 from .ratios import seconds
 from .tables import print_header, print_row
@@ -27,9 +32,22 @@ def rate(amount: float, action: Callable[[], Any]) -> float:
     return amount / min(seconds(action) for _ in range(7)) / 1e9
 
 
-def peak_arithmetic() -> float:
+def matrix_product() -> float:
     matrix = np.asfortranarray(random.rand(2000, 2000))
-    return rate(2 * 2000**3, partial(dgemm, 1.0, matrix, matrix))
+    with threadpool_limits(1):
+        return rate(2 * 2000**3, partial(dgemm, 1.0, matrix, matrix))
+
+
+def peak_arithmetic() -> float:
+    """OpenBLAS runs AVX2 on CPUs that it does not know, so its AVX-512 code is tried as well."""
+    if "avx512" not in instruction_sets():
+        return matrix_product()
+    with (
+        mock.patch.dict(os.environ, OPENBLAS_CORETYPE="SkylakeX"),
+        ProcessPoolExecutor(1, get_context("spawn")) as pool,
+    ):
+        forced = pool.submit(matrix_product).result()
+    return max(forced, matrix_product())
 
 
 def peak_bandwidth() -> float:

@@ -205,6 +205,23 @@ MKL_INLINE double mkl_peak(ptrdiff_t n, const double *x) {
     return lanes[0];
 }
 
+/* Hold a row of a matrix against its mirror image, whose entries are `stride` apart. `found` has
+ * four rows, MKL_PIECE apart, in which each column gathers: the largest |entry|, the largest
+ * difference, the largest |entry| - root * roots[i], and the sum of the differences, for NaN. */
+MKL_INLINE void mkl_scan_row(ptrdiff_t n, const double *__restrict row,
+                             const double *__restrict mirror, ptrdiff_t stride, double root,
+                             const double *__restrict roots, double *__restrict found) {
+    for (ptrdiff_t i = 0; i < n; i++) {
+        double size = fabs(row[i]), difference = fabs(row[i] - mirror[i * stride]);
+        double excess = size - root * roots[i];
+        double *own = found + i;
+        own[0] = size > own[0] ? size : own[0];
+        own[MKL_PIECE] = difference > own[MKL_PIECE] ? difference : own[MKL_PIECE];
+        own[2 * MKL_PIECE] = excess > own[2 * MKL_PIECE] ? excess : own[2 * MKL_PIECE];
+        own[3 * MKL_PIECE] += difference;
+    }
+}
+
 /* The first place of `value`, or n. */
 MKL_INLINE ptrdiff_t mkl_find(ptrdiff_t n, const double *x, double value) {
     ptrdiff_t i = 0;
@@ -284,6 +301,10 @@ MKL_INLINE void mkl_pair_gains(ptrdiff_t n, double highest, double own, double f
     DO(SET, TARGET, double, return, deflate,                                                     \
        (ptrdiff_t n, double a, const double *x, double *y, double *z), (n, a, x, y, z))          \
     DO(SET, TARGET, double, return, peak, (ptrdiff_t n, const double *x), (n, x))                \
+    DO(SET, TARGET, void, , scan_row,                                                            \
+       (ptrdiff_t n, const double *x, const double *y, ptrdiff_t s, double a, const double *r,   \
+        double *out),                                                                            \
+       (n, x, y, s, a, r, out))                                                                  \
     DO(SET, TARGET, ptrdiff_t, return, find, (ptrdiff_t n, const double *x, double a),           \
        (n, x, a))                                                                                \
     DO(SET, TARGET, void, , move_slopes,                                                         \

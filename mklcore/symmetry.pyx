@@ -2,15 +2,34 @@
 
 import numpy as np
 
-from libc.math cimport NAN, fabs, isfinite, isnan, sqrt
+from libc.math cimport NAN, isfinite, isnan, sqrt
 
 from mklcore.geometry cimport PACKING, TILE_COLUMNS, Geometry, Tile
 from mklcore.guards cimport poll, require
-from mklcore.vector cimport axpy, dot, peak
+from mklcore.vector cimport scan_row
+
+cdef extern from * nogil:
+    """
+    #if defined(__GNUC__)
+    #define mkl_prefetch(address) __builtin_prefetch(address, 0, 2)
+    #else
+    #define mkl_prefetch(address)
+    #endif
+    """
+    void mkl_prefetch(const void* address)
 
 cdef enum:
-    SIDE = TILE_COLUMNS
+    SIDE = TILE_COLUMNS // 2
     STRIDE = SIDE + 8  # With a power of two, a tile's column would crowd a few lines of the cache.
+
+
+cdef inline void fetch_ahead(Geometry matrix, Py_ssize_t i, Py_ssize_t left) noexcept nogil:
+    """A tile's rows are too short for the CPU to see them coming."""
+    cdef const double* row = matrix.whole_row(i)
+    cdef Py_ssize_t line
+    if row != NULL:
+        for line in range((min(SIDE, matrix.n_columns - left) + 7) // 8):
+            mkl_prefetch(row + left + 8 * line)
 
 
 def scan_matrix(Geometry matrix not None):
@@ -20,41 +39,37 @@ def scan_matrix(Geometry matrix not None):
     Also returns the diagonal.
     """
     require(matrix.n_rows == matrix.n_columns, "The matrix must be square.")
-    cdef Py_ssize_t n = matrix.n_rows, top = 0, left, height, width, i, j
+    cdef Py_ssize_t n = matrix.n_rows, top = 0, left, height, width, i
     cdef const Py_ssize_t[::1] numbers = np.arange(n, dtype=np.intp)
     result = np.empty(n)
     cdef double[::1] diagonal = result, roots = np.empty(n), scratch = np.empty(PACKING)
     cdef double[:, :, ::1] tiles = np.empty((2, min(n, SIDE), STRIDE))
-    cdef double[SIDE] differences
+    cdef double[:, ::1] found = np.zeros((4, TILE_COLUMNS))
     cdef double* row
-    cdef const double* column
-    cdef double largest = 0, asymmetry = 0, excess = 0, squares = 0, work = 0
+    cdef double work = 0
     with nogil:
         while top < n:
             height, left = min(SIDE, n - top), top
             while left >= 0:
                 width = min(SIDE, n - left)
-                matrix.fill(Tile(&numbers[top], &numbers[left], height, width), &tiles[0, 0, 0],
-                            STRIDE, &scratch[0])
                 matrix.fill(Tile(&numbers[left], &numbers[top], width, height), &tiles[1, 0, 0],
                             STRIDE, &scratch[0])
+                matrix.fill(Tile(&numbers[top], &numbers[left], height, width), &tiles[0, 0, 0],
+                            STRIDE, &scratch[0])
                 for i in range(height):
-                    row, column = &tiles[0, i, 0], &tiles[1, 0, i]
+                    row = &tiles[0, i, 0]
+                    if left > 0:
+                        fetch_ahead(matrix, top + i, left - SIDE)
+                        fetch_ahead(matrix, left - SIDE + i, top)
                     if left == top:
                         diagonal[top + i] = row[i]
                         roots[top + i] = sqrt(max(row[i], 0))
-                        width = i + 1
-                    for j in range(width):
-                        differences[j] = fabs(row[j] - column[j * STRIDE])
-                        row[j] = fabs(row[j])
-                    squares += dot(width, differences, differences)  # `peak` passes over NaN.
-                    asymmetry = max(asymmetry, peak(width, differences))
-                    largest = max(largest, peak(width, row))
-                    axpy(width, -roots[top + i], &roots[left], row)
-                    excess = max(excess, peak(width, row))
+                    scan_row(i + 1 if left == top else width, row, &tiles[1, 0, i], STRIDE,
+                             roots[top + i], &roots[left], &found[0, 0])
                 poll(&work, 8 * SIDE * SIDE)
                 left -= SIDE
             top += SIDE
-    if isnan(squares) or not isfinite(asymmetry):
+    largest, asymmetry, excess, total = np.max(found, axis=1).tolist()
+    if isnan(total) or not isfinite(asymmetry):
         return NAN, NAN, NAN, result
     return largest, asymmetry, excess, result

@@ -28,6 +28,8 @@ cdef Py_ssize_t add_norms(Py_ssize_t n, double own, const double* norms, double 
 cdef double deflate(Py_ssize_t n, double scale, const double* shares, double* row,
                     double* left) noexcept nogil
 cdef double peak(Py_ssize_t n, const double* x) noexcept nogil
+cdef void scan_row(Py_ssize_t n, const double* row, const double* mirror, Py_ssize_t stride,
+                   double root, const double* roots, double* found) noexcept nogil
 cdef Py_ssize_t find(Py_ssize_t n, const double* x, double value) noexcept nogil
 cdef void move_slopes(Py_ssize_t n, double a, const double* x, double b, const double* y,
                       const double* up, const double* down, double* slope, double* gains,

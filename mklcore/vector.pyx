@@ -17,6 +17,8 @@ cdef extern from "simd.h" nogil:
         ptrdiff_t (*add_norms)(ptrdiff_t, double, const double*, double, double*) noexcept nogil
         double (*deflate)(ptrdiff_t, double, const double*, double*, double*) noexcept nogil
         double (*peak)(ptrdiff_t, const double*) noexcept nogil
+        void (*scan_row)(ptrdiff_t, const double*, const double*, ptrdiff_t, double, const double*,
+                         double*) noexcept nogil
         ptrdiff_t (*find)(ptrdiff_t, const double*, double) noexcept nogil
         void (*move_slopes)(ptrdiff_t, double, const double*, double, const double*, const double*,
                             const double*, double*, double*, double*) noexcept nogil
@@ -106,6 +108,12 @@ cdef double deflate(Py_ssize_t n, double scale, const double* shares, double* ro
 
 cdef double peak(Py_ssize_t n, const double* x) noexcept nogil:
     return loops.peak(n, x)
+
+
+cdef void scan_row(Py_ssize_t n, const double* row, const double* mirror, Py_ssize_t stride,
+                   double root, const double* roots, double* found) noexcept nogil:
+    """For n <= 256, update `found`, of shape (4, 256), as simd.h describes."""
+    loops.scan_row(n, row, mirror, stride, root, roots, found)
 
 
 cdef Py_ssize_t find(Py_ssize_t n, const double* x, double value) noexcept nogil:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.lapack import spotrf
 
 from mklcore.geometry import Stored
 from mklcore.linalg import cholesky
@@ -15,6 +16,7 @@ from mklearn._messages import name_some, warn
 from mklearn._typing import Floats, Indices
 from mklearn.kernels import Kernel, Precomputed
 from mklearn.kernels._formulas import InnerProductKernel
+from mklearn.kernels._intake import leaves_of
 from mklearn.kernels._tiling import N_TEMPORARIES
 from mklearn.tables.moments import column_moments
 from mklearn.tables.table import Rows, take_columns
@@ -74,14 +76,19 @@ def _is_semidefinite(block: Floats, symmetrize: bool) -> bool:
     allowance = _rounding_of(block) * np.sqrt(len(block))
     if symmetrize:
         block = (block + block.T) / 2
+    # Single precision is twice as fast, and half the allowance is still far above its errors.
+    quick = np.multiply(block, 1 / max(allowance, 1e-300), out=np.empty(block.shape, np.float32))
+    quick.flat[:: len(block) + 1] += 0.5
+    if spotrf(quick.T, lower=True, clean=False, overwrite_a=True)[1] == 0:
+        return True
     block.flat[:: len(block) + 1] += allowance + 1e-300
     return cholesky(block)
 
 
 def _rounding_of(block: Floats) -> float:
     """Return the size of the entries' errors, which is larger if they were cut to few decimals."""
-    largest = max(block.max(), -block.min())
     entries = block[:: len(block) // 8 + 1]
+    largest = max(np.abs(entries).max(), np.abs(block.diagonal()).max())
     for decimals in (4, 5):
         if largest < 1e3 and np.array_equal(entries, entries.round(decimals)):
             return max(min(10.0**-decimals, ASYMMETRY_ALLOWED * largest), ENTRY_ROUNDING * largest)
@@ -100,7 +107,7 @@ def warn_of_indefinite(kernels: Sequence[Kernel]) -> None:
 
 def warn_of_row_numbers(kernels: Sequence[Kernel]) -> None:
     """Warn of formulas that read a `Precomputed` kernel's row numbers as if they were a feature."""
-    kernels = [leaf for kernel in kernels for leaf in kernel._leaves()]
+    kernels = leaves_of(kernels)
     numbers = {kernel.columns[0] for kernel in kernels if isinstance(kernel, Precomputed)}
     formulas = [kernel for kernel in kernels if kernel._profiled] if numbers else []
     names = [str(kernel.name) for kernel in formulas if not numbers.isdisjoint(kernel.columns)]
@@ -115,8 +122,7 @@ def warn_of_uncentred(
     kernels: Sequence[Kernel], X: Rows, row_weights: Floats, normalize: str | None
 ) -> None:
     """Warn of linear and polynomial kernels that their columns' means make nearly constant."""
-    leaves = (leaf for kernel in kernels for leaf in kernel._leaves())
-    suspects = [kernel for kernel in leaves if isinstance(kernel, InnerProductKernel)]
+    suspects = [kernel for kernel in leaves_of(kernels) if isinstance(kernel, InnerProductKernel)]
     if not suspects:
         return
     means, variances, *_ = column_moments(X, row_weights)
@@ -124,6 +130,8 @@ def warn_of_uncentred(
         moments = np.array([variances, variances + means**2])
     uncentred = {}
     least_share = CENTRED_SHARE_FOR_VARIANCE if normalize == "variance" else CENTRED_SHARE
+    if not (moments[0] < least_share * moments[1]).any():
+        return
     for columns in {kernel.columns for kernel in suspects}:
         variance, mean_square = take_columns(moments, columns).sum(axis=1)
         uncentred[columns] = 0 < variance < least_share * mean_square

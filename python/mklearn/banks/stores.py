@@ -88,7 +88,8 @@ class Shelf:
     def split(self, kernels: Indices) -> Iterator[tuple[int, Indices, Indices]]:
         """Yield a store's number, the positions in `kernels` that it holds, and their places."""
         store_of, places = self._store_of[kernels], self._place[kernels]
-        for number in np.bincount(store_of).nonzero()[0].tolist():
-            mine = (store_of == number).nonzero()[0]
-            mine = mine[places[mine].argsort(kind="stable")]  # Those that share tiles adjoin.
-            yield number, mine, places[mine]
+        order, start = np.lexsort((places, store_of)), 0  # Those that share tiles adjoin.
+        for number, count in enumerate(np.bincount(store_of).tolist()):
+            if count:
+                mine, start = order[start : start + count], start + count
+                yield number, mine, places[mine]

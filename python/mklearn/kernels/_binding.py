@@ -79,8 +79,8 @@ def names_and_views(kernels: Sequence[Kernel]) -> tuple[NDArray[Any], NDArray[An
 
 
 def _numbered(label: str, seen: Counter[Hashable]) -> str:
-    seen[label] += 1
-    return label if seen[label] == 1 else f"{label} ({seen[label]})"
+    count = seen[label] = seen.get(label, 0) + 1
+    return label if count == 1 else f"{label} ({count})"
 
 
 def matrix_key(kernel: Kernel) -> Hashable:

@@ -1,6 +1,6 @@
 """Checking that rows suit the kernels that will read them: their types, and what is missing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +40,10 @@ IMPUTE_OR_IGNORE = 'If those rows lack a whole view, fit with missing="ignore". 
 Demand = tuple[tuple[int, ...], str, bool]
 
 
+def leaves_of(placed: Iterable["Kernel"], unmask: bool = True) -> list["Kernel"]:
+    return [leaf for own in placed for leaf in ((own,) if own._reads else own._leaves(unmask))]
+
+
 def read_for(kernels: Sequence["Kernel"], X: Any) -> Rows:
     """Read X, as a plain list of objects if it can be one and `kernels` can take one."""
     one_column = any_objects = True
@@ -58,7 +62,7 @@ def suit_columns(
     objects = objects_of(X)
     if not objects:
         return X
-    leaves = [leaf for kernel in placed for leaf in kernel._leaves()]
+    leaves = leaves_of(placed)
     readers = {leaf.columns: leaf for leaf in leaves if leaf._reads == NUMBERS}
     wanted = {
         c: reader or leaf._label() for own, leaf in readers.items() for c in own if c in objects
@@ -91,9 +95,8 @@ def require_numbers(X: Rows, readers: dict[int, str], header: Header, advice: st
 
 def numeric_columns(X: Rows, placed: Sequence["Kernel"]) -> NDArray[np.bool_]:
     """Mark the columns that must hold numbers in later rows too, since they do in X."""
-    plain = (leaf for k in placed for leaf in ((k,) if k._reads else k._leaves()))
     is_numeric = np.zeros(X.shape[1], dtype=bool)
-    for columns, reads in {(leaf.columns, leaf._reads) for leaf in plain}:
+    for columns, reads in {(leaf.columns, leaf._reads) for leaf in leaves_of(placed)}:
         if reads == NUMBERS:
             is_numeric[list(columns)] = True
         elif reads == ANYTHING:  # A column with no values has shown no type.
@@ -106,9 +109,8 @@ def numeric_columns(X: Rows, placed: Sequence["Kernel"]) -> NDArray[np.bool_]:
 def demands_of(placed: Sequence["Kernel"], reader: str | None = None) -> tuple[Demand, ...]:
     """`reader` speaks for kernels that the user never asked for."""
     first: dict[tuple[tuple[int, ...], bool], Kernel] = {}
-    for kernel in placed:
-        for leaf in (kernel,) if kernel._reads else kernel._leaves(unmask=False):
-            first.setdefault((leaf.columns, leaf._allows_missing), leaf)
+    for leaf in leaves_of(placed, unmask=False):
+        first.setdefault((leaf.columns, leaf._allows_missing), leaf)
     return tuple((own, reader or leaf._label(), may) for (own, may), leaf in first.items())
 
 

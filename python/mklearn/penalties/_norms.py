@@ -50,6 +50,9 @@ class Lp(Penalty):
 
     def curvature(self, a: Floats, s: Floats, kernels: Indices) -> Curvature:
         r = self._r
+        if r == 1:
+            ones = np.ones(len(a))
+            return Curvature(ones * a.sum(), 0 * ones, ones[None], ones[:1])
         norm = p_norm(a, r)
         slope = (a / norm) ** (r - 1)
         gradient = norm * slope

@@ -69,7 +69,7 @@ def minimize_model(
 
 def _step_length(x: Floats, x_move: Floats, y: Floats, y_move: Floats, share: float) -> float:
     """Return the longest step, up to 1, that uses only `share` of the way to zero."""
-    return -share / float(np.minimum(x_move / x, y_move / y).min(initial=-share))
+    return -share / float(np.minimum.reduce(np.minimum(x_move / x, y_move / y), initial=-share))
 
 
 class _System:

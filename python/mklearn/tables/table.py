@@ -128,7 +128,7 @@ def as_rows(numbers: Any, objects: Mapping[int, Objects], flat: bool = False) ->
 def take_columns(X: Rows, positions: tuple[int, ...] | Indices) -> Any:
     """Return some columns as rows of their own. Dense numbers come as a C-ordered copy."""
     if not isinstance(X, Table):
-        return np.take(X, positions, axis=1)
+        return X.take(positions, axis=1)
     wanted = np.asarray(positions)
     if not is_sparse(X):
         places = np.flatnonzero(np.isin(wanted, list(X.objects))).tolist()

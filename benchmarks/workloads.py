@@ -127,7 +127,7 @@ WORKLOADS = {
     "wide": Workload(
         ("spambase",), partial(per_feature_job, C=10, normalize="mean_diagonal"), slow=True
     ),
-    "tall": Workload(("magic",), tall_job, slow=True),
+    "tall": Workload(("magic",), tall_job),
     "lpboost": Workload(UCI, lpboost_job),
     "bounds_widths": Workload(("magic",), partial(bounds_job, separate_features=False), slow=True),
     "bounds_features": Workload(("magic",), partial(bounds_job, separate_features=True), slow=True),

@@ -67,7 +67,7 @@ def test_scores_equal_those_of_the_matrices(kind):
     stack = stack_kernels([function(X, X) for function in CALLABLES])
     expected = cross_val_predict(MKLClassifier("precomputed", tol=1e-9), stack, y, **options)
     found = cross_val_predict(MKLClassifier(CALLABLES, tol=1e-9), X, y, **options)
-    assert_allclose(found, expected, atol=1e-6)
+    assert_allclose(found, expected, atol=1e-4)  # Scores converge like the root of the gap.
 
 
 @each_with_kernels

@@ -75,7 +75,10 @@ class PriorBall(Penalty):
         return Curvature(gradient, multiplier / (weights * stiffness), vector[None], coefficient)
 
     def conic_dual(self, z: Any) -> Any:
-        return self._centre(z.size) @ z**2 + float(self.radius) * conic_norm(z, 4) ** 2
+        import cvxpy as cp
+
+        centred = cp.sum_squares(cp.multiply(np.sqrt(self._centre(z.size)), z))
+        return centred + float(self.radius) * conic_norm(z, 4) ** 2
 
     def _smooth_dual(self, n_kernels: int) -> SmoothDual:
         return NormDual(2, self.radius, self._centre(n_kernels))

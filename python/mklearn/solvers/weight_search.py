@@ -12,6 +12,7 @@ from mklearn.solvers.solution import Solution
 from mklearn.solvers.working_set import without_dust
 
 LEAD = 0.03  # The inner solves stay this far ahead of the gap; tighter would waste SMO's time.
+NOISE = 1e-12  # A smaller gap drifts down by rounding alone, which is no progress.
 SCALING_ADVICE = (
     "improve the scaling (standardise the features, normalise the kernels, and give precomputed "
     "ones in double precision)."
@@ -31,7 +32,8 @@ class WeightSearch:
 
     @property
     def width(self) -> float:
-        return max(self.certificate.model.upper - self.certificate.lower, 0.0)
+        upper = self.certificate.model.upper
+        return max(upper - self.certificate.lower, NOISE * abs(upper))
 
     def settle(self, tol: float) -> bool:
         if self.certificate.gap <= tol:

@@ -1,6 +1,7 @@
 """From arrays, sparse matrices, dataframes and lists of objects to `Rows`."""
 
 import numbers
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -164,7 +165,7 @@ def _numeric_columns(frame: Any) -> NDArray[np.bool_]:
 
 def _read_numeric_frame(frame: Any) -> Any:
     if not hasattr(frame, "iloc"):
-        return _read_numbers(frame.cast(float).to_numpy())
+        return _read_numbers(frame.cast(sys.modules["polars"].Float64).to_numpy())
     if hasattr(frame, "sparse") and any(dtype.fill_value != 0 for dtype in frame.dtypes):
         frame = frame.sparse.to_dense()
     return _read_numbers(frame)

@@ -57,6 +57,7 @@ def test_the_path_has_a_line_for_each_penalty_and_marks_the_choice(tuner, ax):
     *paths, choice = plot.tuning_path(tuner.fit(X, y), ax).lines
     scores = np.concatenate([line.get_ydata() for line in paths])
     assert len(paths) == 5
+    assert {"Lp(p=1.333)", "Lp(p=2)"} <= {text.get_text() for text in ax.get_legend().get_texts()}
     assert_allclose(np.sort(scores), np.sort(tuner.cv_results_["mean_test_score"]))
     assert choice.get_xydata().tolist() == [
         [tuner.best_params_[ax.get_xlabel()], tuner.best_score_]

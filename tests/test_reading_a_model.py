@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from mklearn import MKLClassifier, MKLRidge, stack_kernels
-from mklearn.kernels import Gaussian, per_feature
+from mklearn.kernels import Gaussian, Linear, per_feature
 from tests import truth
 from tests.estimators import ALL, each_estimator, make, outputs, targets
 from tests.samples import mixed_kernels, regression
@@ -71,6 +71,15 @@ def test_the_summary_counts_missing_rows_and_admits_an_early_stop():
         text = str(model.fit(gappy, y).summary())
     assert "has not reached tol" in text
     assert [line.split()[-1] for line in text.splitlines() if line.startswith("x2")] == ["11"]
+
+
+def test_the_summary_explains_a_negative_importance(rng):
+    shared, own = rng.randn(2, 80)
+    rows = np.column_stack([shared + 0.3 * own, shared])
+    model = MKLRidge(per_feature(Linear(), 2), alpha=1e-3)
+    assert "offsets" in str(model.fit(rows, 2 * rows[:, 0] - rows[:, 1]).summary())
+    assert model.view_importances_["x1"] < -0.5
+    assert "offsets" not in str(model.fit(rows, rows.sum(axis=1)).summary())
 
 
 def test_a_long_summary_is_cut_short_only_when_shown(rng):

@@ -1,8 +1,11 @@
 """Tables as text and as HTML, in which names that users supply stay plain text."""
 
 import html
+import re
 from collections.abc import Sequence
 from typing import Any
+
+from sklearn import config_context
 
 Cells = Sequence[str]
 
@@ -10,6 +13,13 @@ Cells = Sequence[str]
 def printable(name: Any) -> str:
     """Return a name on one line, with control characters spelled out."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+
+
+def describe_penalty(penalty: Any) -> str:
+    """Show defaults too, since "Lp()" hides its p, and cut long fractions to four digits."""
+    with config_context(print_changed_only=False):
+        text = " ".join(repr(penalty).split())
+    return re.sub(r"\d\.\d{10,}", lambda number: f"{float(number[0]):.4g}", text)
 
 
 def text_table(headings: Cells, rows: Sequence[Cells]) -> list[str]:

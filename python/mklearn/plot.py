@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from mklearn._messages import check_number
-from mklearn._text import printable
+from mklearn._text import describe_penalty, printable
 from mklearn.bounds import BoundReport
 
 __all__ = ["bounds", "convergence", "kernel_weights", "tuning_path", "view_importances"]
@@ -110,11 +110,13 @@ def tuning_path(model: Any, ax: Any = None) -> Any:
     model = _fitted(model, "comparison_", "Fit a tuner, such as MKLClassifierCV.")
     ax, results, tuned = _axes(ax, 4), model.cv_results_, model._tuned
     values = np.array([params[tuned] for params in results["params"]])
-    penalties = [printable(params["penalty"]) for params in results["params"]]
+    penalties = [params["penalty"] for params in results["params"]]
     means, spreads = results["mean_test_score"], results["std_test_score"]
-    handles, labels = [], list(dict.fromkeys(penalties))
-    for label in labels:
-        own = np.flatnonzero([penalty == label for penalty in penalties])
+    keys = np.array(list(map(repr, penalties)))
+    handles, labels = [], []
+    for key in dict.fromkeys(keys):
+        own = np.flatnonzero(keys == key)
+        labels.append(describe_penalty(penalties[own[0]]).strip("'"))
         own = own[np.argsort(values[own])]
         handles += ax.plot(values[own], means[own], marker=".")
         if model.best_index_ in own:

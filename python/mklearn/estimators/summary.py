@@ -11,6 +11,7 @@ import numpy as np
 from mklearn._text import Cells, escape, html_block, html_table, printable, text_table
 
 MOST_ROWS = 30  # of each table, when it is shown
+OFFSETTING = -0.01  # An importance below this is too large to pass for noise.
 
 
 @dataclass(frozen=True, repr=False)
@@ -126,7 +127,10 @@ def summarize(
     ]
     by_view.sort(key=lambda own: (-abs(own["importance"] or 0), -abs(own["weight"])))
     gap = getattr(model, "duality_gap_", None)
-    return Summary(type(model).__name__, by_view, kernels, len(names), gap, _notes(model, gap))
+    notes = _notes(model, gap)
+    if min(importances.values(), default=0) < OFFSETTING:
+        notes.append("Importances sum to 1. A view with a negative one offsets others.")
+    return Summary(type(model).__name__, by_view, kernels, len(names), gap, notes)
 
 
 def _notes(model: Any, gap: float | None) -> list[str]:

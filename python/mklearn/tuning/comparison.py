@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mklearn._text import describe_penalty
 from mklearn._typing import Floats
 
 
@@ -54,7 +55,7 @@ class Comparison:
 
 def describe_setting(params: dict[str, Any]) -> str:
     return ", ".join(
-        f"{name}={value!r}" if name == "penalty" else f"{name}={value:.3g}"
+        f"{name}={describe_penalty(value)}" if name == "penalty" else f"{name}={value:.3g}"
         for name, value in params.items()
     )
 

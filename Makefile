@@ -15,8 +15,9 @@ SANITIZED := tests/core $(patsubst %,tests/test_%.py,banks continuous crammer_si
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
 
+# The test processes fill the cores, so BLAS threads would only spin.
 test: $(VENV)/with-test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-oldest:
 	PYTHON=$(PYTHON) sh .ci/test-oldest

@@ -95,8 +95,9 @@ def _container_headroom(root: Path) -> list[int]:
     headroom = []
     for folder, (limit, usage, reclaimable) in groups:
         with suppress(OSError, ValueError):  # No such group here, or its limit is "max".
-            left = int((folder / limit).read_text()) - int((folder / usage).read_text())
-            headroom.append(left + _read_fields(folder / "memory.stat").get(reclaimable, 0))
+            if (most := int((folder / limit).read_text())) < UNLIMITED:
+                left = most - int((folder / usage).read_text())
+                headroom.append(left + _read_fields(folder / "memory.stat").get(reclaimable, 0))
     return headroom
 
 

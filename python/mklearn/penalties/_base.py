@@ -68,6 +68,8 @@ class Penalty(BaseEstimator):
 
 def p_norm(x: Floats, p: float) -> float:
     """Return the p-norm of x >= 0, without overflow however large p is."""
+    if p == 1:
+        return float(x.sum())
     largest, p = float(x.max()), float(p)
     if largest == 0 or p == np.inf:
         return largest

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
+from mklcore.central_path import CentralPath
 from mklcore.linalg import cholesky, inner_products
 from mklearn._typing import Floats, Indices
 from mklearn.penalties import Curvature
 from mklearn.solvers.loss_model import LossModel
 
 MAX_STEPS = 60
-TO_BOUNDARY = 0.995
 ROUGHNESS, FINEST = 0.05, 1e-13  # the accuracy as a share of the squared gap, and at best
 SMALL_SYSTEM = 200  # Up to this order, a plain Cholesky factor is cheap and the more accurate.
 
@@ -29,47 +29,21 @@ def minimize_model(
     serves as well.
     """
     unit = model.slopes.max()
-    model = LossModel(model.norms / unit, model.slopes / unit, model.factor)
-    prices, size = model.slopes**2, len(kernels)
-    system = _System(model.factor)
-    norms = model.norms + 0.1 * (model.norms.mean() + 1e-3 / size)
-    slack = np.full(size, 0.1)
+    slopes, factor = model.slopes / unit, np.ascontiguousarray(model.factor)
+    path, system = CentralPath(model.norms / unit, slopes, factor, damping), _System(factor)
+    norms, slack, prices = path.norms, path.slack, slopes**2  # The path moves the first two.
     accuracy = max(ROUGHNESS * min(gap, 0.1) ** 2, FINEST)
     for _ in range(MAX_STEPS):
-        curvature = Curvature(*penalty.curvature(norms, prices, kernels))
-        gradient = curvature.gradient - model.slopes_at(norms) + damping * (norms - model.norms)
-        scale, duality = np.dot(norms, model.slopes), np.dot(norms, slack)
-        if (
-            duality < accuracy * scale
-            and np.dot(norms, np.abs(gradient - slack)) < max(accuracy, 1e-9) * scale
-        ):
+        curvature = Curvature(*penalty.curvature(norms.copy(), prices, kernels))
+        if path.arrives(np.ascontiguousarray(curvature.gradient, dtype=np.float64), accuracy):
             break
-        barrier = slack / norms
-        solve = system.factorize(curvature, curvature.diagonal + damping + barrier)
-        if solve is None:
+        solve = system.factorize(curvature, curvature.diagonal + damping + slack / norms)
+        if solve is None or not path.advance(solve):
             break
-        move = solve(-gradient)
-        slack_move = -slack - barrier * move
-        length = _step_length(norms, move, slack, slack_move, 1.0)
-        reached = np.dot(norms + length * move, slack + length * slack_move)
-        target = max(reached**2 / duality, 1e-15 * scale) / size
-        push = (target - length**2 * move * slack_move) / norms
-        move = solve(push - gradient)
-        slack_move = push - slack - barrier * move
-        length = _step_length(norms, move, slack, slack_move, TO_BOUNDARY)
-        if not length > 0:
-            break
-        norms = norms + length * move
-        slack = slack + length * slack_move
     # A norm that only the barrier holds up belongs at zero.
     stiffness = curvature.diagonal + damping + system.diagonal
     stiffness += np.einsum("k,kj->j", curvature.coefficients, curvature.vectors**2)
     return np.where(slack > norms * stiffness, 0.0, norms * unit)
-
-
-def _step_length(x: Floats, x_move: Floats, y: Floats, y_move: Floats, share: float) -> float:
-    """Return the longest step, up to 1, that uses only `share` of the way to zero."""
-    return -share / float(np.minimum.reduce(np.minimum(x_move / x, y_move / y), initial=-share))
 
 
 class _System:

@@ -11,7 +11,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport frexp
 
 from mklcore.geometry cimport PACKING, TILE_COLUMNS, Geometry, Tile
-from mklcore.guards cimport poll, require, require_indices
+from mklcore.guards cimport poll, require, require_increasing, require_indices
 from mklcore.linalg cimport gemm
 from mklcore.profile cimport apply_profile, is_identity, takes_distances
 from mklcore.threads cimport Job, count_parts
@@ -293,6 +293,23 @@ cdef class Applying(SupportJob):
                              self.coef.shape[1])
 
 
+cdef class Summing(Job):
+    """Weighted sums of ready matrices' whole rows, which the CPU fetches far better than tiles."""
+
+    cdef TiledRows source
+    cdef const Py_ssize_t[::1] rows
+    cdef double[:, ::1] out
+
+    cdef int do(self, Py_ssize_t part, double* scratch) except -1 nogil:
+        cdef Py_ssize_t k
+        cdef double work = 0
+        for k in range(self.source.weights.shape[0]):
+            axpy(self.out.shape[1], self.source.weights[k],
+                 self.source.selection.whole_row(k, self.rows[part]), &self.out[part, 0])
+            poll(&work, self.out.shape[1])
+        return 0
+
+
 cdef class TiledRows(TileSource):
     cdef Selection selection
     cdef const double[::1] weights
@@ -304,6 +321,19 @@ cdef class TiledRows(TileSource):
         self.size, self.entry_cost = selection.store.size, selection.cost
         for k in range(weights.shape[0]):
             self.prefers_batches |= (<Geometry><void*>selection.geometries[k]).packs
+
+    cpdef int add_block(self, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns,
+                        double[:, ::1] out, bint lower) except -1:
+        require_increasing(columns, self.size)
+        if lower or columns.shape[0] < self.size or not self.selection.are_ready:
+            return TileSource.add_block(self, rows, columns, out, lower)
+        require(rows is not None and out is not None, "An array is missing.")
+        require_indices(rows, self.size)
+        require(out.shape[0] == rows.shape[0] and out.shape[1] == self.size,
+                "out has the wrong shape.")
+        cdef Summing job = Summing()
+        job.source, job.rows, job.out = self, rows, out
+        return job.run(rows.shape[0], self.entry_cost * rows.shape[0] * self.size)
 
     cdef int add_tile(self, Tile tile, double* out, Py_ssize_t stride,
                       double* scratch) except -1 nogil:

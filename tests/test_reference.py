@@ -64,7 +64,9 @@ def fit_case(case, **options):
     )
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda c: f"{c['task']}-{c['penalty']}-{c.get('C')}")
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, id=f"{c['task']}-{c['penalty']}-{c.get('C')}") for c in CASES]
+)
 def test_reference_optimum(case):
     fit_case(case, tol=1e-5)
 

@@ -9,6 +9,8 @@ cdef enum:
 cdef class TileSource(RowSource):
     cdef int add_tile(self, Tile tile, double* out, Py_ssize_t stride,
                       double* scratch) except -1 nogil
+    cdef int fill_block(self, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns,
+                        double[:, ::1] out, bint lower) except -1
 
 
 cdef inline Py_ssize_t strip_height(Py_ssize_t n_rows) noexcept nogil:

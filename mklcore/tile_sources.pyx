@@ -24,6 +24,11 @@ cdef class TileSource(RowSource):
         require_increasing(columns, self.size)
         require(out.shape[0] == rows.shape[0] and out.shape[1] == columns.shape[0],
                 "out has the wrong shape.")
+        return self.fill_block(rows, columns, out, lower)
+
+    cdef int fill_block(self, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns,
+                        double[:, ::1] out, bint lower) except -1:
+        """Do the work of `add_block`, whose checks have passed."""
         cdef Adding job = Adding(self)
         job.rows, job.columns, job.out, job.lower = rows, columns, out, lower
         job.height = strip_height(rows.shape[0]) if lower else TILE_ROWS

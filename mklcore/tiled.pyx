@@ -11,7 +11,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport frexp
 
 from mklcore.geometry cimport PACKING, TILE_COLUMNS, Geometry, Tile
-from mklcore.guards cimport poll, require, require_increasing, require_indices
+from mklcore.guards cimport poll, require, require_indices
 from mklcore.linalg cimport gemm
 from mklcore.profile cimport apply_profile, is_identity, takes_distances
 from mklcore.threads cimport Job, count_parts
@@ -322,15 +322,10 @@ cdef class TiledRows(TileSource):
         for k in range(weights.shape[0]):
             self.prefers_batches |= (<Geometry><void*>selection.geometries[k]).packs
 
-    cpdef int add_block(self, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns,
+    cdef int fill_block(self, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] columns,
                         double[:, ::1] out, bint lower) except -1:
-        require_increasing(columns, self.size)
         if lower or columns.shape[0] < self.size or not self.selection.are_ready:
-            return TileSource.add_block(self, rows, columns, out, lower)
-        require(rows is not None and out is not None, "An array is missing.")
-        require_indices(rows, self.size)
-        require(out.shape[0] == rows.shape[0] and out.shape[1] == self.size,
-                "out has the wrong shape.")
+            return TileSource.fill_block(self, rows, columns, out, lower)
         cdef Summing job = Summing()
         job.source, job.rows, job.out = self, rows, out
         return job.run(rows.shape[0], self.entry_cost * rows.shape[0] * self.size)

@@ -65,9 +65,9 @@ KINDS = {
 def test_scores_equal_those_of_the_matrices(kind):
     X, options = KINDS[kind], {"cv": 4, "method": "decision_function"}
     stack = stack_kernels([function(X, X) for function in CALLABLES])
-    expected = cross_val_predict(MKLClassifier("precomputed", tol=1e-9), stack, y, **options)
-    found = cross_val_predict(MKLClassifier(CALLABLES, tol=1e-9), X, y, **options)
-    assert_allclose(found, expected, atol=1e-4)  # Scores converge like the root of the gap.
+    expected = cross_val_predict(MKLClassifier("precomputed", tol=1e-11), stack, y, **options)
+    found = cross_val_predict(MKLClassifier(CALLABLES, tol=1e-11), X, y, **options)
+    assert_allclose(found, expected, atol=1e-6)
 
 
 @each_with_kernels

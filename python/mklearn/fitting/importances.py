@@ -7,7 +7,7 @@ taken off. docs/models.md has the formulas.
 
 import math
 import time
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,18 +17,25 @@ from mklcore.deadline import OutOfTime, interrupt_at
 from mklearn.banks.bank import Bank
 from mklearn.banks.build import build_bank
 from mklearn.common.arrays import Floats, Indices
-from mklearn.fitting.agreement import centred
-from mklearn.fitting.left_out import ACCURACY, LeftOut, score_left_out, terms_of
+from mklearn.fitting.copies import number_distinct_rows
 from mklearn.fitting.losses import Posed
 from mklearn.fitting.methods.base import Outcome
 from mklearn.fitting.training_set import TrainingSet
+from mklearn.resampling.held_out import HeldOut, LeftOut, add_up, centred, credits_of, shares_of
+from mklearn.resampling.refits import (
+    solve_roughly,
+    terms_of,
+    weight_factors,
+    without_rows,
+)
 from mklearn.solvers.solution import Solution
 
 CONSTANT = 1e-8  # f counts as constant if it varies by less than this share of its size
-# Two standard errors, squared. Each pair of rows meets in two folds, which doubles the variance.
-Z_SQUARED = 8.0
 # Out of time, a sample of rows stands in: as many as take this many kernel entries and seconds.
 SAMPLED_ENTRIES, MOST_SAMPLED, SAMPLED_SECONDS = 2e7, 400, 0.25
+
+N_SCORED_FOLDS = 4
+ENOUGH_ROWS = 2000  # to leave out in all. Larger problems need fewer folds for that.
 
 
 def view_importances(
@@ -65,11 +72,6 @@ def view_importances(
     return importances | shares_of(number_of, credits)
 
 
-def shares_of(views: Iterable[Hashable], credits: Floats) -> dict[Hashable, float]:
-    """Return each view's credit over the sum of all the credits."""
-    return dict(zip(views, (credits / (credits.sum() or 1)).tolist(), strict=True))
-
-
 def _credits(
     bank: Bank,
     solution: Solution,
@@ -84,26 +86,6 @@ def _credits(
     sums = score_left_out(bank, solution, view_of, posed, training)
     freedom = _freedom_of_weights(sums, is_sparse) * (is_sparse or np.ptp(solution.weights) > 0)
     return credits_of(sums, view_of, freedom)
-
-
-def credits_of(sums: LeftOut, view_of: Indices, freedom: Floats) -> Floats:
-    """Return each view's covariance with y, shrunk for chance and for optimism.
-
-    Optimism is what a kernel's term gains because its weight was fitted on the left-out rows too;
-    `freedom` has each weight's degrees of freedom. All credits are 0 unless the covariance of the
-    whole function is significant.
-    """
-    optimism = sums.optimism_per_freedom * freedom
-    overall = replace(sums.agreement, covariance=sums.agreement.covariance - optimism.sum())
-    if not overall.exceeds(math.sqrt(Z_SQUARED + freedom.sum())):  # The optimism varies too.
-        return np.zeros(len(sums.variances))
-    products = np.bincount(view_of, sums.products).astype(np.float64)
-    # A view with a negative covariance offsets others. Noise leans that way, so it needs more.
-    sizes = np.maximum(np.abs(products) - np.bincount(view_of, optimism), 0.0)
-    chance = Z_SQUARED * sums.variances * np.where(products < 0, 2, 1)
-    beyond_chance = np.maximum(sizes**2 - chance, 0.0) / np.maximum(sizes, 1e-300)
-    credits = np.sign(products) * beyond_chance + 0.0
-    return credits if credits.sum() > 0 else products  # Many weak views can add up.
 
 
 def _freedom_of_weights(sums: LeftOut, is_sparse: bool) -> Floats:
@@ -143,8 +125,39 @@ def _credits_on_a_sample(
         weights = outcome.solution.weights[kept]
         normalization = replace(normalization, scales=np.asarray(normalization.scales)[kept])
         bank = build_bank(kernels, sample.features, sample.row_weights, normalization, None)
-        fit = posed.task.solve(bank.combine(weights), posed.task.start(), 0.0, ACCURACY, math.inf)
+        fit = solve_roughly(posed.task, bank.combine(weights))
         solution = Solution(weights, fit.coef, fit.intercept, fit.outputs)
         if (credits := _credits(bank, solution, view_of, is_sparse, posed, sample)).any():
             return credits
     return np.full(view_of.max() + 1, np.nan)
+
+
+def score_left_out(
+    bank: Bank, solution: Solution, view_of: Indices, posed: Posed, training: TrainingSet
+) -> LeftOut:
+    """Fit the coefficients again without each of some folds, and score on that fold.
+
+    `view_of` numbers the view of each kernel that has weight.
+    """
+    numbers, row_weights = number_distinct_rows(training), training.row_weights
+
+    def held_out(rows: Indices) -> HeldOut:
+        task = posed.reweighted(weight_factors(len(training.X), training.rows[rows])).task
+        start = without_rows(solution.coef, rows) if solution.coef.ndim == 2 else None
+        kernel = bank.combine(solution.weights)
+        coef = without_rows(solve_roughly(task, kernel, start).coef, rows)
+        terms = terms_of(bank, solution.weights, coef, rows, np.argsort(view_of))
+        f, y = kernel.dot(coef, np.sort(rows))[:, rows.argsort().argsort()], posed.task.targets
+        return HeldOut(row_weights[rows], numbers[rows], f, y[:, rows], terms)
+
+    return add_up(map(held_out, _scored_folds(numbers)), view_of, row_weights.sum())
+
+
+def _scored_folds(numbers: Indices) -> Iterator[Indices]:
+    """Yield the rows of each fold. Those with one number stay together, and adjoin."""
+    count = int(numbers.max()) + 1
+    places = np.random.default_rng(0).permutation(count)[numbers]
+    size = min(math.ceil(count / N_SCORED_FOLDS), ENOUGH_ROWS)
+    for first in range(0, min(count, ENOUGH_ROWS), size):
+        rows = np.flatnonzero((first <= places) & (places < first + size))
+        yield rows[np.argsort(numbers[rows], kind="stable")]

@@ -13,7 +13,7 @@ from mklearn.common.memory import require_memory
 from mklearn.common.messages import name_some, warn
 from mklearn.fitting.banks import Banks
 from mklearn.fitting.training_set import TrainingSet
-from mklearn.inputs.codings import ClassCoding, Coding, NoveltyCoding, RealCoding
+from mklearn.inputs.codings import ClassCoding, Coding, NoveltyCoding, RealCoding, SurvivalCoding
 from mklearn.inputs.covariates import Design
 from mklearn.inputs.targets import (
     Labels,
@@ -53,6 +53,22 @@ class Posed(NamedTuple):
     reweighted: Any = None  # poses the loss again, given a factor on each row's sample weight
     design: Design | None = None  # if the task's intercept has a column for each of its regressors
     describe: Callable[[Solution], Details] | None = None  # makes the model's `details`
+
+    @property
+    def strata(self) -> Indices | None:
+        """What every fold should have its share of: each class, or the events."""
+        if isinstance(self.coding, SurvivalCoding):
+            return self.targets[:, 0].astype(np.intp)
+        return self.targets if isinstance(self.coding, ClassCoding) else None
+
+    def can_fit(self, rows: Indices) -> bool:
+        """Say whether rows have two classes, or an event with another row at risk, as needed."""
+        if isinstance(self.coding, SurvivalCoding):
+            events, times = self.targets[np.unique(rows)].T
+            return bool((times >= times[events > 0].min(initial=np.inf)).sum() > 1)
+        if isinstance(self.coding, ClassCoding):
+            return len(np.unique(self.targets[rows])) > 1
+        return len(rows) > 0
 
     def on_sample(self, sample: TrainingSet) -> "Posed":
         """Return the same loss, posed on the rows of a `TrainingSet.sample` alone."""

@@ -1,6 +1,5 @@
 """Fitting one estimator again and again, to some of the rows, and without some view."""
 
-import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
@@ -24,11 +23,11 @@ from mklearn.fitting.fit import (
     reserve_banks,
     solve,
 )
-from mklearn.fitting.left_out import ACCURACY, LEFT_OUT, terms_of, without_rows
 from mklearn.fitting.methods.evidence import roles_of
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.inputs.codings import ClassCoding
 from mklearn.inputs.table import with_columns
+from mklearn.resampling.refits import solve_roughly, terms_of, weight_factors, without_rows
 from mklearn.tasks.ridge import Ridge
 from mklearn.tuning.scoring import for_scorer
 
@@ -104,15 +103,15 @@ class OnOneBank(Refits):
         return reserve_banks(self._workspace, self.posed.task, self.training, MANY_SEARCHES)
 
     def _fit(self, rows: Indices, without: Any, start: WarmStart | None) -> Refit:
-        training, factors = self.training, np.full(self.data.n_rows, LEFT_OUT)
-        factors[rows] = 1.0
+        training, left_out = self.training, np.delete(self.training.rows, rows)
+        factors = weight_factors(self.data.n_rows, left_out)
         dropped = np.flatnonzero(np.isin(self._view_of, [self._numbers[v] for v in without]))
         banks, limits = self._banks.without(dropped), training.settings.start_clock()
         method: Any = self.recipe.method
         task = self.posed.reweighted(factors).task
         solved = solve(replace(method, warm_start=start), task, training, banks, limits)
         weights, coef, *_ = solved.outcome.solution
-        coef = without_rows(coef, np.flatnonzero(factors < 1))
+        coef = without_rows(coef, left_out)
         outputs = banks.listed.combine(weights).dot(coef) if weights.any() else 0 * coef
         banks.release(was_cut_short=True)
         units = 1.0 if self.posed.units is None else self.posed.units[:, None]
@@ -129,11 +128,8 @@ class OnOneBank(Refits):
             if not weights.any():
                 return 0 * term
             kernel = banks.listed.combine(weights)
-            ridge = Ridge(
-                term, factors, APPROXIMATION_RIDGE * abs(kernel.diagonal_entries().mean())
-            )
-            fit = ridge.solve(kernel, ridge.start(), 0.0, ACCURACY, math.inf)
-            return fit.outputs
+            alpha = APPROXIMATION_RIDGE * abs(kernel.diagonal_entries().mean())
+            return solve_roughly(Ridge(term, factors, alpha), kernel).outputs
 
         start = WarmStart(weights, training.rows, coef)
         return Refit(outputs * units, terms, solved.shortfall is not None, start, approximate)

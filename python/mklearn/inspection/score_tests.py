@@ -3,7 +3,7 @@
 import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.fitting.agreement import residualize
+from mklearn.resampling.held_out import residualize
 
 
 def chance_variance(terms: Floats, residuals: Floats, draws: Indices) -> float:

@@ -12,12 +12,12 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.checks import check_number
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.text import Cells
-from mklearn.fitting.agreement import residualize
 from mklearn.inspection.refits import Refits
 from mklearn.inspection.report import Report, listing
 from mklearn.inspection.score_tests import chance_variance, unexplained
 from mklearn.inspection.significance import view_significance
 from mklearn.inspection.study import Study
+from mklearn.resampling.held_out import residualize
 
 HIGHEST_LEVEL = 0.025  # of the test on the other half
 # Lenient, so that two views that share a signal can both pass, where a mere echo seldom does.

@@ -30,10 +30,10 @@ from mklearn.inspection.pipelines import split_pipeline
 from mklearn.inspection.refits import Refits, open_refits
 from mklearn.inspection.score_tests import unexplained
 from mklearn.kernels.masked import present_rows
+from mklearn.resampling.folds import deal_folds
 from mklearn.solvers.progress import open_bar, wants_bar
 from mklearn.tasks.smooth.squares import residual_squares
 from mklearn.tasks.smooth.task import SmoothTask
-from mklearn.tuning.folds import can_fit, strata_of
 from mklearn.tuning.tuner import Tuner
 
 LEAST_DRAWS = 20  # rows or groups, for a normal approximation
@@ -128,15 +128,11 @@ class Study:
     def splits(self, n_folds: int, n_repeats: int, random_state: Any) -> list[Indices]:
         """Return each fold's training rows, for each repeat. Classes or events are dealt evenly."""
         random = check_random_state(0 if random_state is None else random_state)
-        posed, firsts = self.refits.posed, np.unique(self.draws, return_index=True)[1]
-        strata, splits = strata_of(posed), []
+        posed, splits = self.refits.posed, []
         for _ in range(n_repeats):
-            order, folds = random.permutation(self.n_draws), np.empty(self.n_draws, np.intp)
-            if strata is not None:
-                order = order[np.argsort(strata[firsts[order]], kind="stable")]
-            folds[order] = np.arange(self.n_draws) % n_folds
-            splits += [np.flatnonzero(folds[self.draws] != fold) for fold in range(n_folds)]
-        if not all(can_fit(posed, rows) for rows in splits):
+            folds = deal_folds(self.draws, n_folds, random, posed.strata)
+            splits += [np.flatnonzero(folds != fold) for fold in range(n_folds)]
+        if not all(map(posed.can_fit, splits)):
             raise ValueError(
                 "Some split of the rows has only one class, or no event, to learn from. A test "
                 "needs more rows or groups of the rare outcome."

@@ -25,14 +25,14 @@ from mklearn.inputs.table import Rows
 from mklearn.kernels.evaluation import KernelSet
 from mklearn.kernels.normalization import Normalization
 from mklearn.model.fitted import FittedModel
+from mklearn.resampling.folds import Fold
+from mklearn.resampling.held_out import Validation
 from mklearn.solvers.loop import Limits
 from mklearn.solvers.solution import Solution
 from mklearn.tuning.candidates import Candidate
-from mklearn.tuning.folds import Fold
 from mklearn.tuning.scoring import QUICK_SCORERS, Scorer, apply_scorer
 from mklearn.tuning.starts import Starts
 from mklearn.tuning.validation_kernels import ValidationKernels
-from mklearn.tuning.verdict import Validation
 
 
 class Dataset(NamedTuple):

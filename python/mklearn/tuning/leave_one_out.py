@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 from mklcore.deadline import OutOfTime, interrupt_at
-from mklcore.linalg import invert_triangular
-from mklearn.common.arrays import Floats
 from mklearn.estimators.base import changed_copy, recipe_of
 from mklearn.fitting.fit import reserve_banks
 from mklearn.fitting.importances import view_importances
@@ -18,14 +16,15 @@ from mklearn.fitting.methods.penalized import Penalized
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.kernels.evaluation import diagonal_of
 from mklearn.kernels.requests import leaves_of
+from mklearn.resampling.folds import Fold
+from mklearn.resampling.held_out import Validation
+from mklearn.resampling.refits import left_out_errors
 from mklearn.solvers.loop import Limits
 from mklearn.solvers.solution import Solution
 from mklearn.tasks.ridge import Ridge, factor_with_ridge
 from mklearn.tuning.candidates import Grid
 from mklearn.tuning.fold_run import Trial
-from mklearn.tuning.folds import Fold
 from mklearn.tuning.trials import TimeUpError, Trials
-from mklearn.tuning.verdict import Validation
 
 # On one row, each of these scores is minus the mean of a power of its absolute errors.
 POWERS = {
@@ -118,15 +117,3 @@ class LeftOutTrials(Trials):
             return Trial(float(scores[i[0]]), None, validation, *shared)
 
         return dict(enumerate(map(trial, self.folds)))
-
-
-def left_out_errors(factor: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Return the coefficients, and each row's error when it is left out, with a free intercept.
-
-    With H the inverse of K + ridge on the vectors that sum to 0, they are H y, and H y / diag(H).
-    """
-    root = invert_triangular(factor)
-    normal = root.sum(axis=0)
-    root -= np.outer(root @ normal, normal / (normal @ normal))
-    coef = np.ascontiguousarray(y @ root @ root.T)
-    return coef, coef / np.einsum("ik,ik->i", root, root)

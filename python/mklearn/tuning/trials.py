@@ -13,13 +13,13 @@ from sklearn.utils.parallel import Parallel, delayed
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget, MemoryLimitError
 from mklearn.fitting.methods.penalized import WarmStart
+from mklearn.resampling.folds import Fold
+from mklearn.resampling.held_out import beats_constant
 from mklearn.solvers.loop import Limits
 from mklearn.solvers.progress import LAYOUT, open_bar, wants_bar
 from mklearn.tuning.candidates import Candidate, Grid
 from mklearn.tuning.fold_run import Dataset, Experiment, FoldRun, Trial
-from mklearn.tuning.folds import Fold
 from mklearn.tuning.starts import Starts
-from mklearn.tuning.verdict import beats_constant
 
 MOST_KEPT_BYTES = 2**31  # by all the folds, from one candidate to the next
 REFIT_FITS = 2  # The last fit is left at least the time of so many on a fold.

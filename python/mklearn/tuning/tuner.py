@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from mklearn.common.arrays import Floats
+from mklearn.common.arrays import Floats, Indices
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.memory_maps import is_private_map
 from mklearn.common.messages import warn
@@ -31,12 +31,14 @@ from mklearn.fitting.fit import fit_data, open_data, pose_on, read_supervision
 from mklearn.fitting.losses import Posed
 from mklearn.fitting.methods.penalized import Penalized
 from mklearn.fitting.training_set import TrainingSet
+from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.targets import read_present
 from mklearn.kernels import Precomputed
 from mklearn.kernels.requests import leaves_of
 from mklearn.model.summary import Summary
 from mklearn.penalties import Uniform
+from mklearn.resampling.folds import Fold, is_split_automatically, read_cv
 from mklearn.solvers.loop import Limits
 from mklearn.tuning.candidates import (
     Candidate,
@@ -48,7 +50,6 @@ from mklearn.tuning.candidates import (
 )
 from mklearn.tuning.comparison import describe_setting
 from mklearn.tuning.fold_run import Dataset, Experiment
-from mklearn.tuning.folds import Fold, is_split_automatically, make_folds, strata_of, usable_folds
 from mklearn.tuning.leave_one_out import LeftOutTrials, has_closed_form
 from mklearn.tuning.results import describe_search, nothing_found, warn_of_trouble
 from mklearn.tuning.scoring import (
@@ -247,10 +248,10 @@ class Tuner(Estimator):
         copies = find_copies(training) if is_split_automatically(self.cv, groups) else None
         if training.settings.is_precomputed and isinstance(X, list | tuple):
             X = training.X  # A splitter would count the matrices, and not their rows.
-        strata = strata_of(posed)
+        strata = posed.strata
         y = y if strata is None or is_classifier(self) else strata  # No splitter reads records.
-        folds = make_folds(self.cv, X, y, groups, strata, self.random_state, copies)
-        return usable_folds(folds, posed, np.flatnonzero(weights))
+        folds = read_cv(self.cv, X, y, groups, strata, self.random_state, copies)
+        return _usable_folds(folds, posed, np.flatnonzero(weights))
 
     def _score_arguments(self, metadata: dict[str, Any]) -> dict[str, Any]:
         return score_arguments(
@@ -299,3 +300,25 @@ def _maps_privately(X: Any, training: TrainingSet) -> bool:
     """Say whether any array maps a file copy-on-write. joblib would give its workers the file."""
     matrices = [leaf.K for leaf in leaves_of(training.resolved) if isinstance(leaf, Precomputed)]
     return any(map(is_private_map, [X, *matrices]))
+
+
+def _usable_folds(folds: list[Fold], posed: Posed, scored: Indices) -> list[Fold]:
+    """Keep the rows that count on each side, and drop the folds that are then left with too few."""
+    usable = []
+    for fold in folds:
+        train = fold.train[np.isin(fold.train, posed.rows)]
+        validation = fold.validation[np.isin(fold.validation, scored)]
+        if posed.can_fit(train) and len(validation):
+            usable.append(Fold(train, validation))
+    kinds = {ClassCoding: " of two classes", SurvivalCoding: " with an event"}
+    needs = "validation rows, and training rows" + kinds.get(type(posed.coding), "")
+    if not usable:
+        raise ValueError(
+            f"None of the {len(folds)} folds of cv has {needs}. Use more rows or another splitter. "
+            "A generator of splits serves only once, so make it a list."
+        )
+    if len(usable) < len(folds):
+        warn(
+            f"{len(folds) - len(usable)} of {len(folds)} folds are left out: a fold needs {needs}."
+        )
+    return usable

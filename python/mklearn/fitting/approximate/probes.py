@@ -11,16 +11,14 @@ import numpy as np
 
 from mklearn.common.arrays import Floats
 from mklearn.common.tiling import spans
-from mklearn.fitting.agreement import centred
 from mklearn.fitting.approximate.points import Points
 from mklearn.fitting.approximate.sample import MOST_PROBED
 from mklearn.fitting.evidence.importances import columns_of_views
-from mklearn.fitting.importances import credits_of, shares_of
-from mklearn.fitting.left_out import HeldOut, add_up
 from mklearn.fitting.methods.evidence import roles_of
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.inputs.table import join_rows, with_columns
 from mklearn.model.approximate.function import ApproximateExpansion
+from mklearn.resampling.held_out import HeldOut, add_up, centred, credits_of, shares_of
 
 LEAST_PROBES, MOST_PROBES, MOST_SHARE = 200, 2000, 0.25  # the share is of the pool's distinct rows
 N_PREDICTIONS, ROWS_FOR_EACH = 12_000, 16  # in all; or one for so many training rows, if more

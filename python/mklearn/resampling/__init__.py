@@ -1,0 +1,1 @@
+"""Folds, fits with rows left out, and the scores of those rows."""

@@ -1,0 +1,108 @@
+"""Dividing rows into folds: at random, or as a user's `cv` says. Copies of a row stay together."""
+
+import numbers
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+
+from mklearn.common.arrays import Indices
+from mklearn.common.checks import check_number
+
+N_FOLDS = 5
+LEAST_DISTINCT = 10  # With fewer distinct rows the data are discrete, whatever their values.
+
+
+class Fold(NamedTuple):
+    train: Indices  # A row can come more than once.
+    validation: Indices
+
+
+def deal_folds(
+    draws: Indices, n_folds: int, random: np.random.RandomState, strata: Indices | None = None
+) -> Indices:
+    """Return each row's fold, from 0 to `n_folds` − 1.
+
+    Rows with one number in `draws` share a fold. The draws are shuffled, sorted by the stratum of
+    their first row, and dealt in turn, so that every fold gets its share of each stratum.
+    """
+    _, firsts, numbers = np.unique(draws, return_index=True, return_inverse=True)
+    order = random.permutation(len(firsts))
+    if strata is not None:
+        order = order[np.argsort(strata[firsts[order]], kind="stable")]
+    folds = np.empty(len(order), np.intp)
+    folds[order] = np.arange(len(order)) % n_folds
+    return folds[numbers]
+
+
+def read_cv(
+    cv: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    labels: Indices | None,
+    random_state: Any,
+    copies: Indices | None = None,
+) -> list[Fold]:
+    """Split the rows by scikit-learn's splitters, so that `cv` means what it does in its searches.
+
+    `labels` numbers the rows' classes, and `copies` the distinct rows, if given.
+    """
+    n_rows = len(y)
+    if groups is not None and np.shape(groups)[:1] != (n_rows,):
+        raise ValueError(
+            f"groups must have one label for each of the {n_rows} rows; got {np.shape(groups)}."
+        )
+    if isinstance(cv, numbers.Number):
+        check_number("cv", cv, 2, closed="left", integer=True, advice="Or give a splitter.")
+    if copies is not None:
+        firsts = np.unique(copies, return_index=True)[1]
+        classes = None if labels is None else labels[firsts]
+        if _can_fill_folds(len(firsts), classes, cv or 2):
+            folds = read_cv(cv, firsts[:, None], np.asarray(y)[firsts], None, classes, random_state)
+            return [Fold(*(np.flatnonzero(np.isin(copies, part)) for part in own)) for own in folds]
+    if cv is None:
+        cv = _default_splitter(n_rows, labels, groups, random_state)
+    elif isinstance(cv, numbers.Number) and groups is not None:
+        cv = (GroupKFold if labels is None else StratifiedGroupKFold)(cv)
+    splitter, rows = check_cv(cv, y, classifier=labels is not None), np.arange(n_rows)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # Folds may lack one.
+        splits = list(splitter.split(X, y, groups))
+    try:
+        return [Fold(*(rows[np.asarray(p) if len(p) else []] for p in split)) for split in splits]
+    except (IndexError, TypeError) as error:
+        raise ValueError(
+            f"cv must give pairs of training and validation row numbers below {n_rows}: {error}"
+        ) from None
+
+
+def is_split_automatically(cv: Any, groups: Any) -> bool:
+    """Say whether the user has left it open which rows go together."""
+    return groups is None and (cv is None or isinstance(cv, numbers.Number))
+
+
+def _can_fill_folds(n_rows: int, labels: Indices | None, n_folds: int) -> bool:
+    largest_class = n_rows if labels is None else np.unique(labels, return_counts=True)[1].max()
+    return n_rows >= max(LEAST_DISTINCT, 2 * n_folds) and largest_class >= n_folds
+
+
+def _default_splitter(n_rows: int, labels: Indices | None, groups: Any, random_state: Any) -> Any:
+    """Return shuffled folds, since data often come sorted; fewer than five for few rows."""
+    most = n_rows // 2 if labels is None else int(np.unique(labels, return_counts=True)[1].max())
+    if most < 2:
+        raise ValueError(f"With n_samples={n_rows}, there are too few rows to cross-validate.")
+    if groups is not None:
+        count = max(min(N_FOLDS, most, len(np.unique(groups))), 2)
+        return (GroupKFold if labels is None else StratifiedGroupKFold)(count)
+    seed = 0 if random_state is None else random_state
+    return (KFold if labels is None else StratifiedKFold)(
+        min(N_FOLDS, most), shuffle=True, random_state=seed
+    )

@@ -1,5 +1,6 @@
 """A bound on any classifier, from a clone that has not seen some rows."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,15 +12,33 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mklearn.bounds._bound import Bound
 from mklearn.bounds._certificate import ErrorCertificate, take_rows
-from mklearn.bounds._overlap import require_independent_rows
 from mklearn.bounds._tails import check_delta, disagreement, holdout
 from mklearn.common.arrays import Indices
 from mklearn.common.messages import name_some
+from mklearn.inputs.digest import single_precision_digest
+from mklearn.inputs.duplicates import (
+    are_too_frequent,
+    count_leaked_rows,
+    is_underdispersed,
+    repeats_measurements,
+    row_bytes,
+)
 from mklearn.inputs.row_labels import as_texts, require_same_rows, row_labels_of
-from mklearn.inputs.source import as_frame
+from mklearn.inputs.source import as_frame, open_source
+from mklearn.inputs.table import Rows, is_sparse, stored_like
 from mklearn.inputs.targets import read_present, require_length
 
 N_PARTS = 4  # One part in so many is held out.
+
+OVERLAP = (
+    "X_unlabelled overlaps X: {count} of its rows are copies of labelled rows. The model has seen "
+    "those, so drop them from X_unlabelled."
+)
+REPEATS = (
+    "{name} repeats its rows more than independent draws would: {count} are copies of others. If "
+    "they are repeated measurements, name their subjects in groups{suffix}. If they are "
+    "oversampled, drop the copies, and resample or weight the classes inside the estimator."
+)
 
 
 def certify(
@@ -102,9 +121,7 @@ def certify(
     labelled = _read_sample("X", X, "groups", groups)
     labels = _read_labels(labelled, y, params, get_tags(estimator).input_tags.pairwise)
     unlabelled = _read_unlabelled(labelled, X_unlabelled, groups_unlabelled)
-    require_independent_rows(
-        {own.name: (own.X, own.codes) for own in (labelled, unlabelled) if own}
-    )
+    _require_independent_rows([own for own in (labelled, unlabelled) if own])
     training, held_out = _split(labelled, labels, random)
 
     def fit(rows: Indices) -> Any:
@@ -118,7 +135,7 @@ def certify(
         )
         return fitted
 
-    def predict(fitted: Any, sample: Sample, rows: Indices, fitted_on: Indices) -> Any:
+    def predict(fitted: Any, sample: GivenRows, rows: Indices, fitted_on: Indices) -> Any:
         predictions = fitted.predict(take_rows(estimator, sample.X, rows, fitted_on))
         return np.asarray(predictions).reshape(len(rows), -1)
 
@@ -136,7 +153,7 @@ def certify(
     )
 
 
-class Sample(NamedTuple):
+class GivenRows(NamedTuple):
     """Rows as the user gave them, and the independent subjects that they come from."""
 
     name: str
@@ -173,7 +190,7 @@ def _has_frozen_part(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(map(_has_frozen_part, value))
 
 
-def _read_sample(name: str, X: Any, groups_name: str, groups: Any) -> Sample:
+def _read_sample(name: str, X: Any, groups_name: str, groups: Any) -> GivenRows:
     as_frame(X)  # It refuses lazy frames and repeated labels.
     if not (n_rows := _count_rows(X)):
         raise ValueError(
@@ -189,7 +206,7 @@ def _read_sample(name: str, X: Any, groups_name: str, groups: Any) -> Sample:
                 f"The index of {name} has repeated labels, as if subjects had several rows. If so, "
                 f"pass {groups_name}={name}.index. If not, pass {name}.reset_index(drop=True)."
             )
-        return Sample(name, X, None, np.arange(n_rows))
+        return GivenRows(name, X, None, np.arange(n_rows))
     require_same_rows(index, name, **{groups_name: groups})
     values = read_present(groups, groups_name)
     if values.shape not in ((n_rows,), (n_rows, 1)):
@@ -198,10 +215,10 @@ def _read_sample(name: str, X: Any, groups_name: str, groups: Any) -> Sample:
             f"column's values; got shape {values.shape}."
         )
     values = values.ravel().astype("M8[us]") if values.dtype.kind == "M" else values.ravel()
-    return Sample(name, X, *np.unique(as_texts(values.tolist()), return_inverse=True))
+    return GivenRows(name, X, *np.unique(as_texts(values.tolist()), return_inverse=True))
 
 
-def _read_labels(labelled: Sample, y: Any, params: dict[str, Any], is_pairwise: bool) -> Any:
+def _read_labels(labelled: GivenRows, y: Any, params: dict[str, Any], is_pairwise: bool) -> Any:
     """Return y with a row of labels for each row of X."""
     n_rows = len(labelled.codes)
     if is_pairwise and getattr(labelled.X, "shape", ())[:2] != (n_rows, n_rows):
@@ -217,7 +234,7 @@ def _read_labels(labelled: Sample, y: Any, params: dict[str, Any], is_pairwise: 
     return labels.reshape(n_rows, -1)
 
 
-def _read_unlabelled(labelled: Sample, X: Any, groups: Any) -> Sample | None:
+def _read_unlabelled(labelled: GivenRows, X: Any, groups: Any) -> GivenRows | None:
     if (groups is not None) != (X is not None and labelled.subjects is not None):
         raise ValueError(
             "Give groups_unlabelled if, and only if, you give both groups and X_unlabelled: the "
@@ -235,7 +252,9 @@ def _read_unlabelled(labelled: Sample, X: Any, groups: Any) -> Sample | None:
     return unlabelled
 
 
-def _split(labelled: Sample, labels: Any, random: np.random.RandomState) -> tuple[Indices, Indices]:
+def _split(
+    labelled: GivenRows, labels: Any, random: np.random.RandomState
+) -> tuple[Indices, Indices]:
     """Return the clone's training rows, and one row of each held-out subject.
 
     Stratifying would make the held-out rows depend on the others, and void the binomial law.
@@ -273,7 +292,7 @@ def _count_differences(first: Any, second: Any) -> int:
 
 
 def _certificate(
-    model: Any, rows: Indices, formula: Any, terms: dict[str, Any], labelled: Sample
+    model: Any, rows: Indices, formula: Any, terms: dict[str, Any], labelled: GivenRows
 ) -> ErrorCertificate:
     unit = "rows" if labelled.subjects is None else "subjects"
     evidence = f"misclassified {terms['k']:,} of {terms['n']:,} held-out {unit}"
@@ -295,3 +314,59 @@ def _certificate(
     )
     bound = Bound(formula.__name__, formula(**terms), True, reason, terms["delta"], None, terms)
     return ErrorCertificate(model, bound, rows, len(labelled.codes), int(labelled.codes.max()) + 1)
+
+
+def _require_independent_rows(samples: list[GivenRows]) -> None:
+    """Raise if rows are copied within a sample, or between two."""
+    tables = [sample.X for sample in samples]
+    parts = _shared_columns(tables)
+    keys = [single_precision_digest(part) for part in parts]
+    rows = [row_bytes(own, 2**24) for own in keys]  # Rounding more would merge identifiers.
+    # A subject may repeat its own rows as it likes.
+    tallies = [
+        Counter(row for row, _ in set(zip(own, sample.codes.tolist(), strict=True)))
+        for own, sample in zip(rows, samples, strict=True)
+    ]
+    repeats = [is_underdispersed(tally) for tally in tallies]
+    if len(tables) == 2:
+        *within, between = are_too_frequent(*tallies)
+        repeats = [a or b for a, b in zip(repeats, within, strict=True)]
+        if between or _share_labelled_rows(tables, rows) or count_leaked_rows([(keys[0], keys[1])]):
+            raise ValueError(OVERLAP.format(count=sum(row in tallies[0] for row in rows[1])))
+    elif not is_sparse(parts[0]):  # Unlabelled rows would show how often the source repeats.
+        repeats[0] |= repeats_measurements(tallies[0])
+    for (name, *_), tally, has_repeats in zip(samples, tallies, repeats, strict=True):
+        if has_repeats:
+            count = tally.total() - len(tally)
+            raise ValueError(REPEATS.format(name=name, count=count, suffix=name.removeprefix("X")))
+
+
+def _shared_columns(tables: list[Any]) -> list[Rows]:
+    """Read the columns that the tables share, in one order and one kind of storage."""
+    sources = [open_source(X, any_objects=True, one_column=True) for X in tables]
+    first, last = sources[0], sources[-1]
+    if first.labels and last.labels:
+        shared = [label for label in first.labels if label in last.header().position_of]
+        columns = [[own.header().position_of[label] for label in shared] for own in sources]
+    else:
+        columns = [list(range(own.shape[1])) for own in sources]
+    if not columns[0] or len(columns[0]) != len(columns[-1]):
+        raise ValueError(
+            f"X_unlabelled must have the columns of X, and under the same labels if any. It has "
+            f"{last.shape[1]}, and X has {first.shape[1]}."
+        )
+    parts = [own.read(np.array(chosen)) for own, chosen in zip(sources, columns, strict=True)]
+    return [stored_like(part, parts[0]) for part in parts]
+
+
+def _share_labelled_rows(tables: list[Any], rows: list[list[bytes]]) -> bool:
+    """Say whether most labels that two pandas indexes share name one row, found nowhere else."""
+    indexes = [row_labels_of(X) for X in tables]
+    if not all(index is not None and index.is_unique for index in indexes):
+        return False
+    first, second = (
+        dict(zip(as_texts(index), own, strict=True))
+        for index, own in zip(indexes, rows, strict=True)
+    )
+    counts, shared = Counter(rows[0] + rows[1]), first.keys() & second.keys()
+    return 2 * sum(first[k] == second[k] and counts[first[k]] == 2 for k in shared) > len(shared)

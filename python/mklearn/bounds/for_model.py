@@ -10,12 +10,13 @@ from mklearn.bounds._assumptions import INPUTS
 from mklearn.bounds._bound import Bound
 from mklearn.bounds._entries import NAMES, training_entries
 from mklearn.bounds._grid import GridModel, compression_entry
-from mklearn.bounds._holdout import NO_HOLDOUT, count_leaked_rows, holdout_entry
+from mklearn.bounds._holdout import NO_HOLDOUT, holdout_entry
 from mklearn.bounds._report import BoundReport
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import check_delta
 from mklearn.common.arrays import Indices
 from mklearn.common.checks import check_choice
+from mklearn.inputs.duplicates import count_leaked_rows
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.stack_schema import StackSchema
 from mklearn.inputs.table import dense_numbers

@@ -17,17 +17,12 @@ from mklcore.deadline import OutOfTime, interrupt_at
 from mklearn.banks.bank import Bank
 from mklearn.banks.build import build_bank
 from mklearn.common.arrays import Floats, Indices
-from mklearn.fitting.copies import number_distinct_rows
 from mklearn.fitting.losses import Posed
 from mklearn.fitting.methods.base import Outcome
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import TrainingSet, find_copies
+from mklearn.inputs.duplicates import number_distinct
 from mklearn.resampling.held_out import HeldOut, LeftOut, add_up, centred, credits_of, shares_of
-from mklearn.resampling.refits import (
-    solve_roughly,
-    terms_of,
-    weight_factors,
-    without_rows,
-)
+from mklearn.resampling.refits import solve_roughly, terms_of, weight_factors, without_rows
 from mklearn.solvers.solution import Solution
 
 CONSTANT = 1e-8  # f counts as constant if it varies by less than this share of its size
@@ -36,6 +31,8 @@ SAMPLED_ENTRIES, MOST_SAMPLED, SAMPLED_SECONDS = 2e7, 400, 0.25
 
 N_SCORED_FOLDS = 4
 ENOUGH_ROWS = 2000  # to leave out in all. Larger problems need fewer folds for that.
+
+FEW_COPIES = 0.02  # Copies of a smaller share of the rows cannot sway a covariance.
 
 
 def view_importances(
@@ -60,16 +57,15 @@ def view_importances(
         return importances
     if len(importances) == 1:
         return dict.fromkeys(views, 1.0)
-    number_of: dict[Hashable, int] = {}
-    kept = (outcome.kernels[j] for j in np.flatnonzero(solution.weights).tolist())
-    view_of = np.array([number_of.setdefault(kernel.view, len(number_of)) for kernel in kept])
+    kept = [outcome.kernels[j].view for j in np.flatnonzero(solution.weights).tolist()]
+    view_of = number_distinct(kept)
     is_sparse = are_free or len(view_of) < len(views)
     try:
         with interrupt_at(cutoff):
             credits = _credits(outcome.bank(), solution, view_of, is_sparse, posed, training)
     except OutOfTime:
         credits = _credits_on_a_sample(outcome, view_of, is_sparse, posed, training)
-    return importances | shares_of(number_of, credits)
+    return importances | shares_of(dict.fromkeys(kept), credits)
 
 
 def _credits(
@@ -139,7 +135,7 @@ def score_left_out(
 
     `view_of` numbers the view of each kernel that has weight.
     """
-    numbers, row_weights = number_distinct_rows(training), training.row_weights
+    numbers, row_weights = _number_draws(training), training.row_weights
 
     def held_out(rows: Indices) -> HeldOut:
         task = posed.reweighted(weight_factors(len(training.X), training.rows[rows])).task
@@ -161,3 +157,16 @@ def _scored_folds(numbers: Indices) -> Iterator[Indices]:
     for first in range(0, min(count, ENOUGH_ROWS), size):
         rows = np.flatnonzero((first <= places) & (places < first + size))
         yield rows[np.argsort(numbers[rows], kind="stable")]
+
+
+def _number_draws(training: TrainingSet) -> Indices:
+    """Give each training row a number that its copies share.
+
+    If copies are too few to matter, every row gets its own.
+    """
+    keys = np.einsum("ij,j->i", training.digest, np.sqrt(np.arange(training.digest.shape[1]) + 2))
+    keys = keys[training.rows]
+    are_few = len(np.unique(keys)) > (1 - FEW_COPIES) * len(keys) and not training.covariates
+    if are_few or (copies := find_copies(training)) is None:
+        return np.arange(len(keys))
+    return np.unique(copies[training.rows], return_inverse=True)[1]

@@ -12,15 +12,19 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import warn
 from mklearn.fitting.settings import Settings
 from mklearn.inputs.covariates import Covariates, Design
+from mklearn.inputs.digest import MISSING, telling_digest
+from mklearn.inputs.duplicates import number_copies
 from mklearn.inputs.kinds import Kind
-from mklearn.inputs.matrices import Matrices
+from mklearn.inputs.matrices import Matrices, matrix_row_keys
+from mklearn.inputs.needs import Reads
 from mklearn.inputs.stack_schema import StackSchema
 from mklearn.inputs.survey import find_counters
-from mklearn.inputs.table import Rows
-from mklearn.kernels import Kernel, KernelSum, StackSum
+from mklearn.inputs.table import Rows, objects_of, take_columns
+from mklearn.kernels import Kernel, KernelSum, Precomputed, StackSum
 from mklearn.kernels.binding import measure_kernels, names_and_views
 from mklearn.kernels.misuse import find_uncentred, warn_of_row_numbers, warn_of_uncentred
 from mklearn.kernels.normalization import Normalization
+from mklearn.kernels.requests import leaves_of
 from mklearn.kernels.standardized import has_standardized
 from mklearn.model.expansion import Expansion, RowExpansion, StackExpansion
 from mklearn.model.record import FITTED_TO_ROWS, TrainingRecord, sketch
@@ -206,3 +210,45 @@ class StackTrainingSet(TrainingSet):
         kernel = StackSum(normalization.scaled(weights), self.schema.labels)
         expansion = (names, views, weights, normalization, kernel, support, coef)
         return StackExpansion(*expansion, solution.intercept, factors=solution.factors)
+
+
+def find_copies(
+    training: TrainingSet, tolerance: float = 0.0, with_covariates: bool = False
+) -> Indices | None:
+    """Return `number_copies` of the rows of X, compared in all that the kernels read.
+
+    Copies may differ in a covariate, such as the visit, unless `with_covariates`. The kernels
+    memorise them anyway.
+    """
+    keys, is_open_ended = _row_keys(training, with_covariates)
+    return number_copies(keys, is_open_ended, tolerance)
+
+
+def _row_keys(training: TrainingSet, with_covariates: bool) -> tuple[Floats, list[bool]]:
+    """Return numeric keys for each row, and mark the key columns that could identify a row.
+
+    Measurements and sequences could; categories and counts could not. For a `Precomputed` kernel
+    the keys come from the row of the matrix, and not from the row number in X.
+    """
+    X, limit = training.X, training.settings.memory_limit
+    keys: list[Floats] = []
+    columns: dict[bool, set[int]] = {False: set(), True: set()}  # by whether they are categories
+    for leaf in leaves_of(training.resolved):
+        if isinstance(leaf, Precomputed):
+            # Single precision hides the rounding in which two computations of one row differ.
+            keys.append(matrix_row_keys([leaf.K], limit)[leaf.row_numbers(X)].astype(np.float32))
+        else:
+            for positions, reads in leaf.column_reads():
+                columns[reads == Reads.CATEGORIES].update(positions)
+    if with_covariates and (coding := training.covariates):
+        for column, levels in zip(coding.columns, coding.levels, strict=True):
+            columns[levels is not None].add(column)
+    is_open_ended = [True] * sum(key.shape[1] for key in keys)
+    for are_categories, chosen in columns.items():
+        if chosen:
+            rows = take_columns(X, tuple(sorted(chosen)))
+            keys.append(digest := telling_digest(rows))
+            marks = ((digest % 1 != 0) & (digest != MISSING)).any(axis=0)
+            marks[len(marks) - len(objects_of(rows)) :] = True  # The digests of objects come last.
+            is_open_ended += (marks & (not are_categories)).tolist()
+    return np.hstack(keys, dtype=np.float64), is_open_ended

@@ -26,6 +26,7 @@ from mklearn.fitting.fit import (
 from mklearn.fitting.methods.evidence import roles_of
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.inputs.codings import ClassCoding
+from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.table import with_columns
 from mklearn.resampling.refits import solve_roughly, terms_of, weight_factors, without_rows
 from mklearn.tasks.ridge import Ridge
@@ -93,9 +94,8 @@ class OnOneBank(Refits):
 
     def __init__(self, estimator: Estimator, X: Any, y: Any) -> None:
         super().__init__(estimator, X, y)
-        numbers: dict[Hashable, int] = {}
-        self._view_of = np.array([numbers.setdefault(v, len(numbers)) for v in self.training.views])
-        self.views, self._numbers = list(numbers), numbers
+        self._view_of = number_distinct(self.training.views)
+        self.views = list(dict.fromkeys(self.training.views))
         self._workspace = self.recipe.method.workspace(self.posed.task, self.training)
 
     @cached_property
@@ -105,7 +105,7 @@ class OnOneBank(Refits):
     def _fit(self, rows: Indices, without: Any, start: WarmStart | None) -> Refit:
         training, left_out = self.training, np.delete(self.training.rows, rows)
         factors = weight_factors(self.data.n_rows, left_out)
-        dropped = np.flatnonzero(np.isin(self._view_of, [self._numbers[v] for v in without]))
+        dropped = np.flatnonzero(np.isin(self._view_of, [self.views.index(v) for v in without]))
         banks, limits = self._banks.without(dropped), training.settings.start_clock()
         method: Any = self.recipe.method
         task = self.posed.reweighted(factors).task

@@ -17,12 +17,13 @@ from mklearn.common.memory import Budget
 from mklearn.common.messages import warn
 from mklearn.common.threads import count_threads
 from mklearn.estimators.base import Estimator, changed_copy, recipe_of
-from mklearn.fitting.copies import find_copies
 from mklearn.fitting.methods.evidence import ByEvidence
 from mklearn.fitting.methods.penalized import Penalized
 from mklearn.fitting.smooth_losses import CoxLoss, LogLoss
+from mklearn.fitting.training_set import find_copies
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.covariates import Design
+from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.table import dense_numbers, take_columns
 from mklearn.inputs.targets import read_present
@@ -236,5 +237,4 @@ def _number_draws(groups: Any, refits: Refits) -> Indices:
         raise ValueError(
             f"groups must have one label for each of the {n_rows} rows; got {np.shape(groups)}."
         )
-    numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in np.asarray(groups).tolist()])
+    return number_distinct(np.asarray(groups).tolist())

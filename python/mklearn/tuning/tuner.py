@@ -25,12 +25,11 @@ from mklearn.estimators.base import (
     settings_of,
 )
 from mklearn.estimators.docstrings import NEW_ROWS, TRAINING_ROWS
-from mklearn.fitting.copies import find_copies
 from mklearn.fitting.data import listed
 from mklearn.fitting.fit import fit_data, open_data, pose_on, read_supervision
 from mklearn.fitting.losses import Posed
 from mklearn.fitting.methods.penalized import Penalized
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import TrainingSet, find_copies
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.targets import read_present

@@ -3,8 +3,7 @@
 import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.fitting.copies import find_copies
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import TrainingSet, find_copies
 
 ROUNDING = 1e-4  # of a column's or a target's spread, by which a copy may differ
 LEAST_DISTINCT = 30  # rows. Fewer are the cells of a design.

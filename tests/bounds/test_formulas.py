@@ -11,7 +11,7 @@ from scipy.special import gammaln, logsumexp, rel_entr, xlogy
 from scipy.stats import binom
 
 from mklearn import bounds
-from mklearn.bounds._prior import code_weights
+from mklearn.bounds._pac_bayes import code_weights
 
 THREE, FIFTY = [1000, 1000, 500], [100] * 50
 WORKED = {

@@ -11,8 +11,8 @@ from sklearn.preprocessing import minmax_scale, scale
 from sklearn.svm import SVC
 
 from mklearn import LPBoostMKLClassifier, MKLClassifier, bounds
-from mklearn.bounds._prior import code_weights, deviations, fit_means
-from mklearn.bounds._tiles import TrueKernels
+from mklearn.bounds._pac_bayes import code_weights, deviations, fit_means
+from mklearn.bounds._subject import TrueKernels
 from mklearn.kernels import Gaussian, Linear, Polynomial
 from mklearn.kernels.normalization import Normalization
 from tests import truth

@@ -213,7 +213,7 @@ def test_an_interrupted_refit_leaves_the_earlier_model(name, monkeypatch):
     saved = pickle.dumps(model)
     with monkeypatch.context() as patch:
         patch.setattr("mklearn.fitting.fit.run", interrupt)
-        patch.setattr("mklearn.fitting.voting.run", interrupt)
+        patch.setattr("mklearn.fitting.methods.boosting.run", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X[:, :2], targets(model, -SCORE))
     assert pickle.dumps(model) == saved

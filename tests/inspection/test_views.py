@@ -21,7 +21,7 @@ from mklearn import (
     OneClassMKL,
     stack_kernels,
 )
-from mklearn.fitting import banks
+from mklearn.fitting import training_set
 from mklearn.inspection import view_significance, view_stability
 from mklearn.inspection.refits import open_refits
 from mklearn.kernels import Gaussian, Linear, per_feature, per_view
@@ -189,8 +189,8 @@ def test_a_refit_on_the_one_bank_is_the_fit_to_those_rows_without_that_view(kind
 
 @pytest.mark.parametrize("penalty", ["l2", "uniform", VSKL(2), Composite(), ElasticNet(0.5)])
 def test_any_penalty_and_the_kernels_are_built_once(penalty, monkeypatch):
-    built, build = [], banks.build_bank
-    monkeypatch.setattr(banks, "build_bank", lambda *own: built.append(1) or build(*own))
+    built, build = [], training_set.build_bank
+    monkeypatch.setattr(training_set, "build_bank", lambda *own: built.append(1) or build(*own))
     model = clone(MODELS["Ridge"][1]).set_params(penalty=penalty)
     assert view_significance(model, X, y, **QUICK).significant == ["signal"]
     assert built == [1]

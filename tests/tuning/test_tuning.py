@@ -37,7 +37,7 @@ from mklearn import (
 )
 from mklearn.kernels import Gaussian, Linear, Precomputed, per_feature
 from mklearn.penalties import L1, VSKL, Lp, Uniform
-from mklearn.tuning.auc import AUCScorer
+from mklearn.tuning.scoring import AUCScorer
 from tests.estimators.test_classifier import excused_checks
 from tests.samples import classification, regression
 from tests.solvers.test_solvers import never

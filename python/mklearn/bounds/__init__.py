@@ -6,29 +6,25 @@ delta · exp(−penalty): a choice made after seeing the rows costs −ln(its we
 of all the options sum to at most 1.
 """
 
-from mklearn.bounds._bound import Bound
-from mklearn.bounds._certificate import ErrorCertificate
-from mklearn.bounds._certify import certify
-from mklearn.bounds._complexities import (
-    cortes_complexity,
-    hull_complexity,
-    kernel_complexity,
-    lanckriet_complexity,
-    monte_carlo_complexity,
-    union_complexity,
-)
-from mklearn.bounds._report import BoundReport
+from mklearn.bounds._certify import ErrorCertificate, certify
+from mklearn.bounds._report import Bound, BoundReport
 from mklearn.bounds._risks import (
     compression_margin,
     cortes,
+    cortes_complexity,
+    hull_complexity,
+    kernel_complexity,
     lanckriet,
+    lanckriet_complexity,
     lpboost,
     lpboost_as_printed,
+    monte_carlo_complexity,
     rademacher,
     rademacher_as_printed,
     rademacher_risk,
     rademacher_union,
     srebro_ben_david,
+    union_complexity,
 )
 from mklearn.bounds._tails import (
     code_length,

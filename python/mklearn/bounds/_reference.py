@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mklearn.bounds._assumptions import Assumptions, measured_rule
-from mklearn.bounds._subject import Subject
+from mklearn.bounds._subject import Subject, TrueKernels
 from mklearn.bounds._tails import code_length
-from mklearn.bounds._tiles import TrueKernels
 from mklearn.common.arrays import Floats, Indices
 from mklearn.inputs.table import (
     Rows,

@@ -1,16 +1,92 @@
-"""The report that holds all of a model's bounds."""
+"""One generalisation bound, and the report that holds all of a model's, as text and as HTML."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+import textwrap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
+from typing import Any
 
-from mklearn.bounds._bound import Bound
-from mklearn.bounds._render import as_html, as_text
+import numpy as np
+
+from mklearn.common.text import escape, html_block, html_table, text_table
 
 ENOUGH_HOLDOUT_ROWS = 30
 FITTED_ON_ALL = (
     "The model was fitted on all the labelled rows, so only its clone has hold-out rows."
 )
+
+WIDTH = 100
+SHOWN_CLASSES = 4
+HEADINGS = ("bound", "value", "status", "margin", "note", "terms")
+
+
+@dataclass(frozen=True)
+class Bound:
+    """An entry of a `BoundReport`.
+
+    Attributes
+    ----------
+    name : str
+        Also that of the function in `mklearn.bounds` that computes it.
+    value : float
+        The bound on the error rate. It is not clipped, and is NaN if it cannot be computed.
+    valid : bool
+        Whether its assumptions hold. A valid bound can still be `vacuous`.
+    reason : str
+        What was assumed and repaired; or which assumption failed, and how to meet it.
+    delta : float
+        The chance that it fails.
+    margin : float, dict or None
+        The margin that it chose: γ, or t for "pac_bayes".
+    terms : dict
+        The keyword arguments with which its function returns `value`. With more than two classes, a
+        bound from the training rows is a sum: then `terms` and `margin` map each class to its own.
+    mistake : str
+        What counts as an error, in the words of `guarantee`.
+    """
+
+    name: str
+    value: float
+    valid: bool
+    reason: str
+    delta: float
+    margin: Any
+    terms: dict[Any, Any]
+    mistake: str = "misclassifies"
+
+    @classmethod
+    def failed(cls, name: str, delta: float, reason: str) -> "Bound":
+        """Return the entry for a bound that cannot be computed."""
+        return cls(name, math.nan, False, reason, delta, None, {})
+
+    @property
+    def vacuous(self) -> bool:
+        """Whether the value is 1 or more, and so says nothing."""
+        return self.value >= 1
+
+    @property
+    def guarantee(self) -> str:
+        """What it promises, in a sentence."""
+        if not self.valid:
+            return "It guarantees nothing."
+        if self.vacuous:
+            return "It holds, but is vacuous: no error rate can exceed 100%."
+        return (
+            f"With {100 * (1 - self.delta):.12g}% confidence, the model {self.mistake} at most "
+            f"{percent(self.value)} of new rows from the same source."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.name} = {self.value:.4g}. {self.guarantee} {self.reason}"
+
+
+def percent(share: float) -> str:
+    """Round up, so that the sentence stays true."""
+    decimals = 1 if share >= 0.01 else 3
+    return f"{math.ceil(share * 10 ** (decimals + 2)) / 10**decimals:.{decimals}f}%"
 
 
 class BoundReport(Mapping[str, Bound]):
@@ -76,7 +152,74 @@ class BoundReport(Mapping[str, Bound]):
         return 1 + len(self._others)
 
     def __repr__(self) -> str:
-        return as_text(list(self.values()), self.best)
+        return _as_text(list(self.values()), self.best)
 
     def _repr_html_(self) -> str:
-        return as_html(list(self.values()), self.best)
+        return _as_html(list(self.values()), self.best)
+
+
+def _as_text(entries: Sequence[Bound], best: Bound | None) -> str:
+    rows, notes = _table(entries, best)
+    lines = [textwrap.fill(_headline(entries, best), WIDTH), ""]
+    lines += text_table(HEADINGS[:5], [row[:5] for row in rows])
+    lines += ["", "Notes"]
+    lines += [_hang(f"[{number}] {note}") for number, note in enumerate(notes, start=1)]
+    terms = [_hang(f"{row[0]}: {row[5]}") for row in rows if row[5]]
+    return "\n".join([*lines, "", "Terms", *terms] if terms else lines)
+
+
+def _as_html(entries: Sequence[Bound], best: Bound | None) -> str:
+    rows, notes = _table(entries, best)
+    listed = "".join(f"<li>{escape(note)}</li>" for note in notes)
+    return html_block(_headline(entries, best), f"{html_table(HEADINGS, rows)}<ol>{listed}</ol>")
+
+
+def _headline(entries: Sequence[Bound], best: Bound | None) -> str:
+    if best is None:
+        return "Nothing is guaranteed: no bound that could be quoted is valid. The notes say why."
+    text = f"The bound to quote is {best.name}. {best.guarantee}"
+    if len(entries) > 1:
+        text += " The others are for comparison: picking the smallest would void the confidence."
+    return text
+
+
+def _table(entries: Sequence[Bound], best: Bound | None) -> tuple[list[tuple[str, ...]], list[str]]:
+    notes = list(dict.fromkeys(entry.reason for entry in entries))
+    rows: list[tuple[str, ...]] = []
+    for entry in entries:
+        status = ["valid" if entry.valid else "not valid"]
+        status += ["vacuous"] * entry.vacuous + ["best"] * (entry is best)
+        value = "-" if math.isnan(entry.value) else f"{entry.value:.3f}"
+        note = f"[{notes.index(entry.reason) + 1}]"
+        rows.append(
+            (entry.name, value, ", ".join(status), _margin(entry.margin), note, _terms(entry.terms))
+        )
+    return rows, notes
+
+
+def _margin(margin: Any) -> str:
+    if margin is None:
+        return "-"
+    values = margin.values() if isinstance(margin, Mapping) else [margin]
+    return " to ".join(dict.fromkeys(f"{extreme(values):.3g}" for extreme in (min, max)))
+
+
+def _terms(terms: Mapping[Any, Any]) -> str:
+    if not any(isinstance(value, Mapping) for value in terms.values()):
+        return ", ".join(f"{key}={_number(value)}" for key, value in terms.items())
+    parts = [f"class {label}: {_terms(own)}" for label, own in terms.items()]
+    if len(parts) > SHOWN_CLASSES:
+        parts[SHOWN_CLASSES - 1 :] = [f"and {len(parts) - SHOWN_CLASSES + 1} more classes"]
+    return "; ".join(parts)
+
+
+def _number(value: Any) -> str:
+    if np.ndim(value):
+        return f"<{len(value)} traces, up to {max(value):.4g}>"
+    if isinstance(value, int) and value > 10**15:  # It can exceed every float.
+        return f"{Decimal(value):.3e}"
+    return str(value) if isinstance(value, int) else f"{value:.4g}"
+
+
+def _hang(text: str) -> str:
+    return textwrap.fill(text, WIDTH, subsequent_indent="    ")

@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 
 from mklearn.bounds._assumptions import INPUTS
-from mklearn.bounds._bound import Bound
-from mklearn.bounds._entries import NAMES, training_entries
-from mklearn.bounds._grid import GridModel, compression_entry
-from mklearn.bounds._holdout import NO_HOLDOUT, holdout_entry
-from mklearn.bounds._report import BoundReport
+from mklearn.bounds._entries import NAMES, GridModel, compression_entry, training_entries
+from mklearn.bounds._report import Bound, BoundReport
 from mklearn.bounds._subject import Subject
-from mklearn.bounds._tails import check_delta
+from mklearn.bounds._tails import check_delta, holdout
 from mklearn.common.arrays import Indices
 from mklearn.common.checks import check_choice
 from mklearn.inputs.duplicates import count_leaked_rows
@@ -32,6 +29,11 @@ CHANGED = (
 Entries = dict[str, Callable[[], Bound]]
 # From a model, its training rows and targets, delta, the declared inputs, and the memory limit.
 TrainingBounds = Callable[[Any, Any, Any, float, str | None, float | None], Entries]
+
+NO_HOLDOUT = (
+    "No hold-out rows were given. Pass X_holdout and y_holdout, from rows that played no part in "
+    "fitting, tuning or preprocessing; or fit the model by mklearn.bounds.certify."
+)
 
 
 def report_bounds(
@@ -154,3 +156,19 @@ def _read_targets(model: Any, X: Any, y: Any, n_rows: int, suffix: str) -> Any:
 
 def _failed(names: Iterable[str], delta: float, reason: str) -> Entries:
     return {name: partial(Bound.failed, name, delta, reason) for name in names}
+
+
+def holdout_entry(errors: int, n_rows: int, leaked: int, delta: float, mistake: str) -> Bound:
+    reason = (
+        f"The model {mistake} {errors} of {n_rows} hold-out rows. This assumes that they are "
+        "independent draws, and played no part in fitting, tuning or preprocessing."
+    )
+    if leaked:
+        reason = (
+            f"{leaked} of the {n_rows} hold-out rows are copies of training rows, in all that the "
+            "model reads: too many for chance. Use rows that played no part in fitting, tuning or "
+            "preprocessing."
+        )
+    terms = {"k": errors, "n": n_rows, "delta": delta}
+    value = holdout(errors, n_rows, delta)
+    return Bound("holdout", value, not leaked, reason, delta, None, terms, mistake)

@@ -16,7 +16,7 @@ from mklearn.estimators.base import (
 from mklearn.estimators.docstrings import REGRESSION, SHARED, WITHOUT_STACKS
 from mklearn.fitting.fit import Recipe
 from mklearn.fitting.losses import HingeLoss, RegressionLoss
-from mklearn.fitting.methods.greedy import Widths
+from mklearn.fitting.methods.greedy import GaussianWidths
 from mklearn.kernels.formulas import gamma_of
 
 
@@ -116,7 +116,7 @@ class ContinuousMKLClassifier(Classifier):
         self.verbose = verbose
 
     def _recipe(self) -> Recipe:
-        method = Widths(self.gamma_range, self.views)
+        method = GaussianWidths(self.gamma_range, self.views)
         return Recipe(
             HingeLoss(self.C, self.multi_class, self.class_weight), method, method.default_kernels
         )
@@ -188,7 +188,7 @@ class ContinuousMKLRegressor(Regressor):
         self.verbose = verbose
 
     def _recipe(self) -> Recipe:
-        method = Widths(self.gamma_range, self.views)
+        method = GaussianWidths(self.gamma_range, self.views)
         return Recipe(
             RegressionLoss(self.C, self.epsilon, self.loss), method, method.default_kernels
         )

@@ -13,7 +13,7 @@ from mklearn.estimators.base import (
 from mklearn.estimators.docstrings import REGRESSION, SHARED, WITHOUT_STACKS
 from mklearn.fitting.fit import Recipe
 from mklearn.fitting.losses import HingeLoss, RegressionLoss
-from mklearn.fitting.methods.generalized import Generalized
+from mklearn.fitting.methods.nonlinear import Generalized
 from mklearn.kernels.proposal import FOR_SELECTION
 
 

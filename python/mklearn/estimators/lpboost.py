@@ -8,7 +8,7 @@ from mklearn.estimators.attributes import Fitted
 from mklearn.estimators.base import Classifier, settings_of
 from mklearn.estimators.docstrings import SHARED
 from mklearn.fitting.losses import SoftMarginLoss
-from mklearn.fitting.voting import fit_vote
+from mklearn.fitting.methods.boosting import fit_vote
 
 
 @fill_docstring(SHARED)

@@ -11,7 +11,7 @@ from mklearn.estimators.base import (
 from mklearn.estimators.docstrings import SHARED
 from mklearn.fitting.fit import Recipe
 from mklearn.fitting.losses import HingeLoss
-from mklearn.fitting.methods.sign_free import SignFree
+from mklearn.fitting.methods.nonlinear import SignFree
 from mklearn.kernels.proposal import FOR_FEW_KERNELS
 
 

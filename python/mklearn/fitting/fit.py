@@ -18,14 +18,13 @@ from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget
 from mklearn.common.messages import warn
 from mklearn.common.threads import threads
-from mklearn.fitting.banks import Banks
 from mklearn.fitting.data import DefaultKernels, StackData, TableData
 from mklearn.fitting.importances import view_importances
 from mklearn.fitting.losses import Loss, Posed
 from mklearn.fitting.methods.base import Method, Outcome
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.fitting.settings import Settings
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.targets import require_targets
 from mklearn.kernels.masked import count_missing_rows

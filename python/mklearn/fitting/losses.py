@@ -11,8 +11,7 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.checks import check_choice, check_number
 from mklearn.common.memory import require_memory
 from mklearn.common.messages import name_some, warn
-from mklearn.fitting.banks import Banks
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.inputs.codings import ClassCoding, Coding, NoveltyCoding, RealCoding, SurvivalCoding
 from mklearn.inputs.covariates import Design
 from mklearn.inputs.targets import (

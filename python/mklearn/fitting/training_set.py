@@ -1,5 +1,6 @@
-"""The rows of one fit, with the kernels measured on them."""
+"""The rows of one fit, with the kernels measured on them and the banks built from those."""
 
+import copy
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from mklearn.banks.bank import Bank
+from mklearn.banks.build import Reserve, build_bank
+from mklearn.banks.tiled import KeptGeometries
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import warn
 from mklearn.fitting.settings import Settings
@@ -252,3 +256,51 @@ def _row_keys(training: TrainingSet, with_covariates: bool) -> tuple[Floats, lis
             marks[len(marks) - len(objects_of(rows)) :] = True  # The digests of objects come last.
             is_open_ended += (marks & (not are_categories)).tolist()
     return np.hstack(keys, dtype=np.float64), is_open_ended
+
+
+class Banks:
+    """Builds banks on a training set, each leaving the same `reserve` of memory to its solver."""
+
+    def __init__(self, training: TrainingSet, reserve: Reserve) -> None:
+        self._training, self._reserve = training, reserve
+        self.geometries: KeptGeometries = {}  # of the latest bank
+        self._listed: Bank | None = None
+        self.used = 0  # bytes, by the listed bank
+
+    def of(self, kernels: Sequence[Kernel]) -> Bank:
+        """Return a new bank of bound kernels."""
+        training, settings = self._training, self._training.settings
+        return build_bank(
+            kernels,
+            training.features,
+            training.row_weights,
+            Normalization(settings.normalize),
+            settings.memory_limit,
+            self._reserve,
+            settings.backend,
+            self.geometries,
+        )
+
+    @property
+    def listed(self) -> Bank:
+        """The bank of the training set's own kernels, which is built once."""
+        if self._listed is None:
+            self._listed = self.of(self._training.kernels)
+            self.used = self._listed.budget.used
+        return self._listed
+
+    def without(self, kernels: Indices) -> "Banks":
+        """Return a copy whose `listed` bank has the given kernels set to 0."""
+        bank, other = self.listed.without(kernels), copy.copy(self)
+        other._listed = bank
+        return other
+
+    def release(self, was_cut_short: bool) -> None:
+        """Give back the memory that a search reserved in the `listed` bank, for the next search.
+
+        If the search was interrupted, the cache of kernel rows is emptied too.
+        """
+        if self._listed is not None:
+            self._listed.budget.used = self.used
+            if was_cut_short:
+                self._listed.forget_rows()

@@ -13,7 +13,6 @@ from sklearn.utils import _safe_indexing
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.estimators.base import Estimator, changed_copy, fit_by, recipe_of, settings_of
-from mklearn.fitting.banks import Banks
 from mklearn.fitting.evidence.importances import columns_of_views
 from mklearn.fitting.fit import (
     MANY_SEARCHES,
@@ -25,6 +24,7 @@ from mklearn.fitting.fit import (
 )
 from mklearn.fitting.methods.evidence import roles_of
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
+from mklearn.fitting.training_set import Banks
 from mklearn.inputs.codings import ClassCoding
 from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.table import with_columns

@@ -13,9 +13,7 @@ from mklearn.common.checks import check_number
 from mklearn.common.text import Cells
 from mklearn.inputs.codings import RealCoding
 from mklearn.inspection.refits import Refits
-from mklearn.inspection.report import Report, listing
-from mklearn.inspection.score_tests import chance_variance, unexplained
-from mklearn.inspection.study import Study
+from mklearn.inspection.study import Report, Study, chance_variance, listing, unexplained
 from mklearn.tasks.smooth.effects import fit_effects, spread_out
 from mklearn.tasks.smooth.task import SmoothTask
 
@@ -101,7 +99,7 @@ class Significance(Report):
         ]
 
 
-class HeldOut(NamedTuple):
+class FoldOutputs(NamedTuple):
     """Outputs on one fold's held-out rows: of the full model, and of three rivals for each view.
 
     The rivals are a refit without the view; the full model less the view's term; and that, plus
@@ -211,7 +209,7 @@ def view_significance(
     return Significance(*by_view, *described)  # type: ignore[call-arg]
 
 
-def _hold_out(refits: Refits, train: Indices, design: Floats) -> tuple[HeldOut, int]:
+def _hold_out(refits: Refits, train: Indices, design: Floats) -> tuple[FoldOutputs, int]:
     """Fit one fold's full model and rivals. Also count the fits that stopped short of `tol`.
 
     A view without weight needs no refit: the optimum without it is the same.
@@ -225,10 +223,10 @@ def _hold_out(refits: Refits, train: Indices, design: Floats) -> tuple[HeldOut, 
         others = (refit.outputs, rest, rest + refit.approximate(term))
         rivals[view] = np.array([unexplained(own, design)[:, rows] for own in others])
         n_stopped_early += refit.stopped_early
-    return HeldOut(rows, unexplained(whole.outputs, design)[:, rows], rivals), n_stopped_early
+    return FoldOutputs(rows, unexplained(whole.outputs, design)[:, rows], rivals), n_stopped_early
 
 
-def _pool(folds: list[HeldOut], view: Hashable, rival: int | None, n_rows: int) -> Floats:
+def _pool(folds: list[FoldOutputs], view: Hashable, rival: int | None, n_rows: int) -> Floats:
     """Join the folds' outputs of one rival of a view, or for `rival=None` of the full model."""
     outputs = np.empty((len(folds[0].whole), n_rows))
     for rows, whole, rivals in folds:

@@ -13,10 +13,8 @@ from mklearn.common.checks import check_number
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.text import Cells
 from mklearn.inspection.refits import Refits
-from mklearn.inspection.report import Report, listing
-from mklearn.inspection.score_tests import chance_variance, unexplained
 from mklearn.inspection.significance import view_significance
-from mklearn.inspection.study import Study
+from mklearn.inspection.study import Report, Study, chance_variance, listing, unexplained
 from mklearn.resampling.held_out import residualize
 
 HIGHEST_LEVEL = 0.025  # of the test on the other half

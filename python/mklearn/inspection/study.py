@@ -1,5 +1,6 @@
-"""What the tests of views share: the data, splits of it, and running a job on each split."""
+"""What the tests of views share: the data, a job on each split of it, score tests and reports."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from typing import Any
@@ -15,6 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.memory import Budget
 from mklearn.common.messages import warn
+from mklearn.common.text import Cells, html_block, html_table, printable, shortened, text_table
 from mklearn.common.threads import count_threads
 from mklearn.estimators.base import Estimator, changed_copy, recipe_of
 from mklearn.fitting.methods.evidence import ByEvidence
@@ -29,9 +31,9 @@ from mklearn.inputs.table import dense_numbers, take_columns
 from mklearn.inputs.targets import read_present
 from mklearn.inspection.pipelines import split_pipeline
 from mklearn.inspection.refits import Refits, open_refits
-from mklearn.inspection.score_tests import unexplained
 from mklearn.kernels.masked import present_rows
 from mklearn.resampling.folds import deal_folds
+from mklearn.resampling.held_out import residualize
 from mklearn.solvers.progress import open_bar, wants_bar
 from mklearn.tasks.smooth.squares import residual_squares
 from mklearn.tasks.smooth.task import SmoothTask
@@ -238,3 +240,47 @@ def _number_draws(groups: Any, refits: Refits) -> Indices:
             f"groups must have one label for each of the {n_rows} rows; got {np.shape(groups)}."
         )
     return number_distinct(np.asarray(groups).tolist())
+
+
+class Report(ABC):
+    """A sentence, and a table with a row for each view."""
+
+    @property
+    @abstractmethod
+    def sentence(self) -> str: ...
+
+    @abstractmethod
+    def _table(self) -> tuple[Cells, list[Cells]]: ...
+
+    def __repr__(self) -> str:
+        headings, rows = self._table()
+        return "\n".join([printable(self.sentence), "", *text_table(headings, shortened(rows))])
+
+    def _repr_html_(self) -> str:
+        headings, rows = self._table()
+        return html_block(self.sentence, html_table(headings, shortened(rows)))
+
+
+def listing(items: list[str], most: int = 8) -> str:
+    """Join the first few of some items in words."""
+    *first, last = items if len(items) <= most else [*items[:most], f"{len(items) - most} more"]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def chance_variance(terms: Floats, residuals: Floats, draws: Indices) -> float:
+    """Return the variance of Σ terms · residuals when the draws' residuals are shuffled.
+
+    That of the products themselves can be far too low: if a rare outcome has missed the few rows
+    on which a term is large, they are all small and of one sign.
+    """
+    sizes = np.bincount(draws)
+    totals, sums = (
+        np.array([np.bincount(draws, row) for row in own]) for own in (terms, residuals)
+    )
+    return float(((totals @ totals.T) * (sums @ sums.T)).sum() / np.square(sizes).sum())
+
+
+def unexplained(outputs: Floats, design: Floats) -> Floats:
+    """Return the residuals of outputs after least squares on the design, or 0 if negligible."""
+    rest = residualize(outputs, design, np.ones(design.shape[1]))
+    return rest * (np.abs(rest).max() > 1e-9 * np.abs(outputs).max())

@@ -11,10 +11,10 @@ from mklearn.plot.models import (
     feature_relevances,
     kernel_weights,
     predictions,
+    survival_curves,
     tuning_path,
     view_importances,
 )
-from mklearn.plot.survival import survival_curves
 
 __all__ = [
     "bounds",

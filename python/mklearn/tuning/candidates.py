@@ -41,7 +41,7 @@ class Candidate(NamedTuple):
         return {**self.params, "solver": "auto"} if self.is_average else self.params
 
 
-class Grid:
+class CandidateGrid:
     """The candidates, in `GridSearchCV`'s order; then any average for comparison, and extensions.
 
     It `is_adaptive` if the user gave only a number of costs: a search may then skip candidates,

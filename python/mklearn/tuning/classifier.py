@@ -8,8 +8,7 @@ from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
 from mklearn.estimators.base import Classifier
 from mklearn.estimators.classifier import MKLClassifier
-from mklearn.tuning.docstrings import TUNING
-from mklearn.tuning.tuner import Tuner
+from mklearn.tuning.tuner import TUNING, Tuner
 
 
 @fill_docstring(MKLClassifier, TUNING)

@@ -8,8 +8,7 @@ from mklearn.estimators.cox import MKLCox, SurvivalEstimator
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.survival import read_survival
 from mklearn.penalties import L1, Uniform
-from mklearn.tuning.docstrings import TUNING
-from mklearn.tuning.tuner import Tuner
+from mklearn.tuning.tuner import TUNING, Tuner
 
 
 @fill_docstring(MKLCox, TUNING)

@@ -11,7 +11,9 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from mklcore.deadline import OutOfTime, interrupt_at
+from mklcore.linalg import inner_products
 from mklearn.common.arrays import Floats, Indices
+from mklearn.common.tiling import tile_side
 from mklearn.estimators.base import Estimator, changed_copy, recipe_of, settings_of
 from mklearn.fitting.data import DefaultKernels
 from mklearn.fitting.fit import Solved, assemble, open_data, pose_on, reserve_banks, solve
@@ -22,17 +24,75 @@ from mklearn.fitting.methods.penalized import WarmStart
 from mklearn.inputs.codings import NoveltyCoding
 from mklearn.inputs.covariates import Design
 from mklearn.inputs.table import Rows
-from mklearn.kernels.evaluation import KernelSet
+from mklearn.kernels.evaluation import BATCH, KernelSet
 from mklearn.kernels.normalization import Normalization
 from mklearn.model.fitted import FittedModel
 from mklearn.resampling.folds import Fold
 from mklearn.resampling.held_out import Validation
 from mklearn.solvers.loop import Limits
 from mklearn.solvers.solution import Solution
+from mklearn.solvers.working_set import ENTERING
 from mklearn.tuning.candidates import Candidate
 from mklearn.tuning.scoring import QUICK_SCORERS, Scorer, apply_scorer
-from mklearn.tuning.starts import Starts
-from mklearn.tuning.validation_kernels import ValidationKernels
+
+PATH_DISTANCE = 0.4  # The next penalty counts as this many powers of ten in the cost.
+
+
+class ValidationKernels:
+    """Gram matrices of validation and training rows, kept from their first use in `room` bytes."""
+
+    def __init__(self, kernels: KernelSet, X: Rows, training: Rows, room: float) -> None:
+        self._kernels, self._X, self._training = kernels, X, training
+        self._capacity = int(max(room, 0) / (8 * len(X) * len(training)))
+        self._grams: dict[int, Floats] = {}
+
+    def expand(self, weights: Floats, coef: Floats, spare: float) -> Floats:
+        """Return Σ_j weights[m, j] · K_j @ coef[m].T, of shape (len(X), n_models, n_outputs)."""
+        used, rows = np.flatnonzero(weights.any(axis=0)).tolist(), (self._X, self._training)
+        missing = [j for j in used if j not in self._grams]
+        entering, others = np.split(np.array(missing, int), [self._capacity - len(self._grams)])
+        for place, gram in self._kernels.subset(entering.tolist()).grams(*rows):
+            j = int(entering[place])
+            if not np.isfinite(gram).all():
+                raise self._kernels.kernels[j].not_finite_error()
+            self._grams[j] = np.ascontiguousarray(gram)
+        scores = np.zeros((len(self._X), *coef.shape[:2]))
+        if len(others):
+            side = tile_side(spare / (len(coef) + BATCH))
+            rest = self._kernels.subset(others.tolist())
+            scores += rest.expand_models(weights[:, others], *rows, coef, side)
+        flat = np.ascontiguousarray(coef).reshape(-1, coef.shape[2])
+        for j in filter(self._grams.__contains__, used):
+            scores += inner_products(self._grams[j], flat).reshape(scores.shape) * weights[:, [j]]
+        return scores
+
+
+class Starts:
+    """The models of one fold, and those of other folds for the candidates that are to come."""
+
+    def __init__(self) -> None:
+        self._own: list[tuple[Candidate, WarmStart]] = []
+        self._others: dict[tuple[int, float], WarmStart] = {}
+
+    def add(self, candidate: Candidate, start: WarmStart, is_own: bool = True) -> None:
+        if is_own:
+            self._own.append((candidate, start))
+        else:
+            self._others[candidate.path, candidate.power] = start
+
+    def nearest(self, wanted: Candidate) -> WarmStart | None:
+        """Return the same candidate's model on another fold, or else a neighbour's on this one."""
+        if (other := self._others.get((wanted.path, wanted.power))) is not None:
+            return other
+        # A sparse penalty is quicker from nothing than from many kernels that it must drop.
+        usable = {
+            abs(own.power - wanted.power) + PATH_DISTANCE * abs(own.path - wanted.path): start
+            for own, start in self._own
+            if wanted.p > 1
+            or own.path == wanted.path
+            or np.count_nonzero(start.weights) <= ENTERING
+        }
+        return usable[min(usable)] if usable else None
 
 
 class Dataset(NamedTuple):

@@ -22,7 +22,7 @@ from mklearn.resampling.refits import left_out_errors
 from mklearn.solvers.loop import Limits
 from mklearn.solvers.solution import Solution
 from mklearn.tasks.ridge import Ridge, factor_with_ridge
-from mklearn.tuning.candidates import Grid
+from mklearn.tuning.candidates import CandidateGrid
 from mklearn.tuning.fold_run import Trial
 from mklearn.tuning.trials import TimeUpError, Trials
 
@@ -37,7 +37,7 @@ N_MATRICES = 3  # of n × n, held at once
 
 
 def has_closed_form(
-    posed: Posed, training: TrainingSet, grid: Grid, folds: list[Fold], scoring: Any
+    posed: Posed, training: TrainingSet, grid: CandidateGrid, folds: list[Fold], scoring: Any
 ) -> bool:
     """Say whether each fold leaves out one row, and all would fit ridge on the very same kernel."""
     rows, settings = training.rows, training.settings

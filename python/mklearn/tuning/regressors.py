@@ -10,8 +10,7 @@ from mklearn.estimators.base import Regressor
 from mklearn.estimators.regressor import MKLRegressor
 from mklearn.estimators.ridge import MKLRidge
 from mklearn.tasks.tube import Tube
-from mklearn.tuning.docstrings import TUNING
-from mklearn.tuning.tuner import Tuner
+from mklearn.tuning.tuner import TUNING, Tuner
 
 
 @fill_docstring(MKLRegressor, TUNING)

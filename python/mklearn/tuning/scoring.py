@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import check_scoring
 
-from mklearn.common.arrays import Floats
+from mklearn.common.arrays import Floats, Indices
 from mklearn.common.checks import check_choice
 from mklearn.estimators.cox import SurvivalEstimator
 from mklearn.fitting.losses import Posed
@@ -18,19 +19,58 @@ from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.survival import read_survival
 from mklearn.inputs.targets import Labels
 from mklearn.tasks.smooth.cox import Cox
-from mklearn.tuning.auc import AUCScorer
 
-AUC_SCORERS = {
-    "roc_auc": AUCScorer(),
-    "roc_auc_ovr": AUCScorer(),
-    "roc_auc_ovr_weighted": AUCScorer(by_prevalence=True),
-    "roc_auc_ovo": AUCScorer(by_pairs=True),
-    "roc_auc_ovo_weighted": AUCScorer(by_pairs=True, by_prevalence=True),
-}
 NEED_PROBABILITIES = ("neg_log_loss", "neg_brier_score", "d2_log_loss_score", "d2_brier_score")
 RARE = 0.5  # A class is rare below this part of an equal share of the rows.
 
 Scorer = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class AUCScorer:
+    """The area under the ROC curve, from decision values, for any number of classes.
+
+    It averages over the classes that y has: each against the rest, or every pair of them.
+    A class that the model has never seen gets a constant score, and so an area of one half. With
+    only one class in y there is no area, and the score is NaN.
+    """
+
+    by_pairs: bool = False
+    by_prevalence: bool = False
+
+    def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        scores = model.decision_function(X)
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        weights = (
+            np.ones(len(scores)) if sample_weight is None else np.asarray(sample_weight, float)
+        )
+        counted = weights > 0
+        labels, codes = np.unique(np.ravel(y)[counted], return_inverse=True)
+        if len(labels) < 2:
+            return np.nan
+        # Unknown classes have the place -1, and so read the constant column.
+        places = ClassCoding(model.classes_).encode(Labels(labels, np.arange(len(labels))))
+        columns = np.column_stack([scores, 0 * weights])[counted].T[places]
+        sizes = np.bincount(codes, weights[counted])
+        wins = np.array(
+            [_wins(column, c, codes, weights[counted]) for c, column in enumerate(columns)]
+        )
+        others = 1 - np.eye(len(sizes))
+        if self.by_pairs:
+            importance = others * (sizes + sizes[:, None] if self.by_prevalence else 1)
+            return float(np.average(wins / np.outer(sizes, sizes), weights=importance))
+        areas = (wins * others).sum(axis=1) / (sizes * (sizes.sum() - sizes))
+        return float(np.average(areas, weights=sizes if self.by_prevalence else None))
+
+
+def _wins(scores: Floats, positive: int, codes: Indices, weights: Floats) -> Floats:
+    """Return, for each class, the weight of pairs in which a positive row outscores one of it."""
+    rows = np.flatnonzero(codes == positive)
+    rows = rows[np.argsort(scores[rows])]
+    below = np.append(0.0, np.cumsum(weights[rows]))
+    lower = below[np.searchsorted(scores[rows], scores, "left")]
+    not_higher = below[np.searchsorted(scores[rows], scores, "right")]
+    return np.bincount(codes, weights * (below[-1] - (lower + not_higher) / 2)).astype(np.float64)
 
 
 def read_scoring(scoring: Any, model: Any) -> Scorer:
@@ -96,6 +136,13 @@ def concordance(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
     return model.score(X, y, sample_weight)
 
 
+AUC_SCORERS = {
+    "roc_auc": AUCScorer(),
+    "roc_auc_ovr": AUCScorer(),
+    "roc_auc_ovr_weighted": AUCScorer(by_prevalence=True),
+    "roc_auc_ovo": AUCScorer(by_pairs=True),
+    "roc_auc_ovo_weighted": AUCScorer(by_pairs=True, by_prevalence=True),
+}
 SURVIVAL_SCORERS = {"concordance": concordance, "partial_likelihood": partial_likelihood}
 QUICK_SCORERS = {"accuracy": accuracy, "balanced_accuracy": balanced_accuracy}
 

@@ -17,9 +17,8 @@ from mklearn.resampling.folds import Fold
 from mklearn.resampling.held_out import beats_constant
 from mklearn.solvers.loop import Limits
 from mklearn.solvers.progress import LAYOUT, open_bar, wants_bar
-from mklearn.tuning.candidates import Candidate, Grid
-from mklearn.tuning.fold_run import Dataset, Experiment, FoldRun, Trial
-from mklearn.tuning.starts import Starts
+from mklearn.tuning.candidates import Candidate, CandidateGrid
+from mklearn.tuning.fold_run import Dataset, Experiment, FoldRun, Starts, Trial
 
 MOST_KEPT_BYTES = 2**31  # by all the folds, from one candidate to the next
 REFIT_FITS = 2  # The last fit is left at least the time of so many on a fold.
@@ -47,7 +46,7 @@ class Trials:
         experiment: Experiment,
         dataset: Dataset,
         folds: list[Fold],
-        grid: Grid,
+        grid: CandidateGrid,
         limits: Limits,
         in_threads: bool = False,
     ) -> None:

@@ -9,14 +9,13 @@ import numpy as np
 from mklcore.deadline import OutOfTime, interrupt_at
 from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats, Indices
-from mklearn.fitting.banks import Banks
 from mklearn.fitting.evidence.ablation import terms_apart, without_each
 from mklearn.fitting.evidence.likelihood import Regression
 from mklearn.fitting.evidence.stages import KernelEstimate, LearningMetric, Stage
 from mklearn.fitting.importances import view_importances
 from mklearn.fitting.losses import RidgeLoss
 from mklearn.fitting.methods.base import Outcome
-from mklearn.fitting.training_set import StackTrainingSet, TrainingSet
+from mklearn.fitting.training_set import Banks, StackTrainingSet, TrainingSet
 from mklearn.kernels.metric_proposal import JOINT_VIEW
 from mklearn.resampling.held_out import HeldOut, add_up, credits_of, shares_of
 from mklearn.searches.evidence.metric_search import Fold

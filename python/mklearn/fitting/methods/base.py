@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mklearn.banks.bank import Bank
-from mklearn.fitting.banks import Banks
 from mklearn.fitting.losses import Loss
 from mklearn.fitting.settings import Settings
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.kernels import Kernel, KernelSum
 from mklearn.kernels.normalization import Normalization
 from mklearn.model.covariate_terms import CovariateTerms

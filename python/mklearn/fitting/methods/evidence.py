@@ -10,7 +10,6 @@ import numpy as np
 from mklcore.deadline import OutOfTime, interrupt_at
 from mklearn.common.arrays import Indices
 from mklearn.common.checks import check_flag
-from mklearn.fitting.banks import Banks
 from mklearn.fitting.evidence import importances
 from mklearn.fitting.evidence.likelihood import Regression, Responses
 from mklearn.fitting.evidence.outcome import outcome_of
@@ -25,7 +24,7 @@ from mklearn.fitting.evidence.stages import (
 )
 from mklearn.fitting.methods.base import Method, Outcome
 from mklearn.fitting.settings import Settings
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.kernels.metric_proposal import NO_ROLES, Roles
 from mklearn.kernels.normalization import Normalization
 from mklearn.searches.evidence.estimate import Estimate

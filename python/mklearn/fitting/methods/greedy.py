@@ -11,10 +11,9 @@ import numpy as np
 from mklcore.threads import call_each
 from mklearn.common.arrays import Indices
 from mklearn.common.checks import check_choice, check_number
-from mklearn.fitting.banks import Banks
 from mklearn.fitting.losses import Loss
 from mklearn.fitting.methods.base import Method, Outcome
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.inputs.source import Source
 from mklearn.kernels import Gaussian, Linear, per_feature, per_view
 from mklearn.kernels.basis import BASES
@@ -45,7 +44,7 @@ class Greedy(Method):
 
 
 @dataclass(frozen=True)
-class Widths(Greedy):
+class GaussianWidths(Greedy):
     """ℓ1 weights over every Gaussian in a range of widths, on each view."""
 
     gamma_range: Any

@@ -8,9 +8,8 @@ import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.checks import check_choice
-from mklearn.fitting.banks import Banks
 from mklearn.fitting.methods.base import Method
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.penalties import L1, Lp, Penalty, Uniform
 from mklearn.penalties.capabilities import TakesViews
 from mklearn.solvers.problem import Problem, Start

@@ -1,4 +1,4 @@
-"""A product, an exponential or a power of the listed kernels."""
+"""Beyond a sum with positive weights: products, exponentials, powers, and weights of any sign."""
 
 import math
 from dataclasses import dataclass
@@ -9,24 +9,29 @@ import numpy as np
 
 from mklearn.common.checks import check_choice, check_number
 from mklearn.common.messages import name_some
-from mklearn.fitting.banks import Banks
 from mklearn.fitting.methods.base import Method, Outcome
 from mklearn.fitting.methods.penalized import read_penalty
 from mklearn.fitting.settings import Settings
-from mklearn.fitting.training_set import TrainingSet
+from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.kernels import KernelSum
 from mklearn.kernels.formulas import is_gaussian
 from mklearn.kernels.normalization import Normalization
 from mklearn.penalties import Lp, PriorBall
 from mklearn.searches.nonlinear.combinations import Combination, FunctionOfSum, GaussianProduct
 from mklearn.searches.nonlinear.restraints import Ball, Charge, Restraint
+from mklearn.searches.nonlinear.semidefinite import N_COPIES, Semidefinite
 from mklearn.searches.nonlinear.spectral_search import N_MATRICES, SpectralSearch
+from mklearn.solvers.barrier import BarrierSearch
+from mklearn.solvers.problem import Problem
 from mklearn.tasks.base import Task
 
 ALL_ZERO = (
     "Every weight is 0, so the model is a constant: no kernel was worth its charge. Lower "
     "strength, or raise C."
 )
+
+MAX_ROWS = 500
+MAX_ENTRIES = 10**7  # kernels × rows²
 
 
 @dataclass(frozen=True)
@@ -118,3 +123,30 @@ class Generalized(Method):
             return Ball(np.zeros(n_kernels), 1.0, int(penalty.p))
         strength = task.spread**2 if self.strength is None else float(self.strength)
         return Charge(strength, int(penalty.p))
+
+
+class SignFree(Method):
+    """The semidefinite programme of Lanckriet et al. (2004), by a barrier method."""
+
+    def check_settings(self, settings: Settings) -> None:
+        check_choice("normalize", settings.normalize, ("mean_diagonal", "unit_trace"))
+
+    def workspace(self, task: Task, training: TrainingSet) -> int:
+        n_rows = len(training.rows)
+        entries = len(training.resolved) * n_rows**2
+        if n_rows > MAX_ROWS or entries > MAX_ENTRIES:
+            raise ValueError(
+                f"SignFreeMKLClassifier has a size limit of {MAX_ROWS} rows, and of "
+                f"{MAX_ENTRIES:,} for kernels × rows². This problem has {n_rows} rows and "
+                f"{entries:,}. Use a sample of the rows, fewer kernels, or MKLClassifier."
+            )
+        return 8 * N_COPIES * entries
+
+    def start(
+        self, task: Task, training: TrainingSet, banks: Banks, deadline: float
+    ) -> BarrierSearch:
+        region: Any = Semidefinite(banks.listed)
+        search = BarrierSearch(Problem(banks.listed, task, region, deadline=deadline))
+        # Off the central path the dual bound is poor, but no objective is negative.
+        search.certificate.lower = max(search.certificate.lower, 0.0)
+        return search

@@ -1,11 +1,12 @@
 """A bound on any classifier, from a clone that has not seen some rows."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -255,7 +256,9 @@ class GivenRows(NamedTuple):
 
     name: str
     X: Any
-    subjects: Any  # the distinct group labels, as text; None if each row is a subject
+    subjects: (
+        NDArray[np.str_] | None
+    )  # the distinct group labels, as text; None if each row is a subject
     codes: Indices  # each row's subject, numbered from 0
 
 
@@ -341,7 +344,9 @@ def _read_unlabelled(labelled: GivenRows, X: Any, groups: Any) -> GivenRows | No
     if X is None:
         return None
     unlabelled = _read_sample("X_unlabelled", X, "groups_unlabelled", groups)
-    if groups is not None and len(both := np.intersect1d(labelled.subjects, unlabelled.subjects)):
+    if labelled.subjects is None or unlabelled.subjects is None:
+        return unlabelled
+    if len(both := np.intersect1d(labelled.subjects, unlabelled.subjects)):
         raise ValueError(
             f"groups and groups_unlabelled overlap: {name_some(both.tolist())} is in both. Drop "
             "the labelled subjects' rows from X_unlabelled."
@@ -389,7 +394,11 @@ def _count_differences(first: Any, second: Any) -> int:
 
 
 def _certificate(
-    model: Any, rows: Indices, formula: Any, terms: dict[str, Any], labelled: GivenRows
+    model: Any,
+    rows: Indices,
+    formula: Callable[..., float],
+    terms: dict[str, Any],
+    labelled: GivenRows,
 ) -> ErrorCertificate:
     unit = "rows" if labelled.subjects is None else "subjects"
     evidence = f"misclassified {terms['k']:,} of {terms['n']:,} held-out {unit}"

@@ -1,8 +1,8 @@
 """The entries of a report that come from the training rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -30,24 +30,24 @@ from mklearn.bounds._report import Bound
 from mklearn.bounds._risks import compression_margin
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import pac_bayes
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats
 from mklearn.common.memory import MemoryLimitError
 from mklearn.common.messages import name_some
-from mklearn.kernels import BasisProduct
 from mklearn.kernels.evaluation import features_of
+from mklearn.model.expansion import Expansion
 
 Formula = Callable[..., float]
 
 MARGIN_BOUNDS: dict[Formula, Callable[[HypothesisClass, int, float], Terms]] = {
     risks.rademacher: margin_terms.rademacher_terms,
     risks.cortes: margin_terms.cortes_terms,
-    risks.lanckriet: margin_terms.lanckriet_terms,
-    risks.rademacher_union: margin_terms.union_terms,
+    risks.lanckriet: partial(margin_terms.trace_terms, risks.lanckriet_complexity),
+    risks.rademacher_union: partial(margin_terms.trace_terms, risks.union_complexity),
     risks.lpboost: margin_terms.lpboost_terms,
-    risks.srebro_ben_david: margin_terms.srebro_ben_david_terms,
-    risks.compression_margin: margin_terms.compression_terms,
+    risks.srebro_ben_david: partial(margin_terms.covering_terms, risks.srebro_ben_david),
+    compression_margin: margin_terms.compression_terms,
 }
-NEED_BOUNDED_KERNELS = (risks.srebro_ben_david, risks.compression_margin)
+NEED_BOUNDED_KERNELS = (risks.srebro_ben_david, compression_margin)
 PRINTED_FORMS: dict[Formula, Callable[[Subject, int], Terms]] = {
     risks.rademacher_as_printed: margin_terms.printed_rademacher_terms,
     risks.lpboost_as_printed: margin_terms.printed_lpboost_terms,
@@ -131,12 +131,12 @@ class _Entries:
     def _entry(
         self, formula: Formula, terms: list[Terms], margin: str | None, valid: bool, reason: str
     ) -> Bound:
-        return summed_entry(
+        return _summed_entry(
             formula, terms, margin, valid, reason, self._delta, self._subject.classes
         )
 
 
-def summed_entry(
+def _summed_entry(
     formula: Formula,
     terms: list[Terms],
     margin: str | None,
@@ -155,18 +155,10 @@ def summed_entry(
     return Bound(formula.__name__, value, valid, reason, delta, margins, by_class(terms))
 
 
-class GridModel(NamedTuple):
-    kernels: Sequence[BasisProduct]  # The first is the constant one.
-    weights: Floats
-    support: Indices
-    coef: Floats
-    intercept: Floats
-    n_candidates: int
-    classes: list[Any]
-
-
 def compression_entry(
-    model: GridModel,
+    function: Expansion,
+    n_candidates: int,
+    classes: list[Any],
     X: Floats,
     signs: Floats,
     has_other_labels: bool,
@@ -174,14 +166,16 @@ def compression_entry(
     inputs: str | None,
 ) -> Bound:
     """Each node's kernel is divided by its largest possible value, so that R is 1."""
-    features = features_of(model.kernels, X)
-    slopes = model.weights * inner_products(model.coef, np.take(features, model.support, axis=1))
-    slopes[:, 0] += model.intercept
+    kernels = function.kernel.kernels  # The first is the constant one.
+    features = features_of(kernels, X)
+    on_support = np.take(features, function.support, axis=1)
+    slopes = function.weights * inner_products(function.coef, on_support)
+    slopes[:, 0] += function.intercept
     margins = signs * np.einsum("cj,ji->ci", slopes, features)
-    is_fixed = len(model.kernels) > 1 and model.kernels[1].functions[0][0] == "cosine"
-    peaks = np.sqrt([2.0 ** len(kernel.functions) for kernel in model.kernels])
+    is_fixed = len(kernels) > 1 and kernels[1].functions[0][0] == "cosine"
+    peaks = np.sqrt([2.0 ** len(kernel.functions) for kernel in kernels])
     norms = np.abs(slopes) * (peaks if is_fixed else np.abs(features).max(axis=1))
-    fixed = {"k": len(model.kernels), "D": model.n_candidates, "R": 1.0}
+    fixed = {"k": len(kernels), "D": n_candidates, "R": 1.0}
     terms = [
         best_covering_terms(compression_margin, own / (size or 1.0), fixed, delta / len(signs), 0.0)
         for own, size in zip(margins, norms.sum(axis=1), strict=True)
@@ -189,9 +183,7 @@ def compression_entry(
     obstacle = _grid_obstacle(X, is_fixed, has_other_labels, inputs)
     reason = f"Assumes independent rows, and a degree that was not chosen on them. {EVERY_CLASS}"
     reason = f"{obstacle} {USE_HOLDOUT}" if obstacle else reason
-    return summed_entry(
-        compression_margin, terms, "gamma", not obstacle, reason, delta, model.classes
-    )
+    return _summed_entry(compression_margin, terms, "gamma", not obstacle, reason, delta, classes)
 
 
 def _grid_obstacle(

@@ -5,7 +5,7 @@ union-bound term.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,9 +17,7 @@ from mklearn.bounds._reference import Reference
 from mklearn.bounds._risks import (
     compression_margin,
     cortes_complexity,
-    lanckriet_complexity,
     monte_carlo_complexity,
-    srebro_ben_david,
     union_complexity,
 )
 from mklearn.bounds._subject import Subject, TrueKernels
@@ -173,33 +171,27 @@ def cortes_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Term
     }
 
 
-def lanckriet_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Terms:
-    complexity = lanckriet_complexity(hypotheses.traces, hypotheses.n_rows)
-    _, emp, gamma = _choose(hypotheses, output, {1: complexity}, _ramp)
-    return {"emp": emp, "tau": hypotheses.traces, **_shared(hypotheses, gamma, delta)}
-
-
-def union_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Terms:
-    _, emp, gamma = _choose(
-        hypotheses, output, {1: union_complexity(hypotheses.traces, hypotheses.n_rows)}, _ramp
-    )
+def trace_terms(
+    complexity: Callable[[Sequence[float], int], float],
+    hypotheses: HypothesisClass,
+    output: int,
+    delta: float,
+) -> Terms:
+    """Return the terms of a bound for norms that sum to 1, whose `complexity` reads the traces."""
+    complexities = {1.0: complexity(hypotheses.traces, hypotheses.n_rows)}
+    _, emp, gamma = _choose(hypotheses, output, complexities, _ramp)
     return {"emp": emp, "tau": hypotheses.traces, **_shared(hypotheses, gamma, delta)}
 
 
 def lpboost_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Terms:
-    _, emp, gamma = _choose(
-        hypotheses, output, {1: union_complexity(hypotheses.traces, hypotheses.n_rows)}, _hinge
-    )
+    complexities = {1.0: union_complexity(hypotheses.traces, hypotheses.n_rows)}
+    _, emp, gamma = _choose(hypotheses, output, complexities, _hinge)
     return {"slack": emp * gamma, "tau": hypotheses.traces, **_shared(hypotheses, gamma, delta)}
-
-
-def srebro_ben_david_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Terms:
-    return _covering_terms(srebro_ben_david, hypotheses, output, delta, {})
 
 
 def compression_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Terms:
     used = max(int(np.count_nonzero(hypotheses.norms[output])), 1)
-    return _covering_terms(compression_margin, hypotheses, output, delta, {"k": used})
+    return covering_terms(compression_margin, hypotheses, output, delta, k=used)
 
 
 def printed_rademacher_terms(subject: Subject, output: int) -> Terms:
@@ -211,8 +203,8 @@ def printed_lpboost_terms(subject: Subject, output: int) -> Terms:
     return {"xi": _hinge(subject.margins[output] / subject.margin) if subject.margin > 0 else 1.0}
 
 
-def _covering_terms(
-    bound: Callable[..., float], hypotheses: HypothesisClass, output: int, delta: float, own: Terms
+def covering_terms(
+    bound: Callable[..., float], hypotheses: HypothesisClass, output: int, delta: float, **own: int
 ) -> Terms:
     radius = max(hypotheses.largest_diagonal, float(GAMMAS[-1]) ** 2)
     fixed = {**own, "D": len(hypotheses.traces), "R": radius}

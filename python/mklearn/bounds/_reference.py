@@ -35,16 +35,6 @@ STEPS = 8  # in each doubling of a scale or a width
 MOST_INFLATION = 300.0  # as a logarithm. Every bound is vacuous long before.
 
 
-class Split(NamedTuple):
-    guide: Indices
-    scored: Indices
-
-
-def split_rows(n_rows: int) -> Split:
-    order = np.random.RandomState(0).permutation(n_rows)
-    return Split(*np.split(order, [min(n_rows // 2, MOST_GUIDE_ROWS)]))
-
-
 class Coordinates(NamedTuple):
     """z = (x - centre) / unit."""
 
@@ -81,7 +71,8 @@ class Reference:
     def __init__(self, subject: Subject, assumptions: Assumptions) -> None:
         self._subject = subject
         self._base_cost = assumptions.cost
-        self.guide, self.scored = split_rows(subject.n_rows)
+        order = np.random.RandomState(0).permutation(subject.n_rows)
+        self.guide, self.scored = np.split(order, [min(subject.n_rows // 2, MOST_GUIDE_ROWS)])
         self._covered = np.flatnonzero(assumptions.covered).tolist()
         self.active = np.searchsorted(self._covered, subject.active)
         self._coordinates = measure_coordinates(subject.X, self.guide, assumptions)

@@ -1,25 +1,32 @@
 """The report of generalisation bounds for a fitted model."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklearn.bounds._assumptions import INPUTS
-from mklearn.bounds._entries import NAMES, GridModel, compression_entry, training_entries
+from mklearn.bounds._entries import NAMES, compression_entry, training_entries
 from mklearn.bounds._report import Bound, BoundReport
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import check_delta, holdout
 from mklearn.common.arrays import Indices
 from mklearn.common.checks import check_choice
+from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.duplicates import count_leaked_rows
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.stack_schema import StackSchema
-from mklearn.inputs.table import dense_numbers
+from mklearn.inputs.table import Rows, dense_numbers
 from mklearn.inputs.targets import require_targets
+from mklearn.kernels import Kernel
 from mklearn.kernels.supplied import stack_as_kernels
-from mklearn.model.details import MarginDetails
+from mklearn.model.details import GridDetails, MarginDetails
+from mklearn.model.expansion import Expansion
+from mklearn.model.fitted import FittedModel
+from mklearn.model.vote import Vote
 
 CHANGED = (
     'The inputs are "learned", and X differs from what fit was given. Use the holdout bound, or '
@@ -28,7 +35,7 @@ CHANGED = (
 
 Entries = dict[str, Callable[[], Bound]]
 # From a model, its training rows and targets, delta, the declared inputs, and the memory limit.
-TrainingBounds = Callable[[Any, Any, Any, float, str | None, float | None], Entries]
+TrainingBounds = Callable[[FittedModel, Any, Indices, float, str | None, float | None], Entries]
 
 NO_HOLDOUT = (
     "No hold-out rows were given. Pass X_holdout and y_holdout, from rows that played no part in "
@@ -37,7 +44,7 @@ NO_HOLDOUT = (
 
 
 def report_bounds(
-    model: Any,
+    model: FittedModel,
     training: tuple[Any, Any],
     holdout: tuple[Any, Any] | None,
     delta: float,
@@ -48,15 +55,17 @@ def report_bounds(
     """Return the hold-out bound, and any `training_bounds`. Rows come as pairs (X, y)."""
     check_delta(delta)
     check_choice("inputs", inputs, INPUTS)
+    assert model.record is not None
     (X, y), schema, delta = training, model.schema, float(delta)
-    rows = schema.reread(X)
+    rows: Any = schema.reread(X)
     digest = schema.digest(rows)
     targets = _read_targets(model, X, y, len(digest), "")
     # Learned steps such as PCA need not give their training output a second time.
     is_same = model.record.check_rows(digest, targets, may_differ=inputs == "learned")
     entry = Bound.failed("holdout", delta, NO_HOLDOUT)
     if holdout is not None:
-        entry = _holdout_entry(model, X, rows, *holdout, delta, memory_limit)
+        X_new, y_new = holdout
+        entry = _holdout_entry(model, X, rows, X_new, y_new, delta, memory_limit)
     entries = (
         training_bounds(model, rows, targets, delta, inputs, memory_limit)
         if training_bounds
@@ -66,7 +75,7 @@ def report_bounds(
 
 
 def kernel_sum_bounds(
-    model: Any,
+    model: FittedModel,
     rows: Any,
     codes: Indices,
     delta: float,
@@ -74,16 +83,21 @@ def kernel_sum_bounds(
     memory_limit: float | None,
 ) -> Entries:
     """The `TrainingBounds` of a classifier that is a sum of functions of the listed kernels."""
-    record, function = model.record, model.function
+    assert model.record is not None
+    assert isinstance(model.coding, ClassCoding)
+    record, function = model.record, _with_own_arrays(model.function)
     if record.obstacle:
         return _failed(NAMES, delta, record.obstacle)
+    X: Rows
+    asked: Sequence[Kernel]
+    kernels: Sequence[Kernel]
     if isinstance(model.schema, StackSchema):
         kernels, X = stack_as_kernels(rows)
         asked = kernels
     else:
         asked, kernels, X = record.asked, record.kernels, model.schema.stored_as_in_fit(rows).copy()
     # LPBoost has no intercept, and a margin of its own.
-    is_boosted = isinstance(model.details, MarginDetails)
+    boosted = model.details if isinstance(model.details, MarginDetails) else None
     shape = (int(np.count_nonzero(function.weights)), *function.coef.shape[-2:])
     subject = Subject(
         X=X,
@@ -94,18 +108,18 @@ def kernel_sum_bounds(
         kernels=kernels,
         normalization=function.normalization,
         indefinite=record.indefinite,
-        weights=function.weights.copy(),
-        support=function.support.copy(),
-        coef=np.broadcast_to(function.coef.copy(), shape),
-        intercept=None if is_boosted else function.intercept.copy(),
-        margin=model.details.margin if is_boosted else 1.0,
+        weights=function.weights,
+        support=function.support,
+        coef=np.broadcast_to(function.coef, shape),
+        intercept=None if boosted else function.intercept,
+        margin=boosted.margin if boosted else 1.0,
         memory_limit=memory_limit,
     )
     return training_entries(subject, delta, inputs)
 
 
 def grid_bounds(
-    model: Any,
+    model: FittedModel,
     rows: Any,
     codes: Indices,
     delta: float,
@@ -113,30 +127,43 @@ def grid_bounds(
     memory_limit: float | None,
 ) -> Entries:
     """The `TrainingBounds` of a hierarchical classifier."""
-    function, name = model.function, "compression_margin"
+    assert model.record is not None
+    assert isinstance(model.coding, ClassCoding)
+    name = "compression_margin"
     if model.record.obstacle:
         return _failed([name], delta, model.record.obstacle)
-    arrays = (function.weights, function.support, function.coef, function.intercept)
-    weights, support, coef, intercept = (array.copy() for array in arrays)
-    classes = model.coding.classes.tolist()
-    grid = GridModel(
-        function.kernel.kernels,
-        weights,
-        support,
-        coef,
-        intercept,
-        model.details.n_candidates,
-        classes,
+    assert isinstance(model.details, GridDetails)
+    entry = partial(
+        compression_entry,
+        function=_with_own_arrays(model.function),
+        n_candidates=model.details.n_candidates,
+        classes=model.coding.classes.tolist(),
+        X=dense_numbers(rows).copy(),
+        signs=model.coding.signs(codes),
+        has_other_labels=bool((codes < 0).any()),
+        delta=delta,
+        inputs=inputs,
     )
-    X, signs = dense_numbers(rows).copy(), model.coding.signs(codes)
-    return {
-        name: partial(compression_entry, grid, X, signs, bool((codes < 0).any()), delta, inputs)
-    }
+    return {name: entry}
+
+
+def _with_own_arrays(function: Expansion | Vote) -> Expansion:
+    """Return a copy for entries that are computed later, when the user may have written to it."""
+    assert isinstance(function, Expansion)
+    names = ("weights", "support", "coef", "intercept")
+    return replace(function, **{name: getattr(function, name).copy() for name in names})
 
 
 def _holdout_entry(
-    model: Any, X: Any, rows: Any, X_new: Any, y_new: Any, delta: float, memory_limit: float | None
+    model: FittedModel,
+    X: Any,
+    rows: Any,
+    X_new: Any,
+    y_new: Any,
+    delta: float,
+    memory_limit: float | None,
 ) -> Bound:
+    assert not isinstance(model.coding, SurvivalCoding)
     outputs = model.outputs(X_new, memory_limit)
     targets = _read_targets(model, X_new, y_new, len(outputs), "_holdout")
     errors = model.coding.count_mistakes(outputs, targets)
@@ -144,21 +171,7 @@ def _holdout_entry(
         model.function.row_keys(part, memory_limit) for part in (rows, model.read(X_new))
     )
     leaked = count_leaked_rows([*model.schema.row_keys(X, X_new), (first, second)])
-    return holdout_entry(errors, len(targets), leaked, delta, model.coding.mistake)
-
-
-def _read_targets(model: Any, X: Any, y: Any, n_rows: int, suffix: str) -> Any:
-    if model.coding.reads_y:
-        require_targets(model.schema.owner, y)
-        require_same_rows(model.schema.row_labels(X), f"X{suffix}", **{f"y{suffix}": y})
-    return model.coding.read(y, n_rows, f"y{suffix}")
-
-
-def _failed(names: Iterable[str], delta: float, reason: str) -> Entries:
-    return {name: partial(Bound.failed, name, delta, reason) for name in names}
-
-
-def holdout_entry(errors: int, n_rows: int, leaked: int, delta: float, mistake: str) -> Bound:
+    n_rows, mistake = len(targets), model.coding.mistake
     reason = (
         f"The model {mistake} {errors} of {n_rows} hold-out rows. This assumes that they are "
         "independent draws, and played no part in fitting, tuning or preprocessing."
@@ -172,3 +185,15 @@ def holdout_entry(errors: int, n_rows: int, leaked: int, delta: float, mistake: 
     terms = {"k": errors, "n": n_rows, "delta": delta}
     value = holdout(errors, n_rows, delta)
     return Bound("holdout", value, not leaked, reason, delta, None, terms, mistake)
+
+
+def _read_targets(model: FittedModel, X: Any, y: Any, n_rows: int, suffix: str) -> NDArray[Any]:
+    assert not isinstance(model.coding, SurvivalCoding)
+    if model.coding.reads_y:
+        require_targets(model.schema.owner, y)
+        require_same_rows(model.schema.row_labels(X), f"X{suffix}", **{f"y{suffix}": y})
+    return model.coding.read(y, n_rows, f"y{suffix}")
+
+
+def _failed(names: Iterable[str], delta: float, reason: str) -> Entries:
+    return {name: partial(Bound.failed, name, delta, reason) for name in names}

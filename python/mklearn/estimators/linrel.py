@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import Tags, check_random_state
 
 from mklearn.common.arrays import Floats, Indices
@@ -25,6 +26,7 @@ from mklearn.inputs.row_labels import require_same_rows, row_labels_of
 from mklearn.inputs.source import open_source
 from mklearn.inputs.targets import read_real_targets
 from mklearn.kernels.proposal import FOR_FEW_KERNELS
+from mklearn.model.fitted import FittedModel
 
 ITEMS = """
 X_shown : array, sparse matrix or dataframe of shape (n, n_features), or list of n objects
@@ -227,7 +229,9 @@ class LinRel(Estimator):
         settings.refuse_stack()
         return settings
 
-    def _with_feedback(self, model: Any, X: Any, relevance: Any) -> Any:
+    def _with_feedback(
+        self, model: FittedModel | None, X: Any, relevance: Any
+    ) -> FittedModel | None:
         """Return the model of this feedback and all that `model`, which may be None, has had."""
         settings = self._checked_settings()
         require_same_rows(row_labels_of(X), "X_shown", relevance=relevance)
@@ -239,7 +243,7 @@ class LinRel(Estimator):
             training = data.training_set(np.arange(data.n_rows), np.ones(data.n_rows))
         else:
             training = with_more_items(settings, model, X)
-            relevance = np.append(model.details.relevance, relevance)
+            relevance = np.append(self.relevance_, relevance)
         return fit_feedback(training, relevance, self.learn, float(self.nu), self.alpha)
 
     def _scores(self, X: Any, exploration: float) -> Floats:
@@ -275,7 +279,7 @@ def _read_relevance(y: Any, n_items: int) -> Floats:
     return relevance
 
 
-def _read_exclusions(exclude: Any, n_items: int) -> Any:
+def _read_exclusions(exclude: Any, n_items: int) -> NDArray[np.bool_]:
     exclude = () if exclude is None else exclude
     given = np.asarray(
         list(exclude)

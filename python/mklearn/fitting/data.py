@@ -73,9 +73,18 @@ class TableData:
                 8 * DENSE_COPIES * self.n_rows * self.n_columns
             )
             schema, X = replace(schema, is_sparse=False), dense_numbers(X)
-        arguments = (settings, schema, asked, resolved, X, rows, sample_weight[rows])
         coding = Covariates.learn(X[rows], covariates, schema.header) if covariates else None
-        return TrainingSet(*arguments, omissions=omissions, covariates=coding)
+        return TrainingSet(
+            settings,
+            schema,
+            asked,
+            resolved,
+            X,
+            rows,
+            sample_weight[rows],
+            omissions=omissions,
+            covariates=coding,
+        )
 
     def _request(self, resolved: Sequence[Kernel]) -> Request:
         settings = self._settings

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklcore.linalg import inner_products
 from mklearn.banks.bank import Bank
@@ -15,12 +16,14 @@ from mklearn.fitting.fit import reserve_banks
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.inputs.codings import RealCoding
+from mklearn.inputs.schema import Schema
 from mklearn.inputs.table import join_rows, stored_like
 from mklearn.kernels.binding import measure_kernels
 from mklearn.kernels.evaluation import KernelSet
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.kernels.misuse import warn_of_indefinite
 from mklearn.model.details import Feedback
+from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import FittedModel
 from mklearn.penalties import ElasticNet
 from mklearn.searches.boosting.kernel_routes import FastRoute
@@ -34,10 +37,11 @@ from mklearn.tasks.ridge import factor_with_ridge, solve_with_factor
 from mklearn.tasks.soft_margin import SoftMargin
 
 
-def with_more_items(settings: Settings, model: Any, X: Any) -> TrainingSet:
+def with_more_items(settings: Settings, model: FittedModel, X: Any) -> TrainingSet:
     """Return the training set of the items that `model` has seen, and then those of X."""
-    rows = join_rows(model.function.support_rows, model.schema.read(X))
-    schema, kernels = model.schema.having_seen(rows), model.details.resolved
+    schema, function, feedback = _parts(model)
+    rows = join_rows(function.support_rows, schema.read(X))
+    schema, kernels = schema.having_seen(rows), feedback.resolved
     return TrainingSet(
         settings, schema, kernels, kernels, rows, np.arange(len(rows)), np.ones(len(rows))
     )
@@ -70,36 +74,45 @@ def fit_feedback(
     )
 
 
-def upper_confidence(model: Any, X: Any, exploration: float) -> Floats:
+def upper_confidence(model: FittedModel, X: Any, exploration: float) -> Floats:
     """Return v · relevance + exploration ‖v‖ / 2 for each item, where v = (K + alpha I)⁻¹ k(x)."""
-    items, kernel, shown = model.read(X), model.function.kernel, model.function.support_rows
+    _, function, feedback = _parts(model)
+    items, kernel, shown = model.read(X), function.kernel, function.support_rows
     scores = []
     for rows in spans(len(items), max(LARGEST_SIDE**2 // len(shown), LEAST_SIDE)):
         gram = kernel.terms.weighted_sum(kernel.weights, stored_like(items[rows], shown), shown)
-        v = solve_with_factor(model.details.factor, gram)
-        estimates = inner_products(v, model.details.relevance[None])[:, 0]
+        v = solve_with_factor(feedback.factor, gram)
+        estimates = inner_products(v, feedback.relevance[None])[:, 0]
         scores.append(estimates + exploration / 2 * np.linalg.norm(v, axis=1))
     return np.concatenate(scores)
 
 
-def likeness_to_only_item(model: Any, X: Any) -> Floats | None:
+def likeness_to_only_item(model: FittedModel, X: Any) -> Floats | None:
     """Return each item's kernel value with the only item shown, or None if that does not apply.
 
     One item has no spread on which to measure widths and scales, so they are measured on X. The
     result is None if more items were shown, or if no kernel has anything to measure.
     """
-    resolved, shown = model.details.resolved, model.function.support_rows
+    schema, function, feedback = _parts(model)
+    resolved, shown = feedback.resolved, function.support_rows
     if len(shown) > 1 or not any(part.measured_rule for k in resolved for part in k.family()):
         return None
-    items = stored_like(model.schema.read(X), shown)
+    items = stored_like(schema.read(X), shown)
     kernels = measure_kernels(resolved, items, np.ones(len(items)), np.random.RandomState(0))
-    normalization = model.function.normalization
-    weights = normalization.scaled(model.function.weights).tolist()
+    normalization = function.normalization
+    weights = normalization.scaled(function.weights).tolist()
     return KernelSet(kernels, normalization).weighted_sum(weights, items, shown)[:, 0]
 
 
+def _parts(model: FittedModel) -> tuple[Schema, RowExpansion, Feedback]:
+    assert isinstance(model.schema, Schema)
+    assert isinstance(model.function, RowExpansion)
+    assert isinstance(model.details, Feedback)
+    return model.schema, model.function, model.details
+
+
 def _search(
-    training: TrainingSet, bank: Bank, is_relevant: Any, learn: str | None, nu: float
+    training: TrainingSet, bank: Bank, is_relevant: NDArray[np.bool_], learn: str | None, nu: float
 ) -> KernelSearch | None:
     """Start the search for weights, unless the feedback is too little or too one-sided."""
     count = np.count_nonzero(is_relevant)

@@ -20,7 +20,7 @@ from mklearn.common.messages import warn
 from mklearn.common.threads import threads
 from mklearn.fitting.data import DefaultKernels, StackData, TableData
 from mklearn.fitting.importances import view_importances
-from mklearn.fitting.losses import Loss, Posed
+from mklearn.fitting.losses import Loss, Posed, Targets
 from mklearn.fitting.methods.base import Method, Outcome
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.fitting.settings import Settings
@@ -30,10 +30,12 @@ from mklearn.inputs.targets import require_targets
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.kernels.misuse import warn_of_indefinite
 from mklearn.kernels.proposal import FOR_PREDICTION
+from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
 from mklearn.model.record import UNCHECKED
 from mklearn.solvers.loop import History, Limits, run
 from mklearn.solvers.progress import progress
+from mklearn.tasks.base import Task
 
 MANY_SEARCHES = 3  # on one bank, from which it may pay to keep the kernels' values
 # From `TALL` rows, the warm start is a fit to one row in four, with this tol and max_iter.
@@ -93,6 +95,7 @@ def fit_data(
         model = assemble(posed, training, solved, importances)
         warn_of_outcome(solved)
         if not solved.gave_up:
+            assert isinstance(model.function, Expansion)
             with suppress(OutOfTime), interrupt_at(limits.cutoff):
                 loss.warn_if_useless(posed.task, outcome.solution, model.function, banks)
     return model
@@ -138,7 +141,7 @@ def open_data(settings: Settings, recipe: Recipe, X: Any) -> TableData | StackDa
 
 def read_supervision(
     settings: Settings, loss: Loss, data: TableData | StackData, y: Any, sample_weight: Any
-) -> tuple[Any, Floats]:
+) -> tuple[Targets, Floats]:
     """Check y and the weights against the rows of X, and return them."""
     if loss.reads_y:
         require_targets(settings.owner, y)
@@ -149,7 +152,7 @@ def read_supervision(
 
 
 def pose_on(
-    data: TableData | StackData, loss: Loss, targets: Any, weights: Floats
+    data: TableData | StackData, loss: Loss, targets: Targets, weights: Floats
 ) -> tuple[Posed, TrainingSet]:
     """Return the posed loss and its training set.
 
@@ -161,7 +164,7 @@ def pose_on(
     return loss.pose(targets, weights, training.design) if training.covariates else posed, training
 
 
-def reserve_banks(workspace: int, task: Any, training: TrainingSet, n_searches: int = 1) -> Banks:
+def reserve_banks(workspace: int, task: Task, training: TrainingSet, n_searches: int = 1) -> Banks:
     """Return the fit's `Banks`, which set aside `workspace` bytes for the search.
 
     Raise MemoryLimitError, before anything is built, if that and the smallest bank cannot fit.
@@ -173,7 +176,9 @@ def reserve_banks(workspace: int, task: Any, training: TrainingSet, n_searches: 
     return Banks(training, Reserve(workspace, task.wanted_room, len(task.probe()), is_reread))
 
 
-def solve(method: Method, task: Any, training: TrainingSet, banks: Banks, limits: Limits) -> Solved:
+def solve(
+    method: Method, task: Task, training: TrainingSet, banks: Banks, limits: Limits
+) -> Solved:
     """Run a method's search within the limits."""
     try:
         with interrupt_at(limits.cutoff):
@@ -200,11 +205,16 @@ def no_model_in_time(limits: Limits) -> str:
     )
 
 
-def assemble(posed: Posed, training: TrainingSet, solved: Solved, importances: Any) -> FittedModel:
+def assemble(
+    posed: Posed,
+    training: TrainingSet,
+    solved: Solved,
+    importances: Any,
+) -> FittedModel:
     """Return the `FittedModel` of a finished search, in the units of y."""
     outcome = solved.outcome
     solution = posed.in_units_of_y(outcome.solution)
-    function: Any = training.expansion(outcome.kernels, solution, outcome.normalization)
+    function = training.expansion(outcome.kernels, solution, outcome.normalization)
     if outcome.combine:
         function = replace(function, kernel=outcome.combine(function.kernel))
     obstacle = UNCHECKED if solved.gave_up else posed.obstacle

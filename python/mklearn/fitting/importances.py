@@ -34,6 +34,8 @@ ENOUGH_ROWS = 2000  # to leave out in all. Larger problems need fewer folds for 
 
 FEW_COPIES = 0.02  # Copies of a smaller share of the rows cannot sway a covariance.
 
+Importances = dict[Hashable, float]
+
 
 def view_importances(
     outcome: Outcome,
@@ -42,7 +44,7 @@ def view_importances(
     views: Sequence[Hashable],
     cutoff: float,
     are_free: bool = False,
-) -> dict[Hashable, float] | None:
+) -> Importances | None:
     """Return each view's share of cov(f, y) on rows left out, summed over the outputs.
 
     The shares sum to 1, or are all 0 if the model has learned nothing, or NaN if there was no time

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.checks import check_choice, check_number
@@ -23,8 +24,10 @@ from mklearn.inputs.targets import (
 )
 from mklearn.model.covariate_terms import CovariateTerms
 from mklearn.model.details import Details
+from mklearn.model.expansion import Expansion
 from mklearn.model.record import ONE_MARGIN
 from mklearn.solvers.solution import Solution
+from mklearn.tasks.base import Task
 from mklearn.tasks.crammer_singer import CrammerSinger
 from mklearn.tasks.hinge import Hinge
 from mklearn.tasks.level_set import LevelSet
@@ -39,17 +42,19 @@ USUAL_EPSILON = 0.1  # times the spread of y
 USUAL_NU = 0.2
 LEAST_CLASS_SHARE = 0.6  # of an equal share, to which LPBoost's default raises a class's weight
 
+Targets: TypeAlias = Labels | NDArray[Any]  # y as a loss has read it: classes, numbers or records
+
 
 class Posed(NamedTuple):
     """A loss made concrete: its task, and the training rows with weight that the task covers."""
 
-    task: Any
+    task: Any  # a `Task`, except in a fit by evidence
     rows: Indices
     coding: Coding
-    targets: Any  # y as numbers, on all the rows
+    targets: NDArray[Any]  # y as numbers, on all the rows
     obstacle: str | None = None  # why no bound can come from the training rows, if none can
-    units: Floats | None = None  # of each output, if the task's are not those of y
-    reweighted: Any = None  # poses the loss again, given a factor on each row's sample weight
+    units: Floats | float = 1.0  # what turns the task's outputs into those of y: (n_outputs, 1)
+    pose_again: Callable[[Floats], "Posed"] | None = None  # set by `Loss.pose`
     design: Design | None = None  # if the task's intercept has a column for each of its regressors
     describe: Callable[[Solution], Details] | None = None  # makes the model's `details`
 
@@ -69,13 +74,18 @@ class Posed(NamedTuple):
             return len(np.unique(self.targets[rows])) > 1
         return len(rows) > 0
 
+    def reweighted(self, factors: NDArray[Any]) -> "Posed":
+        """Return the same loss, posed with a factor on each row's sample weight."""
+        assert self.pose_again is not None
+        return self.pose_again(factors)
+
     def on_sample(self, sample: TrainingSet) -> "Posed":
         """Return the same loss, posed on the rows of a `TrainingSet.sample` alone."""
         return self.reweighted(np.bincount(sample.rows, minlength=len(sample.X)))
 
     def in_units_of_y(self, solution: Solution) -> Solution:
         """Return a solution of the task as a function that predicts y, less `covariate_terms`."""
-        coef = solution.coef if self.units is None else self.units[:, None] * solution.coef
+        coef = self.units * solution.coef
         return solution._replace(coef=coef, intercept=self._effects(solution)[:, 0].copy())
 
     def covariate_terms(self, solution: Solution) -> CovariateTerms | None:
@@ -88,7 +98,7 @@ class Posed(NamedTuple):
         """Return the coefficients of [1, the covariates' terms], in the units of y."""
         effects = solution.intercept + self.task.origin
         effects = effects @ self.design.from_terms if self.design else effects[:, None]
-        return effects if self.units is None else self.units[:, None] * effects
+        return self.units * effects
 
 
 class Loss(ABC):
@@ -102,15 +112,15 @@ class Loss(ABC):
         return read_sample_weight(weights, n_rows)
 
     @abstractmethod
-    def read(self, y: Any, n_rows: int) -> Any:
+    def read(self, y: Any, n_rows: int) -> Targets:
         """Check y, and return it in the form that `pose` takes."""
 
-    def pose(self, targets: Any, sample_weight: Floats, design: Design | None = None) -> Posed:
+    def pose(self, targets: Targets, sample_weight: Floats, design: Design | None = None) -> Posed:
         """Return the task on the rows that have weight. The `design` is that of all the rows."""
         posed = self._pose(targets, sample_weight)
         posed = self._with_fixed_effects(posed, design or Design.of_intercept(len(sample_weight)))
         return posed._replace(
-            reweighted=lambda factors: self.pose(targets, sample_weight * factors, design)
+            pose_again=lambda factors: self.pose(targets, sample_weight * factors, design)
         )
 
     def _with_fixed_effects(self, posed: Posed, design: Design) -> Posed:
@@ -124,14 +134,16 @@ class Loss(ABC):
         """Raise if the covariates alone fit y perfectly; return a warning if one diverges."""
         return None
 
-    def warn_if_useless(self, task: Any, solution: Solution, function: Any, banks: Banks) -> None:  # noqa: B027
+    def warn_if_useless(  # noqa: B027
+        self, task: Task, solution: Solution, function: Expansion, banks: Banks
+    ) -> None:
         """Warn if the optimum is degenerate, such as a constant."""
 
 
 class ClassLoss(Loss):
     """A loss on class labels, with one output for each class against the rest."""
 
-    class_weight: Any = None
+    class_weight: Mapping[Any, float] | str | None = None
 
     def read(self, y: Any, n_rows: int) -> Labels:
         labels = read_labels(y, n_rows)
@@ -166,7 +178,7 @@ class ClassLoss(Loss):
     def _task(self, signs: Floats, weights: Floats) -> Any:
         """Return the task for targets ±1 of shape (n_outputs, n), on rows with these weights."""
 
-    def _class_weights(self, labels: list[Any], totals: Any) -> Floats:
+    def _class_weights(self, labels: list[Any], totals: NDArray[Any]) -> Floats:
         if self.class_weight is None:
             return np.ones(len(labels))
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
@@ -191,16 +203,16 @@ class ClassLoss(Loss):
 class HingeLoss(ClassLoss):
     """The loss of a support vector classifier."""
 
-    C: Any
+    C: float | None
     multi_class: str = "ovr"
-    class_weight: Any = None
+    class_weight: Mapping[Any, float] | str | None = None
     usual_cost: float = 1.0  # for C=None
 
     def __post_init__(self) -> None:
         check_cost(self.C)
         check_choice("multi_class", self.multi_class, ("ovr", "crammer_singer"))
 
-    def _task(self, signs: Floats, weights: Floats) -> Any:
+    def _task(self, signs: Floats, weights: Floats) -> Task:
         has_one_margin = self.multi_class == "crammer_singer" and len(signs) > 1
         cost = self.usual_cost if self.C is None else float(self.C)
         return (CrammerSinger if has_one_margin else Hinge)(signs, cost * weights)
@@ -217,7 +229,7 @@ class SoftMarginLoss(ClassLoss):
             advice = "It is the share of the rows that may fall short of the margin."
             check_number("nu", self.nu, 0, 1, closed="right", advice=advice)
 
-    def _class_weights(self, labels: list[Any], totals: Any) -> Floats:
+    def _class_weights(self, labels: list[Any], totals: NDArray[Any]) -> Floats:
         """With nu=None, raise the weights of rare classes, or a constant has the best margin."""
         least = LEAST_CLASS_SHARE * totals.sum() / np.count_nonzero(totals) * (self.nu is None)
         return np.maximum(least / np.where(totals > 0, totals, np.inf), 1.0)
@@ -233,7 +245,7 @@ class RegressionLoss(Loss):
     C and `epsilon` that are None follow the spread of y, so that its units do not matter.
     """
 
-    C: Any
+    C: float | None
     epsilon: float | None
     name: str = "epsilon_insensitive"
     usual_cost: float = 1.0  # for C=None, on a y whose spread is 1
@@ -258,7 +270,9 @@ class RegressionLoss(Loss):
         task = Ridge(y[None], weights, 1 / cost) if is_squared else Tube(y, cost * weights, epsilon)
         return Posed(task, rows, RealCoding(1, epsilon, cost), targets)
 
-    def warn_if_useless(self, task: Any, solution: Solution, function: Any, banks: Banks) -> None:
+    def warn_if_useless(
+        self, task: Task, solution: Solution, function: Expansion, banks: Banks
+    ) -> None:
         if isinstance(task, Tube) and 0 < np.ptp(task.y) <= 2 * task.epsilon:
             warn(
                 f"Every target is within epsilon={task.epsilon:g} of one value, so the model is a "
@@ -281,10 +295,11 @@ class RidgeLoss(Loss):
 
     def _pose(self, targets: Floats, sample_weight: Floats) -> Posed:
         rows = np.flatnonzero(sample_weight)
-        y, weights, units = targets[rows].reshape(len(rows), -1).T, sample_weight[rows], None
+        y, weights = targets[rows].reshape(len(rows), -1).T, sample_weight[rows]
+        units: Floats | float = 1.0
         if self.standardizes and len(y) > 1:
-            units = np.array([spread(target, weights) for target in y])
-            y = y / units[:, None]
+            units = np.array([[spread(target, weights)] for target in y])
+            y = y / units
         task = Ridge(y, weights, float(self.alpha))
         return Posed(task, rows, RealCoding(targets.ndim), targets, units=units)
 
@@ -292,6 +307,7 @@ class RidgeLoss(Loss):
         if not design.coding:
             return posed
         design, plain = design.take(posed.rows), posed.task
+        assert isinstance(plain, Ridge)
         task = residual_squares(plain.y, 1 / plain.ridge, design.values)
         task.origin[:, 0] += plain.origin
         return posed._replace(task=task, design=design)
@@ -315,7 +331,9 @@ class NoveltyLoss(Loss):
         rows = np.flatnonzero(sample_weight)
         return Posed(LevelSet(sample_weight[rows], float(self.nu)), rows, NoveltyCoding(), targets)
 
-    def warn_if_useless(self, task: Any, solution: Solution, function: Any, banks: Banks) -> None:
+    def warn_if_useless(
+        self, task: Task, solution: Solution, function: Expansion, banks: Banks
+    ) -> None:
         if len(function.support) == 0:
             warn(
                 "The model is the zero function, and calls every row an inlier: no kernel sets the "
@@ -323,6 +341,7 @@ class NoveltyLoss(Loss):
                 "centred columns, never do. Use Gaussians, or other kernels that are positive."
             )
         elif np.ptp(solution.outputs) <= 1e-2 * solution.outputs.max():
+            assert isinstance(task, LevelSet)
             constant, weights = banks.listed.are_constant(task.caps), solution.weights
             if not constant.all() and weights[constant].sum() > 0.9 * weights.sum():
                 warn(
@@ -332,7 +351,7 @@ class NoveltyLoss(Loss):
                 )
 
 
-def check_cost(C: Any) -> None:
+def check_cost(C: float | None) -> None:
     """Raise ValueError unless C is None or a positive number."""
     if C is not None:
         check_number("C", C, 0, advice="Values between 0.01 and 1000 are usual.")

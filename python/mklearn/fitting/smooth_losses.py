@@ -1,10 +1,12 @@
 """The log-loss and Cox's partial likelihood, as tasks with fixed effects."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats
 from mklearn.common.checks import check_number
@@ -29,20 +31,22 @@ RUNAWAY = 8.0  # An effect diverges if it spans this many log-odds, or log hazar
 class LogLoss(ClassLoss):
     """The loss of logistic regression, which is multinomial beyond two classes."""
 
-    C: Any
-    class_weight: Any = None
+    C: float | None
+    class_weight: Mapping[Any, float] | str | None = None
 
     def __post_init__(self) -> None:
         check_cost(self.C)
 
-    def _task(self, signs: Floats, weights: Floats) -> Any:
+    def _task(self, signs: Floats, weights: Floats) -> SmoothTask:
         costs = weights * (1.0 if self.C is None else float(self.C))
-        return (Logistic if len(signs) == 1 else Multinomial)(signs, costs)
+        loss = (Logistic if len(signs) == 1 else Multinomial)(signs, costs)
+        return SmoothTask(loss, np.ones((1, len(costs))), 'loss="log_loss"')
 
     def _with_fixed_effects(self, posed: Posed, design: Design) -> Posed:
         assert isinstance(posed.coding, ClassCoding)
+        assert isinstance(posed.task, SmoothTask)
         design, coding = design.take(posed.rows), replace(posed.coding, are_log_odds=True)
-        task = SmoothTask(posed.task, design.values, 'loss="log_loss"')
+        task = SmoothTask(posed.task.smooth, design.values, posed.task.option)
         return posed._replace(task=task, coding=coding, obstacle=NOT_HINGE, design=design)
 
     def check_covariates(self, posed: Posed) -> str | None:
@@ -53,15 +57,15 @@ class LogLoss(ClassLoss):
 class CoxLoss(Loss):
     """Cox's negative log partial likelihood. Its targets are records of an event and a time."""
 
-    C: Any
+    C: float
 
     def __post_init__(self) -> None:
         check_number("C", self.C, 0, advice="Values between 0.01 and 100 are usual.")
 
-    def read(self, y: Any, n_rows: int) -> Any:
+    def read(self, y: Any, n_rows: int) -> NDArray[Any]:
         return read_survival(y, n_rows)
 
-    def _pose(self, targets: Any, sample_weight: Floats) -> Posed:
+    def _pose(self, targets: NDArray[Any], sample_weight: Floats) -> Posed:
         rows, both = np.flatnonzero(sample_weight), SurvivalCoding.as_numbers(targets)
         events, times = both[rows].T
         if not events.any():
@@ -76,13 +80,14 @@ class CoxLoss(Loss):
                 "with. Cox's model needs an event that some other row reaches or outlasts."
             )
         loss = Cox(events, times, sample_weight[rows], float(self.C))
-        return Posed(loss, rows, SurvivalCoding(), both)
+        return Posed(SmoothTask(loss, np.ones((0, len(rows)))), rows, SurvivalCoding(), both)
 
     def _with_fixed_effects(self, posed: Posed, design: Design) -> Posed:
         """Fit the covariates without an intercept, which the partial likelihood cannot see."""
+        assert isinstance(posed.task, SmoothTask)
         values, from_terms, coding = design.take(posed.rows)
         design = Design(values[1:], from_terms[1:] * (np.arange(from_terms.shape[1]) > 0), coding)
-        task, times = SmoothTask(posed.task, design.values), posed.targets[posed.rows, 1]
+        task, times = SmoothTask(posed.task.smooth, design.values), posed.targets[posed.rows, 1]
         describe = partial(_baseline, task, np.unique(times), from_terms[1:, 0])
         return posed._replace(task=task, design=design, describe=describe)
 
@@ -90,8 +95,11 @@ class CoxLoss(Loss):
         return _check_separation(posed, "events", "a category without any event")
 
 
-def _baseline(task: Any, times: Floats, offsets: Floats, solution: Solution) -> BaselineHazard:
+def _baseline(
+    task: SmoothTask, times: Floats, offsets: Floats, solution: Solution
+) -> BaselineHazard:
     """Return Breslow's baseline hazard. `offsets` is what centring added to each regressor."""
+    assert isinstance(task.smooth, Cox)
     risks = solution.outputs + spread_out(solution.intercept, task.design - offsets[:, None])
     return BaselineHazard(times, task.smooth.log_cumulative_hazards(risks, times))
 
@@ -103,6 +111,7 @@ def _check_separation(posed: Posed, outcomes: str, example: str) -> str | None:
     are words for the messages.
     """
     task, design = posed.task, posed.design
+    assert isinstance(task, SmoothTask)
     if not (design and design.coding) or not (null := task.null).has_run_away:
         return None
     effects = (null.effects @ design.from_terms)[:, 1:]

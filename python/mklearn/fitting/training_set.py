@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from mklearn.banks.bank import Bank
@@ -21,9 +22,10 @@ from mklearn.inputs.duplicates import number_copies
 from mklearn.inputs.kinds import Kind
 from mklearn.inputs.matrices import Matrices, matrix_row_keys
 from mklearn.inputs.needs import Reads
+from mklearn.inputs.schema import Schema
 from mklearn.inputs.stack_schema import StackSchema
 from mklearn.inputs.survey import find_counters
-from mklearn.inputs.table import Rows, objects_of, take_columns
+from mklearn.inputs.table import Rows, dense_numbers, objects_of, take_columns
 from mklearn.kernels import Kernel, KernelSum, Precomputed, StackSum
 from mklearn.kernels.binding import measure_kernels, names_and_views
 from mklearn.kernels.misuse import find_uncentred, warn_of_row_numbers, warn_of_uncentred
@@ -43,7 +45,7 @@ class TrainingSet:
     """
 
     settings: Settings
-    schema: Any
+    schema: Schema
     asked: Sequence[Kernel]  # as the user gave them
     resolved: Sequence[Kernel]
     X: Rows  # all the rows, with or without weight
@@ -60,7 +62,7 @@ class TrainingSet:
             self.settings = replace(self.settings, normalize=rule)
 
     @cached_property
-    def features(self) -> Any:
+    def features(self) -> Rows:
         """The rows of X that have weight."""
         return self.X if len(self.rows) == len(self.X) else self.X[self.rows]
 
@@ -100,7 +102,7 @@ class TrainingSet:
 
         It is for methods that choose among all the columns, and so have no kernels to leave out.
         """
-        X, header = self.features, self.schema.header
+        X, header = dense_numbers(self.features), self.schema.header
         counters = find_counters(X, self.schema.kinds == Kind.NUMBER)
         if not counters or not np.ptp(np.delete(X, counters, axis=1), axis=0).any():
             return X
@@ -154,7 +156,7 @@ class TrainingSet:
 
     def record(
         self,
-        targets: Any,
+        targets: NDArray[Any],
         kernels: Sequence[Kernel],
         indefinite: Sequence[int],
         obstacle: str | None,
@@ -163,8 +165,13 @@ class TrainingSet:
         is_proposed = "kernels" in self.settings.arguments and self.settings.kernels is None
         if is_proposed or self._has_standardized:
             obstacle = obstacle or FITTED_TO_ROWS
-        kept = (tuple(self.asked), () if obstacle else tuple(kernels), tuple(indefinite))
-        return TrainingRecord(sketch(self.digest, targets), *kept, obstacle)
+        return TrainingRecord(
+            sketch=sketch(self.digest, targets),
+            asked=tuple(self.asked),
+            kernels=() if obstacle or self.settings.is_precomputed else tuple(kernels),
+            indefinite=tuple(indefinite),
+            obstacle=obstacle,
+        )
 
     @cached_property
     def _has_standardized(self) -> bool:
@@ -187,20 +194,11 @@ class TrainingSet:
 class StackTrainingSet(TrainingSet):
     """Ready matrices, as `Precomputed` kernels on an X that holds their row numbers."""
 
-    schema: StackSchema
+    schema: StackSchema  # type: ignore[assignment]  # It has no columns, and so no `header`.
     matrices: Matrices
 
     def new_rows(self, rows: Indices) -> Rows:
         return self.X[rows]
-
-    def record(
-        self,
-        targets: Any,
-        kernels: Sequence[Kernel],
-        indefinite: Sequence[int],
-        obstacle: str | None,
-    ) -> TrainingRecord:
-        return super().record(targets, (), indefinite, obstacle)
 
     @cached_property
     def digest(self) -> Floats:
@@ -212,8 +210,17 @@ class StackTrainingSet(TrainingSet):
         weights, (names, views) = solution.weights, names_and_views(kernels)
         support, coef = self._support(solution)
         kernel = StackSum(normalization.scaled(weights), self.schema.labels)
-        expansion = (names, views, weights, normalization, kernel, support, coef)
-        return StackExpansion(*expansion, solution.intercept, factors=solution.factors)
+        return StackExpansion(
+            names,
+            views,
+            weights,
+            normalization,
+            kernel,
+            support,
+            coef,
+            solution.intercept,
+            factors=solution.factors,
+        )
 
 
 def find_copies(

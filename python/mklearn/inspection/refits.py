@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.estimators.base import Estimator, changed_copy, fit_by, recipe_of, settings_of
+from mklearn.fitting.data import DefaultKernels
 from mklearn.fitting.evidence.importances import columns_of_views
 from mklearn.fitting.fit import (
     MANY_SEARCHES,
@@ -25,9 +26,13 @@ from mklearn.fitting.fit import (
 from mklearn.fitting.methods.evidence import roles_of
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.fitting.training_set import Banks
-from mklearn.inputs.codings import ClassCoding
+from mklearn.inputs.codings import ClassCoding, NoveltyCoding
 from mklearn.inputs.duplicates import number_distinct
-from mklearn.inputs.table import with_columns
+from mklearn.inputs.source import Source
+from mklearn.inputs.table import Rows, with_columns
+from mklearn.kernels.proposal import Proposal
+from mklearn.model.expansion import Expansion
+from mklearn.model.fitted import FittedModel
 from mklearn.resampling.refits import solve_roughly, terms_of, weight_factors, without_rows
 from mklearn.tasks.ridge import Ridge
 from mklearn.tuning.scoring import for_scorer
@@ -63,20 +68,30 @@ class Refits(ABC):
         self.warning = loss.check_covariates(self.posed)
 
     @cached_property
+    def y(self) -> Floats:
+        """The targets in the shape of a model's outputs, (n_outputs, n)."""
+        assert not isinstance(self.posed.coding, NoveltyCoding)
+        return self.posed.coding.as_outputs(self.posed.targets)
+
+    @cached_property
     def columns(self) -> dict[Hashable, set[int]]:
         """The positions of the columns of X that each view reads. Empty for ready matrices."""
         if self.training.settings.is_precomputed:
             return {}
         return columns_of_views(self.training, roles_of(self.training).joint)[0]
 
-    def fit(self, rows: Indices, without: Any = (), start: WarmStart | None = None) -> Refit:
+    def fit(
+        self, rows: Indices, without: Sequence[Hashable] = (), start: WarmStart | None = None
+    ) -> Refit:
         """Fit to some rows, `without` the views that it lists."""
         if len(without) < len(self.views):
             return self._fit(rows, without, start)
-        return Refit(np.zeros(self.posed.coding.as_outputs(self.posed.targets).shape), dict)  # type: ignore[union-attr]
+        return Refit(np.zeros(self.y.shape), dict)
 
     @abstractmethod
-    def _fit(self, rows: Indices, without: Any, start: WarmStart | None) -> Refit: ...
+    def _fit(
+        self, rows: Indices, without: Sequence[Hashable], start: WarmStart | None
+    ) -> Refit: ...
 
 
 def open_refits(estimator: Estimator, X: Any, y: Any) -> Refits:
@@ -102,25 +117,25 @@ class OnOneBank(Refits):
     def _banks(self) -> Banks:
         return reserve_banks(self._workspace, self.posed.task, self.training, MANY_SEARCHES)
 
-    def _fit(self, rows: Indices, without: Any, start: WarmStart | None) -> Refit:
+    def _fit(self, rows: Indices, without: Sequence[Hashable], start: WarmStart | None) -> Refit:
         training, left_out = self.training, np.delete(self.training.rows, rows)
         factors = weight_factors(self.data.n_rows, left_out)
         dropped = np.flatnonzero(np.isin(self._view_of, [self.views.index(v) for v in without]))
         banks, limits = self._banks.without(dropped), training.settings.start_clock()
-        method: Any = self.recipe.method
+        method = self.recipe.method
+        assert isinstance(method, Penalized)
         task = self.posed.reweighted(factors).task
         solved = solve(replace(method, warm_start=start), task, training, banks, limits)
         weights, coef, *_ = solved.outcome.solution
         coef = without_rows(coef, left_out)
         outputs = banks.listed.combine(weights).dot(coef) if weights.any() else 0 * coef
         banks.release(was_cut_short=True)
-        units = 1.0 if self.posed.units is None else self.posed.units[:, None]
 
         def terms() -> dict[Hashable, Floats]:
             view_of, sums = self._view_of[weights != 0], dict[Hashable, Floats]()
             order = np.arange(len(view_of))
             for places, batch in terms_of(banks.listed, weights, coef, training.rows, order):
-                for number, term in zip(view_of[places], batch * units, strict=True):
+                for number, term in zip(view_of[places], batch * self.posed.units, strict=True):
                     sums[self.views[number]] = sums.get(self.views[number], 0.0) + term
             return sums
 
@@ -131,8 +146,8 @@ class OnOneBank(Refits):
             alpha = APPROXIMATION_RIDGE * abs(kernel.diagonal_entries().mean())
             return solve_roughly(Ridge(term, factors, alpha), kernel).outputs
 
-        start = WarmStart(weights, training.rows, coef)
-        return Refit(outputs * units, terms, solved.shortfall is not None, start, approximate)
+        outputs, start = outputs * self.posed.units, WarmStart(weights, training.rows, coef)
+        return Refit(outputs, terms, solved.shortfall is not None, start, approximate)
 
 
 class FromScratch(Refits):
@@ -146,13 +161,11 @@ class FromScratch(Refits):
                 'A Bayesian estimator cannot be inspected with kernels="precomputed". Wrap each '
                 "matrix in mklearn.kernels.Precomputed, and let X hold the row numbers."
             )
-        self._y, self._is_default = (
-            for_scorer(None, self.targets),
-            training.settings.kernels is None,
-        )
+        self._y = for_scorer(None, self.targets)
+        self._is_default = training.settings.kernels is None
         self.views = list(self.columns if self._is_default else dict.fromkeys(training.views))
 
-    def _fit(self, rows: Indices, without: Any, start: WarmStart | None) -> Refit:
+    def _fit(self, rows: Indices, without: Sequence[Hashable], start: WarmStart | None) -> Refit:
         estimator, recipe, training = self.estimator, self.recipe, self.training
         if self._is_default:
             kept = set[int]().union(*(self.columns[v] for v in self.views if v not in without))
@@ -174,12 +187,13 @@ class FromScratch(Refits):
         )
         return Refit(outputs, partial(self._terms, model, X, outputs), stopped_early)
 
-    def _terms(self, model: Any, X: Any, outputs: Floats) -> dict[Hashable, Floats]:
+    def _terms(self, model: FittedModel, X: Rows, outputs: Floats) -> dict[Hashable, Floats]:
         """Return each view's term of the function.
 
         Default kernels span the views, so their term is the change when the view is missing.
         """
         function, limit = model.function, self.training.settings.memory_limit
+        assert isinstance(function, Expansion)
         if not self._is_default:
             apart, views = function.evaluate_apart(X, limit), function.views[function.weights != 0]
             sums = {
@@ -195,10 +209,12 @@ class FromScratch(Refits):
                 )
         return terms
 
-    def _with_all_classes(self, model: Any, scores: Floats) -> Floats:
+    def _with_all_classes(self, model: FittedModel, scores: Floats) -> Floats:
         """Return outputs in the shape of a model of all the rows, which may know more classes."""
         coding = self.posed.coding
-        if not isinstance(coding, ClassCoding) or len(coding.classes) == len(model.coding.classes):
+        if not (isinstance(coding, ClassCoding) and isinstance(model.coding, ClassCoding)):
+            return scores.T
+        if len(coding.classes) == len(model.coding.classes):
             return scores.T
         outputs = np.zeros((len(coding.classes), len(scores)))
         places = coding.read(model.coding.classes, len(model.coding.classes))
@@ -207,6 +223,10 @@ class FromScratch(Refits):
 
 
 def _without_columns(
-    propose: Any, columns: list[int], source: Any, rows: Any, reserved: Any
-) -> Any:
+    propose: DefaultKernels,
+    columns: list[int],
+    source: Source,
+    rows: Indices,
+    reserved: Sequence[int],
+) -> Proposal:
     return propose(source, rows, [*reserved, *columns])

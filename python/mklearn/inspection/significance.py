@@ -198,15 +198,20 @@ def view_significance(
     order = np.lexsort([-gains, plain])
     adjusted = np.maximum.accumulate(plain[order] * np.arange(len(order), 0, -1)).clip(max=1.0)
     halves = stdtrit(study.n_draws - 1, 1 - alpha / 2) * errors
-    ends = list(
-        zip((gains - halves)[order].tolist(), (gains + halves)[order].tolist(), strict=True)
-    )
-    columns: Any = (gains[order].tolist(), ends, adjusted.tolist(), plain[order].tolist())
-    by_view: Any = (dict(zip((study.views[k] for k in order), own, strict=True)) for own in columns)
+    views = [study.views[k] for k in order]
+    ends = zip((gains - halves)[order].tolist(), (gains + halves)[order].tolist(), strict=True)
     is_real = isinstance(study.refits.posed.coding, RealCoding)
-    measure = "R²" if is_real else "log-likelihood per row"
-    described = (measure, float(alpha), n_folds, n_repeats, study.has_covariates)
-    return Significance(*by_view, *described)  # type: ignore[call-arg]
+    return Significance(
+        gains=dict(zip(views, gains[order].tolist(), strict=True)),
+        intervals=dict(zip(views, ends, strict=True)),
+        p_values=dict(zip(views, adjusted.tolist(), strict=True)),
+        unadjusted_p_values=dict(zip(views, plain[order].tolist(), strict=True)),
+        measure="R²" if is_real else "log-likelihood per row",
+        alpha=float(alpha),
+        n_folds=n_folds,
+        n_repeats=n_repeats,
+        has_covariates=study.has_covariates,
+    )
 
 
 def _hold_out(refits: Refits, train: Indices, design: Floats) -> tuple[FoldOutputs, int]:

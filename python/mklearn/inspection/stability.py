@@ -145,9 +145,14 @@ def view_stability(
     chosen = {v: sum(half.get(v, 1) <= level for half, level in pairs) for v in study.views}
     kept = {view: sum(view in half for half in halves) for view in study.views}
     order = sorted(study.views, key=lambda view: (-chosen[view], -kept[view]))
-    first, second = ({view: own[view] / len(halves) for view in order} for own in (chosen, kept))
-    described = (float(threshold), min(bound, max_false), len(halves), study.has_covariates)
-    return Stability(first, second, *described)
+    return Stability(
+        frequencies={view: chosen[view] / len(halves) for view in order},
+        weight_frequencies={view: kept[view] / len(halves) for view in order},
+        threshold=float(threshold),
+        expected_false=min(bound, max_false),
+        n_subsamples=len(halves),
+        has_covariates=study.has_covariates,
+    )
 
 
 def _test_on_other_half(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from joblib import effective_n_jobs
 from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, check_random_state
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -112,20 +113,21 @@ class Study:
 
     def _likelihood_beside(self, design: Floats) -> SmoothTask:
         refits, ones = self.refits, np.ones(len(self.draws))
-        coding: Any = refits.posed.coding
+        coding = refits.posed.coding
         if isinstance(coding, ClassCoding | SurvivalCoding):
             loss = LogLoss(1.0) if isinstance(coding, ClassCoding) else CoxLoss(1.0)
-            return loss.pose(refits.targets, ones, Design(design, np.eye(len(design)))).task
-        y = coding.as_outputs(refits.posed.targets) / self.units
+            task = loss.pose(refits.targets, ones, Design(design, np.eye(len(design)))).task
+            assert isinstance(task, SmoothTask)
+            return task
+        y = refits.y / self.units
         return residual_squares(y, 2 * ones / len(y), design)
 
     @cached_property
-    def units(self) -> Any:
+    def units(self) -> Floats | float:
         """The standard deviation of each real target, by which it is divided; or else 1."""
-        posed: Any = self.refits.posed
-        if isinstance(posed.coding, ClassCoding | SurvivalCoding):
+        if isinstance(self.refits.posed.coding, ClassCoding | SurvivalCoding):
             return 1.0
-        deviations = posed.coding.as_outputs(posed.targets).std(axis=1, keepdims=True)
+        deviations = self.refits.y.std(axis=1, keepdims=True)
         return np.where(deviations > 0, deviations, 1.0)
 
     def splits(self, n_folds: int, n_repeats: int, random_state: Any) -> list[Indices]:
@@ -160,28 +162,37 @@ class Study:
 
     def _batches(self, job: Job, splits: list[Indices], n_workers: int) -> Iterator[list[Any]]:
         single_columns = {} if self._steps is None else _single_column_views(self.refits)
-        shared = (job, self._steps, single_columns, self._X, self._y, self.design)
+        run = partial(
+            _run_batch,
+            job=job,
+            steps=self._steps,
+            single_columns=single_columns,
+            X=self._X,
+            y=self._y,
+            design=self.design,
+        )
         if n_workers == 1:
-            return (_run_batch(self._final, *shared, [rows], self.refits) for rows in splits)
+            return (run(self._final, [rows], self.refits) for rows in splits)
         limit = Budget.within(self._final.memory_limit).limit / n_workers
         final = changed_copy(self._final, {"memory_limit": limit, "n_jobs": None})
         parts = np.array_split(
             np.arange(len(splits)), min(BATCHES_PER_WORKER * n_workers, len(splits))
         )
-        batches = (delayed(_run_batch)(final, *shared, [splits[k] for k in own]) for own in parts)
+        batches = (delayed(run)(final, [splits[k] for k in own], None) for own in parts)
         return Parallel(n_workers, return_as="generator")(batches)
 
 
 def _run_batch(
     final: Estimator,
+    splits: list[Indices],
+    refits: Refits | None,
+    *,
     job: Job,
-    steps: Any,
+    steps: Pipeline | None,
     single_columns: dict[Hashable, Floats],
     X: Any,
     y: Any,
     design: Floats,
-    splits: list[Indices],
-    refits: Refits | None = None,
 ) -> list[tuple[Any, int]]:
     results = []
     for rows in splits:

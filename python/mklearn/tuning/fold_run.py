@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -16,16 +16,17 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.tiling import tile_side
 from mklearn.estimators.base import Estimator, changed_copy, recipe_of, settings_of
 from mklearn.fitting.data import DefaultKernels
-from mklearn.fitting.fit import Solved, assemble, open_data, pose_on, reserve_banks, solve
-from mklearn.fitting.importances import view_importances
-from mklearn.fitting.losses import Posed
+from mklearn.fitting.fit import Recipe, Solved, assemble, open_data, pose_on, reserve_banks, solve
+from mklearn.fitting.importances import Importances, view_importances
+from mklearn.fitting.losses import Posed, Targets
 from mklearn.fitting.methods.base import Outcome
-from mklearn.fitting.methods.penalized import WarmStart
+from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.inputs.codings import NoveltyCoding
 from mklearn.inputs.covariates import Design
 from mklearn.inputs.table import Rows
 from mklearn.kernels.evaluation import BATCH, KernelSet
 from mklearn.kernels.normalization import Normalization
+from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
 from mklearn.resampling.folds import Fold
 from mklearn.resampling.held_out import Validation
@@ -95,47 +96,45 @@ class Starts:
         return usable[min(usable)] if usable else None
 
 
-class Dataset(NamedTuple):
-    """All the data. A fold is fitted on it, with weight 0 on the rows that it must not see."""
-
-    X: Any
-    y: Any  # for the scorer: an array, or the user's pandas object
-    targets: Any  # y as the loss has read it
-    sample_weight: Floats
-    design: Design
-    score_arguments: dict[str, Any]  # each with a value for every row, or one for all
-
-
 class Experiment(NamedTuple):
-    """What is done on every fold."""
+    """What is done on every fold: a fit to all the data, with weight 0 on the rows held out."""
 
     template: Estimator
     default_kernels: DefaultKernels  # those proposed for all the rows, so that the folds agree
     n_candidates: int
-    scorer: Scorer
     workspace: int  # the most bytes that any candidate's search needs
+    X: Any
+    y: Any  # for the scorer: an array, or the user's pandas object
+    targets: Targets
+    sample_weight: Floats
+    design: Design
+    scorer: Scorer
+    score_arguments: dict[str, Any]  # each with a value for every row, or one for all
+
+    def recipe(self, candidate: Candidate) -> Recipe:
+        return recipe_of(changed_copy(self.template, candidate.settings))
 
 
 class Trial(NamedTuple):
     """How one candidate did on one fold."""
 
     score: float
-    fault: ValueError | None  # from the scorer
     validation: Validation
     solution: Solution
     rows: Indices  # of X, that it was trained on
     normalization: Normalization
-    shortfall: str | None
     fit_time: float
-    score_time: float
+    score_time: float = 0.0
+    shortfall: str | None = None
+    fault: ValueError | None = None  # from the scorer
 
 
 @dataclass(frozen=True)
 class FoldModel(FittedModel):
     """A model for the scorer, which returns precomputed outputs for the validation rows."""
 
-    validation_X: Any = None
-    validation_scores: Any = None
+    validation_X: object = field(kw_only=True)
+    validation_scores: Floats = field(kw_only=True)
 
     def scores(self, X: Any, memory_limit: float | None = None) -> Floats:
         return self.validation_scores if X is self.validation_X else super().scores(X, memory_limit)
@@ -144,12 +143,12 @@ class FoldModel(FittedModel):
 class LazyImportances(Mapping[Hashable, float]):
     """Importances that are computed only if a scorer reads them."""
 
-    def __init__(self, compute: Callable[[], Any]) -> None:
+    def __init__(self, compute: Callable[[], Importances | None]) -> None:
         self._compute = compute
 
     @cached_property
-    def _shares(self) -> dict[Hashable, float]:
-        return self._compute()
+    def _shares(self) -> Importances:
+        return self._compute() or {}
 
     def __getitem__(self, view: Hashable) -> float:
         return self._shares[view]
@@ -164,14 +163,14 @@ class LazyImportances(Mapping[Hashable, float]):
 class FoldRun:
     """One fold's training set, and what is fitted on it. It may keep `room` bytes."""
 
-    def __init__(self, experiment: Experiment, dataset: Dataset, fold: Fold, room: float) -> None:
-        self._experiment, self._dataset, self._fold = experiment, dataset, fold
-        self._settings, recipe = settings_of(experiment.template), recipe_of(experiment.template)
-        recipe = recipe._replace(default_kernels=experiment.default_kernels)
-        self._data = open_data(self._settings, recipe, dataset.X)
-        self._weights = dataset.sample_weight * np.bincount(fold.train, minlength=self._data.n_rows)
+    def __init__(self, experiment: Experiment, fold: Fold, room: float) -> None:
+        self._experiment, self._fold = experiment, fold
+        recipe = recipe_of(experiment.template)._replace(default_kernels=experiment.default_kernels)
+        self._data = open_data(settings_of(experiment.template), recipe, experiment.X)
+        counts = np.bincount(fold.train, minlength=self._data.n_rows)
+        self._weights = experiment.sample_weight * counts
         self._posed, self._training = pose_on(
-            self._data, recipe.loss, dataset.targets, self._weights
+            self._data, recipe.loss, experiment.targets, self._weights
         )
         # A rare category can be absent from the training rows, and then no candidate knows it.
         if len(rows := self._training.predictable(fold.validation)):
@@ -197,9 +196,10 @@ class FoldRun:
 
         results = []
         for candidate in candidates:
-            loss, method, _ = recipe_of(changed_copy(self._experiment.template, candidate.settings))
-            method = replace(method, warm_start=starts.nearest(candidate))  # type: ignore[type-var]
-            posed = loss.pose(self._dataset.targets, self._weights, training.design)
+            method = self._experiment.recipe(candidate).method
+            assert isinstance(method, Penalized)
+            method = replace(method, warm_start=starts.nearest(candidate))
+            posed = self._pose(candidate)
             now = time.perf_counter()
             own = limits._replace(started=now, reserve=limits.reserve + now - limits.started)
             solved = solve(method, posed.task, training, banks, own)
@@ -209,10 +209,9 @@ class FoldRun:
             results.append((candidate, posed, solved))
         return list(self._scored(results, spare, build_time, limits.cutoff))
 
-    def importances(self, candidate: Candidate, trial: Trial, cutoff: float) -> Any:
+    def importances(self, candidate: Candidate, trial: Trial, cutoff: float) -> Importances | None:
         """Return the `view_importances_` of a trial. Any new bank has only the kernels it kept."""
-        loss = recipe_of(changed_copy(self._experiment.template, candidate.settings)).loss
-        posed = loss.pose(self._dataset.targets, self._weights, self._training.design)
+        posed = self._pose(candidate)
         everything, solution, normalization = self._training, trial.solution, trial.normalization
         training, banks = everything, self._banks
         if not banks.used:
@@ -223,6 +222,10 @@ class FoldRun:
             banks = reserve_banks(0, posed.task, training)
         outcome = Outcome(training.kernels, solution, normalization, bank=lambda: banks.listed)
         return view_importances(outcome, posed, everything, everything.views, cutoff)
+
+    def _pose(self, candidate: Candidate) -> Posed:
+        loss = self._experiment.recipe(candidate).loss
+        return loss.pose(self._experiment.targets, self._weights, self._training.design)
 
     @property
     def _solving_bytes(self) -> int:
@@ -241,10 +244,8 @@ class FoldRun:
         shared_time = (time.perf_counter() - started) / len(results)
         for c, (candidate, posed, solved) in enumerate(results):
             started, outcome = time.perf_counter(), solved.outcome
-            arguments = (outcome, posed, training, training.views, cutoff)
-            model = assemble(
-                posed, training, solved, LazyImportances(partial(view_importances, *arguments))
-            )
+            measure = partial(view_importances, outcome, posed, training, training.views, cutoff)
+            model = assemble(posed, training, solved, LazyImportances(measure))
             score, fault = self._score(candidate, model, scores[:, c])
             score_time = shared_time + time.perf_counter() - started
             if self._constant_score is None:
@@ -252,18 +253,17 @@ class FoldRun:
                 if self._experiment.scorer in QUICK_SCORERS.values():
                     constant = _constant_model(model, posed, outcome.solution)
                     self._constant_score, _ = self._score(candidate, constant, 0 * scores[:, c])
+            gain = score - self._constant_score
             yield Trial(
-                score,
-                fault,
-                self._validation_record(
-                    scores[:, c], outcome.solution, score - self._constant_score
-                ),
-                outcome.solution,
-                training.rows,
-                outcome.normalization,
-                solved.shortfall,
-                build_time + model.final("seconds"),
-                score_time,
+                score=score,
+                validation=self._validation_record(scores[:, c], outcome.solution, gain),
+                solution=outcome.solution,
+                rows=training.rows,
+                normalization=outcome.normalization,
+                fit_time=build_time + model.final("seconds"),
+                score_time=score_time,
+                shortfall=solved.shortfall,
+                fault=fault,
             )
 
     def _scores_of_all(
@@ -291,9 +291,9 @@ class FoldRun:
         rows, n_rows = self._fold.validation, self._data.n_rows
         arguments = {
             name: _safe_indexing(value, rows) if np.shape(value)[:1] == (n_rows,) else value
-            for name, value in self._dataset.score_arguments.items()
+            for name, value in self._experiment.score_arguments.items()
         }
-        return self._data.take(rows), _safe_indexing(self._dataset.y, rows), arguments
+        return self._data.take(rows), _safe_indexing(self._experiment.y, rows), arguments
 
     @cached_property
     def _validation_rows(self) -> Rows:
@@ -316,14 +316,14 @@ class FoldRun:
     def _validation_record(self, scores: Floats, solution: Solution, gain: float) -> Validation:
         rows, posed = self._fold.validation, self._posed
         assert not isinstance(posed.coding, NoveltyCoding)
-        units = 1.0 if posed.units is None else posed.units[:, None]
         means = np.average(solution.outputs, axis=1, weights=self._training.row_weights)
-        targets = posed.coding.as_outputs(posed.targets[rows])
-        return Validation(rows, scores.T / units - means[:, None], targets / units, gain)
+        targets = posed.coding.as_outputs(posed.targets[rows]) / posed.units
+        return Validation(rows, scores.T / posed.units - means[:, None], targets, gain)
 
 
-def _constant_model(model: Any, posed: Posed, solution: Solution) -> FittedModel:
+def _constant_model(model: FittedModel, posed: Posed, solution: Solution) -> FittedModel:
     """Return the classifier with the intercepts and covariates that suit a function of 0."""
+    assert isinstance(model.function, Expansion)
     solution = solution._replace(intercept=posed.task.constant())
     function = replace(model.function, intercept=posed.in_units_of_y(solution).intercept)
     return replace(model, function=function, covariates=posed.covariate_terms(solution))

@@ -1,15 +1,14 @@
 """Leave-one-out scores of ridge regression on a fixed kernel, from one factor for each alpha."""
 
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mklcore.deadline import OutOfTime, interrupt_at
-from mklearn.estimators.base import changed_copy, recipe_of
 from mklearn.fitting.fit import reserve_banks
-from mklearn.fitting.importances import view_importances
+from mklearn.fitting.importances import Importances, view_importances
 from mklearn.fitting.losses import Posed
 from mklearn.fitting.methods.base import Outcome
 from mklearn.fitting.methods.penalized import Penalized
@@ -23,7 +22,7 @@ from mklearn.solvers.loop import Limits
 from mklearn.solvers.solution import Solution
 from mklearn.tasks.ridge import Ridge, factor_with_ridge
 from mklearn.tuning.candidates import CandidateGrid
-from mklearn.tuning.fold_run import Trial
+from mklearn.tuning.fold_run import Experiment, Trial
 from mklearn.tuning.trials import TimeUpError, Trials
 
 # On one row, each of these scores is minus the mean of a power of its absolute errors.
@@ -41,7 +40,7 @@ def has_closed_form(
 ) -> bool:
     """Say whether each fold leaves out one row, and all would fit ridge on the very same kernel."""
     rows, settings = training.rows, training.settings
-    if not (type(posed.task) is Ridge and posed.units is None and isinstance(scoring, str)):
+    if not (type(posed.task) is Ridge and np.isscalar(posed.units) and isinstance(scoring, str)):
         return False
     is_fixed = len(training.resolved) == 1 or all(own.is_average for own in grid.candidates)
     if not (is_fixed and scoring in POWERS and all(len(fold.validation) == 1 for fold in folds)):
@@ -64,10 +63,19 @@ class LeftOutTrials(Trials):
 
     may_skip = False
 
-    def __init__(self, posed: Posed, training: TrainingSet, scoring: str, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self,
+        experiment: Experiment,
+        folds: list[Fold],
+        grid: CandidateGrid,
+        limits: Limits,
+        training: TrainingSet,
+        scoring: str,
+    ) -> None:
+        super().__init__(experiment, folds, grid, limits)
         self._training, self._power = training, POWERS[scoring]
-        self._banks = reserve_banks(8 * N_MATRICES * len(training.rows) ** 2, posed.task, training)
+        workspace = 8 * N_MATRICES * len(training.rows) ** 2
+        self._banks = reserve_banks(workspace, self._posed(0).task, training)
 
     def run_all(self) -> None:
         candidates = self.grid.candidates
@@ -84,7 +92,7 @@ class LeftOutTrials(Trials):
                 raise TimeUpError from None
             self.show(len(self.done) / len(self.grid.candidates))
 
-    def importances(self, c: int, limits: Limits) -> list[dict[Hashable, float]]:
+    def importances(self, c: int, limits: Limits) -> list[Importances | None]:
         trial, training = self.done[c][0], self._training
         outcome = Outcome(
             training.kernels, trial.solution, trial.normalization, bank=lambda: self._banks.listed
@@ -93,14 +101,15 @@ class LeftOutTrials(Trials):
         return [dict(shares or {}) for _ in self.folds]
 
     def _posed(self, c: int) -> Posed:
-        estimator = changed_copy(self._experiment.template, self.grid.candidates[c].settings)
-        return recipe_of(estimator).loss.pose(self._dataset.targets, self._dataset.sample_weight)
+        loss = self._experiment.recipe(self.grid.candidates[c]).loss
+        return loss.pose(self._experiment.targets, self._experiment.sample_weight)
 
     def _trials_of(self, c: int) -> dict[int, Trial]:
         started, training, bank = time.perf_counter(), self._training, self._banks.listed
         # The average's weights, or a single kernel's, do not depend on the norms.
         penalty = Penalized(self.grid.candidates[c].params["penalty"]).penalty_for(training)
         task, ones = self._posed(c).task, np.ones(bank.n_kernels)
+        assert isinstance(task, Ridge)
         weights = penalty.weights(ones, ones)
         kernel = bank.combine(weights)
         coef, errors = left_out_errors(factor_with_ridge(kernel, task.ridge), task.y)
@@ -112,8 +121,13 @@ class LeftOutTrials(Trials):
 
         def trial(fold: Fold) -> Trial:
             i = np.searchsorted(training.rows, fold.validation)
-            validation = Validation(fold.validation, centred[:, i], task.y[:, i], np.nan)
-            shared = (solution, training.rows, bank.normalization, None, seconds, 0.0)
-            return Trial(float(scores[i[0]]), None, validation, *shared)
+            return Trial(
+                score=float(scores[i[0]]),
+                validation=Validation(fold.validation, centred[:, i], task.y[:, i], np.nan),
+                solution=solution,
+                rows=training.rows,
+                normalization=bank.normalization,
+                fit_time=seconds,
+            )
 
         return dict(enumerate(map(trial, self.folds)))

@@ -9,7 +9,7 @@ from mklearn.estimators import optional
 from mklearn.estimators.base import Regressor
 from mklearn.estimators.regressor import MKLRegressor
 from mklearn.estimators.ridge import MKLRidge
-from mklearn.tasks.tube import Tube
+from mklearn.tasks.base import Task
 from mklearn.tuning.tuner import TUNING, Tuner
 
 
@@ -100,7 +100,7 @@ class MKLRegressorCV(Tuner, Regressor):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _cost_unit(self, task: Tube) -> float:
+    def _cost_unit(self, task: Task) -> float:
         return task.spread
 
 

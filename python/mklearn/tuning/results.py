@@ -1,5 +1,6 @@
 """What a tuner reports about its candidates."""
 
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
@@ -9,18 +10,17 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mklearn.common.arrays import Floats
 from mklearn.common.messages import warn
+from mklearn.model.fitted import FittedModel
 from mklearn.tuning.comparison import Comparison
+from mklearn.tuning.fold_run import Trial
 from mklearn.tuning.trials import Trials
 
-NOTHING_FOUND = (
-    "No candidate clearly beat {} on the validation rows, so the kernel weights and the choice "
-    "among the candidates are not findings. The importances are all 0."
-)
 
-
-def nothing_found(model: Any) -> str:
-    return NOTHING_FOUND.format(
-        "the covariates alone" if model.covariates else "a constant prediction"
+def nothing_found(model: FittedModel) -> str:
+    baseline = "the covariates alone" if model.covariates else "a constant prediction"
+    return (
+        f"No candidate clearly beat {baseline} on the validation rows, so the kernel weights and "
+        "the choice among the candidates are not findings. The importances are all 0."
     )
 
 
@@ -92,7 +92,9 @@ def tabulate(trials: Trials, listed: list[int]) -> dict[str, Any]:
     """Return `cv_results_`. Times and counts are over the folds on which a candidate was tried."""
     candidates = [trials.grid.candidates[c] for c in listed]
 
-    def over_trials(statistic: Any, read: Any) -> Floats:
+    def over_trials(
+        statistic: Callable[[list[float]], float], read: Callable[[Trial], float]
+    ) -> Floats:
         tried = (list(map(read, trials.done.get(c, {}).values())) for c in listed)
         return np.array([statistic(own) if own else np.nan for own in tried])
 
@@ -114,6 +116,6 @@ def tabulate(trials: Trials, listed: list[int]) -> dict[str, Any]:
     ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min")
     results["rank_test_score"] = ranks.astype(np.int32)
     results["mean_kept_kernels"] = over_trials(
-        np.mean, lambda trial: np.count_nonzero(trial.solution.weights)
+        np.mean, lambda trial: int(np.count_nonzero(trial.solution.weights))
     )
     return results

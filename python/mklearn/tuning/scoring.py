@@ -12,8 +12,9 @@ from sklearn.metrics import check_scoring
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.checks import check_choice
+from mklearn.estimators.base import Classifier, Estimator
 from mklearn.estimators.cox import SurvivalEstimator
-from mklearn.fitting.losses import Posed
+from mklearn.fitting.losses import Posed, Targets
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.survival import read_survival
@@ -38,12 +39,10 @@ class AUCScorer:
     by_pairs: bool = False
     by_prevalence: bool = False
 
-    def __call__(self, model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def __call__(self, model: Classifier, X: Any, y: Any, sample_weight: Any = None) -> float:
         scores = model.decision_function(X)
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-        weights = (
-            np.ones(len(scores)) if sample_weight is None else np.asarray(sample_weight, float)
-        )
+        weights = _weights(sample_weight, len(scores))
         counted = weights > 0
         labels, codes = np.unique(np.ravel(y)[counted], return_inverse=True)
         if len(labels) < 2:
@@ -63,6 +62,10 @@ class AUCScorer:
         return float(np.average(areas, weights=sizes if self.by_prevalence else None))
 
 
+def _weights(sample_weight: Any, n_rows: int) -> Floats:
+    return np.ones(n_rows) if sample_weight is None else np.asarray(sample_weight, float)
+
+
 def _wins(scores: Floats, positive: int, codes: Indices, weights: Floats) -> Floats:
     """Return, for each class, the weight of pairs in which a positive row outscores one of it."""
     rows = np.flatnonzero(codes == positive)
@@ -73,7 +76,7 @@ def _wins(scores: Floats, positive: int, codes: Indices, weights: Floats) -> Flo
     return np.bincount(codes, weights * (below[-1] - (lower + not_higher) / 2)).astype(np.float64)
 
 
-def read_scoring(scoring: Any, model: Any) -> Scorer:
+def read_scoring(scoring: Any, model: Estimator) -> Scorer:
     if not (isinstance(scoring, str | None) or callable(scoring)):
         raise ValueError(
             "scoring must be None, the name of one scikit-learn scorer, or a callable "
@@ -97,34 +100,34 @@ def read_scoring(scoring: Any, model: Any) -> Scorer:
     return check_scoring(model, scoring)
 
 
-def accuracy(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+def accuracy(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> float:
     """Return the share predicted right, without checking y: on small folds that costs a fit."""
     return float(np.average(model.predict(X) == np.ravel(y), weights=sample_weight))
 
 
-def balanced_accuracy(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+def balanced_accuracy(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> float:
     """Return the mean, over the classes that y has, of the share of each that is found."""
     codes = np.unique(np.ravel(y), return_inverse=True)[1]
-    weights = np.ones(len(codes)) if sample_weight is None else np.asarray(sample_weight, float)
+    weights = _weights(sample_weight, len(codes))
     totals, found = (
         np.bincount(codes, weights * hit) for hit in (1, model.predict(X) == np.ravel(y))
     )
     return float((found[totals > 0] / totals[totals > 0]).mean()) if totals.any() else np.nan
 
 
-def log_likelihood(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+def log_likelihood(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> float:
     """Return minus the log-loss. A class that a fold's model lacks is left out: all would fail."""
     logs = model.predict_log_proba(X)
     codes = ClassCoding(model.classes_).read(np.ravel(y), len(logs))
-    weights = (codes >= 0) * (1.0 if sample_weight is None else np.asarray(sample_weight, float))
+    weights = (codes >= 0) * _weights(sample_weight, len(codes))
     own = logs[np.arange(len(logs)), codes]
     return float(np.average(own, weights=weights)) if weights.any() else np.nan
 
 
-def partial_likelihood(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+def partial_likelihood(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> float:
     """Return how far the log partial likelihood is above that of equal risks, for each event."""
     risks = model.predict(X)[None]
-    weights = np.ones(risks.size) if sample_weight is None else np.asarray(sample_weight, float)
+    weights = _weights(sample_weight, risks.size)
     events, times = SurvivalCoding.as_numbers(read_survival(y, risks.size))[weights > 0].T
     if not events.any():
         return np.nan
@@ -132,7 +135,7 @@ def partial_likelihood(model: Any, X: Any, y: Any, sample_weight: Any = None) ->
     return (loss.value(0 * risks) - loss.value(risks)) / float(loss.deaths.sum())
 
 
-def concordance(model: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+def concordance(model: Estimator, X: Any, y: Any, sample_weight: Any = None) -> float:
     return model.score(X, y, sample_weight)
 
 
@@ -147,7 +150,7 @@ SURVIVAL_SCORERS = {"concordance": concordance, "partial_likelihood": partial_li
 QUICK_SCORERS = {"accuracy": accuracy, "balanced_accuracy": balanced_accuracy}
 
 
-def usual_scoring(model: Any, posed: Posed, weights: Floats) -> str:
+def usual_scoring(model: Estimator, posed: Posed, weights: Floats) -> str:
     """Return what `scoring=None` stands for. With a rare class, accuracy favours a constant."""
     if not isinstance(posed.coding, ClassCoding):
         return "partial_likelihood" if isinstance(posed.coding, SurvivalCoding) else "r2"
@@ -157,7 +160,7 @@ def usual_scoring(model: Any, posed: Posed, weights: Floats) -> str:
     return "balanced_accuracy" if totals.min() < RARE * totals.mean() else "accuracy"
 
 
-def for_scorer(y: Any, targets: Any) -> Any:
+def for_scorer(y: Any, targets: Targets) -> Any:
     """Return y as scorers take it, given what the loss has read: records, pandas, or an array."""
     if not isinstance(targets, Labels) and targets.dtype.names:
         return targets
@@ -199,7 +202,9 @@ def score_arguments(requests: dict[str, Any], metadata: dict[str, Any]) -> dict[
     return {name: metadata[key] for name, key in sources.items() if metadata.get(key) is not None}
 
 
-def apply_scorer(scorer: Scorer, model: Any, X: Any, y: Any, arguments: dict[str, Any]) -> float:
+def apply_scorer(
+    scorer: Scorer, model: Estimator, X: Any, y: Any, arguments: dict[str, Any]
+) -> float:
     """Return the score. A scorer that takes no sample weights gets none."""
     try:
         score = scorer(model, X, y, **arguments)

@@ -1,7 +1,7 @@
 """The fits that a tuner has made on its folds, and making more."""
 
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,13 +12,14 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget, MemoryLimitError
+from mklearn.fitting.importances import Importances
 from mklearn.fitting.methods.penalized import WarmStart
 from mklearn.resampling.folds import Fold
 from mklearn.resampling.held_out import beats_constant
 from mklearn.solvers.loop import Limits
 from mklearn.solvers.progress import LAYOUT, open_bar, wants_bar
 from mklearn.tuning.candidates import Candidate, CandidateGrid
-from mklearn.tuning.fold_run import Dataset, Experiment, FoldRun, Starts, Trial
+from mklearn.tuning.fold_run import Experiment, FoldRun, Starts, Trial
 
 MOST_KEPT_BYTES = 2**31  # by all the folds, from one candidate to the next
 REFIT_FITS = 2  # The last fit is left at least the time of so many on a fold.
@@ -44,7 +45,6 @@ class Trials:
     def __init__(
         self,
         experiment: Experiment,
-        dataset: Dataset,
         folds: list[Fold],
         grid: CandidateGrid,
         limits: Limits,
@@ -52,7 +52,7 @@ class Trials:
     ) -> None:
         self.grid, self.folds, self.limits, self.ran_out_of_time = grid, folds, limits, False
         self.done: dict[int, dict[int, Trial]] = {}
-        self._experiment, self._dataset, self._in_threads = experiment, dataset, in_threads
+        self._experiment, self._in_threads = experiment, in_threads
         self._limit = Budget.within(experiment.template.memory_limit).limit
         self._kept: dict[int, FoldRun] = {}
         self._bar: Any = None
@@ -79,7 +79,7 @@ class Trials:
 
     def beats_constant(self, c: int) -> bool:
         folds = [trial.validation for trial in self.done[c].values()]
-        return beats_constant(folds, self._dataset.sample_weight, self._dataset.design)
+        return beats_constant(folds, self._experiment.sample_weight, self._experiment.design)
 
     def run(self, candidates: Sequence[int], folds: Sequence[int]) -> None:
         """Try each candidate on those of `folds` that it lacks. It may raise `TimeUpError`."""
@@ -115,14 +115,14 @@ class Trials:
         at_once = min(effective_n_jobs(n_jobs), len(self.folds))
         if at_once > 1:
             template = clone(template).set_params(memory_limit=self._limit / at_once)
-        shared = (self._experiment._replace(template=template), self._dataset)
+        experiment = self._experiment._replace(template=template)
         candidates = [self.grid.candidates[c] for c in order]
 
         def jobs() -> Iterator[Any]:
             for k, fold in enumerate(self.folds):
                 # It counts the folds handed out, since not every backend streams its results.
                 self.show(k / len(self.folds))
-                yield delayed(_run_fold)(*shared, fold, candidates, self.limits)
+                yield delayed(_run_fold)(experiment, fold, candidates, self.limits)
 
         sharing = "sharedmem" if self._in_threads else None
         try:
@@ -137,7 +137,7 @@ class Trials:
         for k, trials in enumerate(by_fold):
             self._add(k, dict(zip(order, trials, strict=True)))
 
-    def importances(self, c: int, limits: Limits) -> list[dict[Hashable, float]]:
+    def importances(self, c: int, limits: Limits) -> list[Importances | None]:
         """Return a candidate's `view_importances_` on each fold that there is time for."""
         return [
             self._open(k).importances(self.grid.candidates[c], trial, limits.cutoff)
@@ -175,9 +175,7 @@ class Trials:
     def _open(self, k: int) -> FoldRun:
         room = min(self._limit, MOST_KEPT_BYTES) / len(self.folds)
         room *= not self._experiment.template.backend  # The workers' memory is not ours to count.
-        return self._kept.pop(k, None) or FoldRun(
-            self._experiment, self._dataset, self.folds[k], room
-        )
+        return self._kept.pop(k, None) or FoldRun(self._experiment, self.folds[k], room)
 
     def _try(self, candidates: list[int], k: int) -> dict[int, Trial]:
         if not candidates:
@@ -203,10 +201,6 @@ class Trials:
 
 
 def _run_fold(
-    experiment: Experiment,
-    dataset: Dataset,
-    fold: Fold,
-    candidates: list[Candidate],
-    limits: Limits,
+    experiment: Experiment, fold: Fold, candidates: list[Candidate], limits: Limits
 ) -> list[Trial]:
-    return FoldRun(experiment, dataset, fold, 0.0).trials(candidates, Starts(), limits)
+    return FoldRun(experiment, fold, 0.0).trials(candidates, Starts(), limits)

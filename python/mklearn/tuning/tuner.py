@@ -4,7 +4,7 @@ import sys
 import time
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import clone, is_classifier
@@ -35,10 +35,12 @@ from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.targets import read_present
 from mklearn.kernels import Precomputed
 from mklearn.kernels.requests import leaves_of
+from mklearn.model.fitted import FittedModel
 from mklearn.model.summary import Summary
 from mklearn.penalties import Uniform
 from mklearn.resampling.folds import Fold, is_split_automatically, read_cv
 from mklearn.solvers.loop import Limits
+from mklearn.tasks.base import Task
 from mklearn.tuning.candidates import (
     Candidate,
     CandidateGrid,
@@ -48,7 +50,7 @@ from mklearn.tuning.candidates import (
     read_penalties,
 )
 from mklearn.tuning.comparison import describe_setting
-from mklearn.tuning.fold_run import Dataset, Experiment
+from mklearn.tuning.fold_run import Experiment
 from mklearn.tuning.leave_one_out import LeftOutTrials, has_closed_form
 from mklearn.tuning.results import describe_search, nothing_found, warn_of_trouble
 from mklearn.tuning.scoring import (
@@ -136,6 +138,8 @@ n_splits_ : int
     The number of folds that were used.
 """
 
+TunerT = TypeVar("TunerT", bound="Tuner")
+
 
 class Tuner(Estimator):
     """The base of the estimators that choose a cost and a penalty by cross-validation.
@@ -153,13 +157,13 @@ class Tuner(Estimator):
     kernel_contributions = optional.kernel_contributions
 
     @property
-    def _model(self) -> Any:
+    def _model(self) -> FittedModel | None:
         return model_of(vars(self)["best_estimator_"]) if "best_estimator_" in vars(self) else None
 
     @fill_docstring(TRAINING_ROWS)
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **metadata: Any
-    ) -> Any:
+        self: TunerT, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **metadata: Any
+    ) -> TunerT:
         """Cross-validate the candidates, then fit the best on all the rows.
 
         Parameters
@@ -197,7 +201,8 @@ class Tuner(Estimator):
         y = for_scorer(y, targets)
         folds = self._folds(X, y, groups, posed, training, weights)
         metadata |= {"groups": groups, "sample_weight": None if sample_weight is None else weights}
-        dataset = Dataset(X, y, targets, weights, training.design, self._score_arguments(metadata))
+        requests = requests_of(self if self.scoring is None else self.scoring)
+        arguments = score_arguments(requests, metadata)
         scoring = usual_scoring(template, posed, weights) if self.scoring is None else self.scoring
         if isinstance(scoring, str) and scoring != "r2":
             scorer = read_scoring(scoring, template)
@@ -207,15 +212,25 @@ class Tuner(Estimator):
                 "R² needs two rows, and each fold validates on one. With leave-one-out, use "
                 'scoring="neg_mean_squared_error".'
             )
-        default_kernels = partial(listed, training.asked if settings.kernels is None else ())
-        on_folds = changed_copy(template, {"normalize": training.settings.normalize})
-        experiment = Experiment(on_folds, default_kernels, len(grid.candidates), scorer, workspace)
+        experiment = Experiment(
+            template=changed_copy(template, {"normalize": training.settings.normalize}),
+            default_kernels=partial(listed, training.asked if settings.kernels is None else ()),
+            n_candidates=len(grid.candidates),
+            workspace=workspace,
+            X=X,
+            y=y,
+            targets=targets,
+            sample_weight=weights,
+            design=training.design,
+            scorer=scorer,
+            score_arguments=arguments,
+        )
         reserve = REFIT_SHARE * min(self.max_time or 0.0, sys.float_info.max)
-        shared = (experiment, dataset, folds, grid, limits._replace(reserve=reserve))
+        on_folds = limits._replace(reserve=reserve)
         if has_closed_form(posed, training, grid, folds, scoring):
-            trials: Trials = LeftOutTrials(posed, training, scoring, *shared)
+            trials: Trials = LeftOutTrials(experiment, folds, grid, on_folds, training, scoring)
         else:
-            trials = Trials(*shared, in_threads=_maps_privately(X, training))
+            trials = Trials(experiment, folds, grid, on_folds, _maps_privately(X, training))
         with threads(self.n_jobs):
             with trials.watched(self.verbose):
                 search(trials, len(posed.rows))
@@ -283,7 +298,9 @@ class Tuner(Estimator):
             notes = [nothing_found(model_of(self)), notes[0]]
         return replace(best, notes=[*best.notes, *notes])
 
-    def _refit_best(self, trials: Trials, limits: Limits, *data: Any) -> dict[str, Any]:
+    def _refit_best(
+        self, trials: Trials, limits: Limits, X: Any, y: Any, sample_weight: Any
+    ) -> dict[str, Any]:
         """Refit the best candidate, and return the fitted attributes."""
         warn_of_trouble(trials)
         results, chosen = describe_search(trials), trials.best()
@@ -291,7 +308,7 @@ class Tuner(Estimator):
         # Without a time limit these come first, while the folds' kernels are at hand.
         shares = trials.importances(chosen, limits) if self.max_time is None else None
         trials.release()
-        best = _refit(clone(self._template()).set_params(**settings), limits, *data)
+        best = _refit(clone(self._template()).set_params(**settings), limits, X, y, sample_weight)
         if not results["beats_constant_"]:
             warn(nothing_found(model_of(best)))
             zeros = dict.fromkeys(model_of(best).view_importances or (), 0.0)
@@ -302,11 +319,11 @@ class Tuner(Estimator):
     def _scored_targets(self, X: Any, y: Any, sample_weight: Any) -> Any:
         return scored_targets(self, X, y, sample_weight)
 
-    def _cost_unit(self, task: Any) -> float:
+    def _cost_unit(self, task: Task) -> float:
         """Return the factor on a cost that suits targets of size 1."""
         return 1.0
 
-    def _template(self) -> Any:
+    def _template(self) -> Estimator:
         """Return the unfitted estimator to tune, with the arguments that the two share."""
         arguments, template = self.get_params(deep=False), self._estimator_class()
         names = template.get_params(deep=False).keys() & arguments.keys() - {"verbose"}
@@ -323,13 +340,8 @@ class Tuner(Estimator):
         folds = read_cv(self.cv, X, y, groups, strata, self.random_state, copies)
         return _usable_folds(folds, posed, np.flatnonzero(weights))
 
-    def _score_arguments(self, metadata: dict[str, Any]) -> dict[str, Any]:
-        return score_arguments(
-            requests_of(self if self.scoring is None else self.scoring), metadata
-        )
-
     def _grid(
-        self, template: Estimator, task: Any, training: TrainingSet
+        self, template: Estimator, task: Task, training: TrainingSet
     ) -> tuple[CandidateGrid, int]:
         """Return the candidates, and the most workspace of any."""
         given = read_grid(f"{self._tuned}s", getattr(self, f"{self._tuned}s"))
@@ -360,7 +372,7 @@ class Tuner(Estimator):
         return grid, max(workspaces)
 
 
-def _refit(estimator: Any, limits: Limits, X: Any, y: Any, sample_weight: Any) -> Any:
+def _refit(estimator: Estimator, limits: Limits, X: Any, y: Any, sample_weight: Any) -> Estimator:
     """Return the estimator fitted, in the time that the search has left."""
     settings, recipe, now = settings_of(estimator), recipe_of(estimator), time.perf_counter()
     limits = limits._replace(started=now, reserve=now - limits.started)

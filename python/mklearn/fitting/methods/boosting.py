@@ -19,6 +19,7 @@ from mklearn.fitting.losses import SoftMarginLoss
 from mklearn.fitting.methods.base import Method, Outcome
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import Banks, TrainingSet
+from mklearn.inputs.table import dense_numbers
 from mklearn.kernels import Kernel
 from mklearn.model.details import MarginDetails
 from mklearn.model.fitted import FittedModel
@@ -32,6 +33,7 @@ from mklearn.searches.boosting.stumps import Stumps
 from mklearn.solvers.loop import run
 from mklearn.solvers.progress import progress
 from mklearn.solvers.solution import KernelSearch
+from mklearn.tasks.base import Task
 from mklearn.tasks.soft_margin import SoftMargin
 
 NO_MARGIN = MarginDetails(0.0, math.inf)
@@ -49,23 +51,23 @@ class KernelBoosting(Method):
         check_flag("stabilize", self.stabilize)
 
     def start(
-        self, task: SoftMargin, training: TrainingSet, banks: Banks, deadline: float
+        self, task: Task, training: TrainingSet, banks: Banks, deadline: float
     ) -> KernelSearch:
+        assert isinstance(task, SoftMargin)
         if self.solver == "auto":
             return FastRoute(banks.listed, task, deadline)
         return KernelColumns(banks.listed, task, self.stabilize, deadline)
 
     def conclude(
-        self, search: Any, task: SoftMargin, training: TrainingSet, banks: Banks
+        self, search: FastRoute | KernelColumns, task: Task, training: TrainingSet, banks: Banks
     ) -> Outcome:
+        assert isinstance(task, SoftMargin)
         details, warning = describe_margin(search.bracket, task)
-        return (
-            super()
-            .conclude(search, task, training, banks)
-            ._replace(details=details, warning=warning)
-        )
+        outcome = super().conclude(search, task, training, banks)
+        return outcome._replace(details=details, warning=warning)
 
-    def give_up(self, task: SoftMargin, training: TrainingSet) -> tuple[Outcome, dict[str, Any]]:
+    def give_up(self, task: Task, training: TrainingSet) -> tuple[Outcome, dict[str, Any]]:
+        assert isinstance(task, SoftMargin)
         outcome, step = super().give_up(task, training)
         solution = outcome.solution._replace(coef=np.zeros((0, *task.signs.shape)))
         return outcome._replace(solution=solution, details=NO_MARGIN), step
@@ -108,6 +110,7 @@ def fit_vote(
     data = TableData(settings, X, partial(listed, [Kernel()]), dense=True)
     targets, weights = read_supervision(settings, loss, data, y, sample_weight)
     task, rows, coding, codes, *_ = loss.pose(targets, weights)
+    assert isinstance(task, SoftMargin)
     training, n_outputs = data.training_set(rows, weights), len(task.signs)
     try:
         with interrupt_at(limits.cutoff):
@@ -137,4 +140,5 @@ def fit_vote(
 def _learners(estimator: Any, training: TrainingSet, n_outputs: int, random_state: Any) -> Learners:
     if estimator is None:
         return Stumps(training.without_counters(), n_outputs)
-    return FittedLearners(estimator, training.features, n_outputs, check_random_state(random_state))
+    X = dense_numbers(training.features)
+    return FittedLearners(estimator, X, n_outputs, check_random_state(random_state))

@@ -11,10 +11,11 @@ import numpy as np
 from mklcore.threads import call_each
 from mklearn.common.arrays import Indices
 from mklearn.common.checks import check_choice, check_number
-from mklearn.fitting.losses import Loss
+from mklearn.fitting.losses import HingeLoss, Loss, RegressionLoss
 from mklearn.fitting.methods.base import Method, Outcome
 from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.inputs.source import Source
+from mklearn.inputs.table import dense_numbers
 from mklearn.kernels import Gaussian, Linear, per_feature, per_view
 from mklearn.kernels.basis import BASES
 from mklearn.kernels.binding import resolve_kernels
@@ -37,7 +38,13 @@ class Greedy(Method):
 
     builds_listed_kernels = False
 
-    def conclude(self, search: Any, task: Task, training: TrainingSet, banks: Banks) -> Outcome:
+    def conclude(
+        self,
+        search: WidthSearch | HierarchicalSearch,
+        task: Task,
+        training: TrainingSet,
+        banks: Banks,
+    ) -> Outcome:
         kernels = search.kernels
         normalization = Normalization(None, np.ones(len(kernels)))
         return Outcome(kernels, search.solution(), normalization, bank=partial(banks.of, kernels))
@@ -124,18 +131,22 @@ class Hierarchical(Greedy):
     def default_kernels(self, source: Source, rows: Indices, reserved: Sequence[int]) -> Proposal:
         return Proposal(per_feature(Linear(), source.shape[1]))
 
-    def adapt(self, loss: Any, n_columns: int) -> Loss:
+    def adapt(self, loss: Loss, n_columns: int) -> Loss:
+        assert isinstance(loss, HingeLoss | RegressionLoss)
         return replace(loss, usual_cost=self._cost(n_columns))
 
     def workspace(self, task: Task, training: TrainingSet) -> int:
         # The basis, its scaled copies for pricing, and Newton's matrices.
-        X = training.features
-        return 8 * (4 * X.size * (int(self.degree) + 1) + 6 * self._size(X.shape[1]) ** 2)
+        n_rows, n_columns = training.features.shape
+        return 8 * (
+            4 * n_rows * n_columns * (int(self.degree) + 1) + 6 * self._size(n_columns) ** 2
+        )
 
     def start(
         self, task: Task, training: TrainingSet, banks: Banks, deadline: float
     ) -> HierarchicalSearch:
-        X = training.without_counters() if self.basis == "polynomial" else training.features
+        is_polynomial = self.basis == "polynomial"
+        X = training.without_counters() if is_polynomial else dense_numbers(training.features)
         basis = BASES[self.basis]
         functions = call_each(lambda x: basis(x, training.row_weights, int(self.degree)), X.T)
         grid = Grid(X, functions, list(map(str, training.views)), self._depth_cost(X.shape[1]))

@@ -57,9 +57,7 @@ PRINTED = (
     "margin, and falls below the true error of a model that memorises its rows. The corrected "
     "forms are rademacher_union and lpboost."
 )
-
-
-NAMES = tuple(formula.__name__ for formula in (pac_bayes, *MARGIN_BOUNDS, *PRINTED_FORMS))
+FORMULAS: tuple[Formula, ...] = (pac_bayes, *MARGIN_BOUNDS, *PRINTED_FORMS)
 
 
 def training_entries(
@@ -67,12 +65,7 @@ def training_entries(
 ) -> dict[str, Callable[[], Bound]]:
     """Return a function for each entry. They share their work, and do none until called."""
     entries = _Entries(subject, delta, inputs)
-    makers: dict[Formula, Callable[[Formula], Bound]] = {
-        pac_bayes: entries.pac_bayes,
-        **dict.fromkeys(MARGIN_BOUNDS, entries.margin_bound),
-        **dict.fromkeys(PRINTED_FORMS, entries.as_printed),
-    }
-    return {f.__name__: partial(entries.guarded, make, f) for f, make in makers.items()}
+    return {formula.__name__: partial(entries.entry, formula) for formula in FORMULAS}
 
 
 class _Entries:
@@ -83,24 +76,27 @@ class _Entries:
         # The largest output is the right one whenever each is right against the rest.
         self._each_delta = delta / len(self._outputs)
         self._assumptions = assess(subject, inputs)
+        self._sum = partial(_summed_entry, delta=delta, classes=subject.classes)
 
-    def guarded(self, make: Callable[[Formula], Bound], formula: Formula) -> Bound:
+    def entry(self, formula: Formula) -> Bound:
+        failed = partial(Bound.failed, formula.__name__, self._delta)
         if self._subject.indefinite:
-            return Bound.failed(formula.__name__, self._delta, self._assumptions.reason)
+            return failed(self._assumptions.reason)
+        if formula is pac_bayes and self._subject.n_rows < LEAST_ROWS:
+            return failed(f"It splits the rows in two, and so needs at least {LEAST_ROWS}.")
         try:
-            return make(formula)
+            if formula is pac_bayes:
+                return self._pac_bayes()
+            is_printed = formula in PRINTED_FORMS
+            return self._as_printed(formula) if is_printed else self._margin_bound(formula)
         except (ArithmeticError, MemoryLimitError) as error:
-            reason = f"It could not be computed. {error} {USE_HOLDOUT}"
-            return Bound.failed(formula.__name__, self._delta, reason)
+            return failed(f"It could not be computed. {error} {USE_HOLDOUT}")
 
-    def pac_bayes(self, formula: Formula) -> Bound:
-        if self._subject.n_rows < LEAST_ROWS:
-            reason = f"It splits the rows in two, and so needs at least {LEAST_ROWS}."
-            return Bound.failed(formula.__name__, self._delta, reason)
+    def _pac_bayes(self) -> Bound:
         terms = pac_bayes_terms(self._subject, self._reference, self._each_delta)
-        return self._entry(formula, terms, "t", self._assumptions.valid, self._assumptions.reason)
+        return self._sum(pac_bayes, terms, "t", self._assumptions.valid, self._assumptions.reason)
 
-    def margin_bound(self, formula: Formula) -> Bound:
+    def _margin_bound(self, formula: Formula) -> Bound:
         hypotheses, (valid, reason, *_) = self._hypotheses, self._assumptions
         terms = [MARGIN_BOUNDS[formula](hypotheses, c, self._each_delta) for c in self._outputs]
         if valid and formula in NEED_BOUNDED_KERNELS and hypotheses.unbounded:
@@ -110,13 +106,13 @@ class _Entries:
                 f"{name_some(hypotheses.unbounded)} has none that is known; the value uses the "
                 'largest on these rows. Use Gaussians alone, or normalize="cosine".'
             )
-        return self._entry(formula, terms, "gamma", valid, reason + hypotheses.note * valid)
+        return self._sum(formula, terms, "gamma", valid, reason + hypotheses.note * valid)
 
-    def as_printed(self, formula: Formula) -> Bound:
+    def _as_printed(self, formula: Formula) -> Bound:
         subject = self._subject
         shared = {"k": len(subject.active), "m": subject.n_rows, "delta": self._each_delta}
         terms = [{**PRINTED_FORMS[formula](subject, c), **shared} for c in self._outputs]
-        return self._entry(formula, terms, None, False, PRINTED)
+        return self._sum(formula, terms, None, False, PRINTED)
 
     @cached_property
     def _reference(self) -> Reference:
@@ -127,13 +123,6 @@ class _Entries:
         if self._assumptions.remeasure:
             return class_on_scored_rows(self._subject, self._reference)
         return class_on_all_rows(self._subject)
-
-    def _entry(
-        self, formula: Formula, terms: list[Terms], margin: str | None, valid: bool, reason: str
-    ) -> Bound:
-        return _summed_entry(
-            formula, terms, margin, valid, reason, self._delta, self._subject.classes
-        )
 
 
 def _summed_entry(

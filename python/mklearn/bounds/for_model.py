@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklearn.bounds._assumptions import INPUTS
-from mklearn.bounds._entries import NAMES, compression_entry, training_entries
+from mklearn.bounds._entries import FORMULAS, compression_entry, training_entries
 from mklearn.bounds._report import Bound, BoundReport
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import check_delta, holdout
@@ -87,7 +87,7 @@ def kernel_sum_bounds(
     assert isinstance(model.coding, ClassCoding)
     record, function = model.record, _with_own_arrays(model.function)
     if record.obstacle:
-        return _failed(NAMES, delta, record.obstacle)
+        return _failed((formula.__name__ for formula in FORMULAS), delta, record.obstacle)
     X: Rows
     asked: Sequence[Kernel]
     kernels: Sequence[Kernel]

@@ -28,10 +28,8 @@ from mklearn.solvers.solution import Solution
 CONSTANT = 1e-8  # f counts as constant if it varies by less than this share of its size
 # Out of time, a sample of rows stands in: as many as take this many kernel entries and seconds.
 SAMPLED_ENTRIES, MOST_SAMPLED, SAMPLED_SECONDS = 2e7, 400, 0.25
-
 N_SCORED_FOLDS = 4
 ENOUGH_ROWS = 2000  # to leave out in all. Larger problems need fewer folds for that.
-
 FEW_COPIES = 0.02  # Copies of a smaller share of the rows cannot sway a covariance.
 
 Importances = dict[Hashable, float]

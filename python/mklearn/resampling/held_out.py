@@ -12,14 +12,12 @@ from mklearn.inputs.covariates import Design
 
 # This many held-out rows are enough, once they put the covariance at so many standard errors.
 LEAST_ROWS, AMPLE_Z = 250, 30.0
-
 # Two standard errors, squared. Each pair of rows meets in two folds, which doubles the variance.
 Z_SQUARED = 8.0
-
 # Standard errors, to beat a constant. The folds share rows and the best of many candidates is
 # tested, and then pure noise passes this in a few searches out of a hundred.
 LEAST_Z = 3.5
-LEAST_POOLED = 8  # beyond the covariates. Smaller folds, as in leave-one-out, are pooled.
+LEAST_POOLED = 8  # rows, beyond the covariates. Smaller folds, as in leave-one-out, are pooled.
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ taken off. docs/models.md has the formulas.
 
 import math
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ from mklearn.fitting.losses import Posed
 from mklearn.fitting.methods.base import Outcome
 from mklearn.fitting.training_set import TrainingSet, find_copies
 from mklearn.inputs.duplicates import number_distinct
+from mklearn.resampling.folds import sample_folds
 from mklearn.resampling.held_out import HeldOut, LeftOut, add_up, centred, credits_of, shares_of
 from mklearn.resampling.refits import solve_roughly, terms_of, weight_factors, without_rows
 from mklearn.solvers.solution import Solution
@@ -28,8 +29,6 @@ from mklearn.solvers.solution import Solution
 CONSTANT = 1e-8  # f counts as constant if it varies by less than this share of its size
 # Out of time, a sample of rows stands in: as many as take this many kernel entries and seconds.
 SAMPLED_ENTRIES, MOST_SAMPLED, SAMPLED_SECONDS = 2e7, 400, 0.25
-N_SCORED_FOLDS = 4
-ENOUGH_ROWS = 2000  # to leave out in all. Larger problems need fewer folds for that.
 FEW_COPIES = 0.02  # Copies of a smaller share of the rows cannot sway a covariance.
 
 Importances = dict[Hashable, float]
@@ -146,17 +145,7 @@ def score_left_out(
         f, y = kernel.dot(coef, np.sort(rows))[:, rows.argsort().argsort()], posed.task.targets
         return HeldOut(row_weights[rows], numbers[rows], f, y[:, rows], terms)
 
-    return add_up(map(held_out, _scored_folds(numbers)), view_of, row_weights.sum())
-
-
-def _scored_folds(numbers: Indices) -> Iterator[Indices]:
-    """Yield the rows of each fold. Those with one number stay together, and adjoin."""
-    count = int(numbers.max()) + 1
-    places = np.random.default_rng(0).permutation(count)[numbers]
-    size = min(math.ceil(count / N_SCORED_FOLDS), ENOUGH_ROWS)
-    for first in range(0, min(count, ENOUGH_ROWS), size):
-        rows = np.flatnonzero((first <= places) & (places < first + size))
-        yield rows[np.argsort(numbers[rows], kind="stable")]
+    return add_up(map(held_out, sample_folds(numbers)), view_of, row_weights.sum())
 
 
 def _number_draws(training: TrainingSet) -> Indices:

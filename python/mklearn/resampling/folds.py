@@ -1,7 +1,9 @@
 """Dividing rows into folds: at random, or as a user's `cv` says. Copies of a row stay together."""
 
+import math
 import numbers
 import warnings
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +20,9 @@ from mklearn.common.checks import check_number
 
 N_FOLDS = 5
 LEAST_DISTINCT = 10  # With fewer distinct rows the data are discrete, whatever their values.
+
+N_SAMPLED_FOLDS = 4
+ENOUGH_ROWS = 2000  # to leave out in all. Larger problems need fewer folds for that.
 
 
 class Fold(NamedTuple):
@@ -106,3 +111,16 @@ def _default_splitter(n_rows: int, labels: Indices | None, groups: Any, random_s
     return (KFold if labels is None else StratifiedKFold)(
         min(N_FOLDS, most), shuffle=True, random_state=seed
     )
+
+
+def sample_folds(numbers: Indices) -> Iterator[Indices]:
+    """Yield the rows of a few fixed folds, until there are enough to score a model on.
+
+    Rows with one number stay together, and adjoin.
+    """
+    count = int(numbers.max()) + 1
+    places = np.random.default_rng(0).permutation(count)[numbers]
+    size = min(math.ceil(count / N_SAMPLED_FOLDS), ENOUGH_ROWS)
+    for first in range(0, min(count, ENOUGH_ROWS), size):
+        rows = np.flatnonzero((first <= places) & (places < first + size))
+        yield rows[np.argsort(numbers[rows], kind="stable")]

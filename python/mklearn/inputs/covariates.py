@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
+from mklearn.common.linalg import least_squares
 from mklearn.common.memory import require_memory
 from mklearn.common.messages import name_some, show_value, warn
 from mklearn.inputs.categories import category_key
@@ -103,7 +104,7 @@ class Covariates:
                 f"{len(X)} rows exactly. Leave out any that identifies the rows. {remedy}"
             )
         others = np.delete(standard, kept, axis=1)
-        dependence = np.linalg.lstsq(standard[:, kept], others, rcond=None)[0]
+        dependence = least_squares(standard[:, kept].T, others.T, np.ones(len(X))).T
         return replace(coding, kept=kept, dependence=dependence, centres=centres, spreads=spreads)
 
     def design(self, X: Rows, header: Header) -> "Design":

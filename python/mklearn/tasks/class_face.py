@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from mklcore.linalg import cholesky, inner_products, solve_triangular
 from mklcore.rows import RowCache
 from mklearn.common.arrays import Floats
+from mklearn.common.linalg import solve_with_factor
 
 CENTRE_ROWS = 32
 Mask = NDArray[np.bool_]
@@ -92,8 +93,7 @@ class ClassFace:
         multipliers = np.zeros((len(vectors), len(self._schur)))
         for positions, inverse, part in blocks:
             multipliers[:, positions] += inner_products(part, inverse)
-        solve_triangular(self._schur, multipliers, True)
-        solve_triangular(self._schur, multipliers, False)
+        solve_with_factor(self._schur, multipliers)
         return np.hstack(
             [
                 inner_products(part - np.take(multipliers, positions, axis=1), inverse)

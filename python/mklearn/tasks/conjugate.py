@@ -6,9 +6,17 @@ import numpy as np
 from scipy.linalg import eigh
 
 from mklcore.deadline import seconds_left
-from mklcore.linalg import cholesky, inner_products, matrix_product, solve_triangular
+from mklcore.linalg import cholesky, inner_products, matrix_product
 from mklcore.rows import RowCache
 from mklearn.common.arrays import Floats, Indices
+from mklearn.common.linalg import (
+    ConjugateGradients,
+    PartialFactor,
+    dots,
+    pivoted_cholesky,
+    ratios,
+    solve_with_factor,
+)
 
 FACTOR_COST = 0.02  # nanoseconds for each of the n³ of a Cholesky factor
 USUAL_PRODUCTS = 150  # that the iterations and their preconditioner cost
@@ -44,7 +52,7 @@ class BlockSystem:
         self._kernel, self._rows, self._ridge = kernel, rows, ridge
         self.is_definite = True  # as far as is known
         diagonal = kernel.diagonal_entries()[rows]
-        factor, left = partial_factor(kernel, rows, min(MOST_RANK, len(rows) // 2), ridge)
+        _, factor, left, _ = partial_factor(kernel, rows, min(MOST_RANK, len(rows) // 2), ridge)
         floor = 1e-10 * np.abs(diagonal).mean() + 1e-300
         self._roots = 1 / np.sqrt(np.maximum(left + ridge, floor))
         factor *= self._roots
@@ -69,32 +77,23 @@ class BlockSystem:
         With a ridge, the residual's own loss, which is the duality gap, must reach `accuracy` too.
         It stops early, and clears `is_definite`, on a direction without curvature.
         """
-        x = start.copy()
-        residual = self._centred(right - self.times(x))
-        direction = step = self._precondition(residual)
-        size = _dots(residual, step)
+        search = ConjugateGradients(self.times, start, right - self.times(start))
         for _ in range(max_steps):
             began = time.perf_counter()
-            allowed = accuracy * np.abs(_dots(x, right + residual))
-            loss = _dots(residual, ratios(residual, self._ridge))
-            is_open = (size > accuracy * allowed) | (loss > allowed / 10)
+            residual = search.residual = self._centred(search.residual)
+            step = self._precondition(residual)
+            allowed = accuracy * np.abs(dots(search.x, right + residual))
+            loss = dots(residual, ratios(residual, self._ridge))
+            is_open = (dots(residual, step) > accuracy * allowed) | (loss > allowed / 10)
             if not is_open.any():
                 break
-            change = self.times(direction)
-            curvature = _dots(direction, change)
-            if (is_open & (curvature < 0)).any():
+            if (is_open & (search.step(step) < 0)).any():
                 self.is_definite = False
                 break
-            length = ratios(size, curvature)
-            x += length * direction
-            residual = self._centred(residual - length * change)
-            step = self._precondition(residual)
-            size, before = _dots(residual, step), size
-            direction = step + ratios(size, before) * direction
             now = time.perf_counter()
             if now + CLOSING_PRODUCTS * (now - began) > deadline:
                 break
-        return x
+        return search.x
 
     def whiten(self, vectors: Floats) -> Floats:
         """Return B, where B @ B.T is a little below vectors @ inv(A) @ vectors.T."""
@@ -107,10 +106,8 @@ class BlockSystem:
     def _approximate(self, vectors: Floats) -> Floats:
         """Apply the preconditioner's inverse by Woodbury's identity, without the constraint."""
         scaled = vectors * self._roots
-        amounts = inner_products(scaled, self._factor)
-        solve_triangular(self._core, amounts, True)
-        solve_triangular(self._core, amounts, False)
-        return (scaled - _mix(amounts, self._factor)) * self._roots
+        amounts = solve_with_factor(self._core, inner_products(scaled, self._factor))
+        return (scaled - matrix_product(amounts, self._factor)) * self._roots
 
     def _precondition(self, vectors: Floats) -> Floats:
         steps = self._approximate(vectors)
@@ -124,31 +121,19 @@ class BlockSystem:
 
 def partial_factor(
     kernel: RowCache, rows: Indices, rank: int, ridge: Floats | float
-) -> tuple[Floats, Floats]:
-    """Return L, where L.T @ L is near the kernel on `rows`, and the residual diagonal.
-
-    Pivots are drawn in proportion to the residual, until it is small beside `ridge` or L has `rank`
-    rows.
-    """
-    count, random, diagonal = len(rows), np.random.RandomState(0), kernel.diagonal_entries()[rows]
-    most = int(min(rank, kernel.room / (12 * count)))
-    factor, rank, left = np.empty((most, count)), 0, np.maximum(diagonal, 0.0)
-    floor = np.maximum(1e-3 * ridge, 2 * kernel.ridge) + 1e-12 * np.abs(diagonal)
+) -> PartialFactor:
+    """Factor the kernel on `rows`, until what is left is small beside `ridge`, or up to `rank`."""
     time_for_steps = 0.75 * seconds_left()
-    while rank < most and (left > floor).any() and seconds_left() >= time_for_steps:
-        draws = (left > floor) * left / random.exponential(size=count)
-        pivots = np.sort(np.argsort(-draws)[: min(PIVOTS, most - rank)])
-        new = kernel.block(rows[pivots], rows)
-        new -= _mix(factor[:rank, pivots].T, factor[:rank])
-        values, directions = eigh(new[:, pivots])
-        kept = values > max(1e-8 * values[-1], 1e-13 * np.abs(diagonal[pivots]).max())
-        if not kept.any():
-            break
-        new = _mix((directions[:, kept] / np.sqrt(values[kept])).T, new)
-        factor[rank : rank + len(new)] = new
-        rank += len(new)
-        left -= np.einsum("ki,ki->i", new, new)
-    return factor[:rank], np.maximum(left, 0.0)
+    return pivoted_cholesky(
+        lambda pivots: kernel.block(rows[pivots], rows),
+        kernel.diagonal_entries()[rows],
+        residual=1e-12,
+        most_rank=int(min(rank, kernel.room / (12 * len(rows)))),
+        floor=np.maximum(1e-3 * ridge, 2 * kernel.ridge),
+        block=PIVOTS,
+        least_pivot=1e-8,  # A preconditioner needs few digits.
+        goes_on=lambda: seconds_left() >= time_for_steps,
+    )
 
 
 def whiten_in_span(vectors: Floats, basis: Floats, products: Floats) -> Floats:
@@ -163,16 +148,3 @@ def whiten_in_span(vectors: Floats, basis: Floats, products: Floats) -> Floats:
     kept = values > 1e-12
     mixing = (directions[:, kept] / np.sqrt(values[kept])).T * units
     return inner_products(inner_products(vectors, basis), np.ascontiguousarray(mixing))
-
-
-def _mix(amounts: Floats, vectors: Floats) -> Floats:
-    return matrix_product(np.ascontiguousarray(amounts), vectors)
-
-
-def _dots(left: Floats, right: Floats) -> Floats:
-    return np.einsum("ki,ki->k", left, right)[:, None]
-
-
-def ratios(above: Floats, below: Floats | float) -> Floats:
-    """Return above / below, with 0 where `below` is not positive."""
-    return (below > 1e-300) * above / np.where(below > 1e-300, below, 1.0)

@@ -5,6 +5,7 @@ import numpy as np
 from mklcore.linalg import cholesky, inner_products, solve_triangular
 from mklcore.rows import KernelRows, RowCache
 from mklearn.common.arrays import Floats, Indices
+from mklearn.common.linalg import first_factor
 from mklearn.tasks.conjugate import BlockSystem, can_factor
 
 RIDGES = (1e-13, 1e-10, 1e-7, 1e-4)  # shares of the diagonal, tried until a face has a factor
@@ -18,14 +19,14 @@ def factor_face(kernel: KernelRows, free: Indices) -> Floats | None:
 
 def factor_block(kernel: KernelRows, free: Indices, lift: float = 0.0) -> Floats | None:
     """Return the Cholesky factor of K[free][:, free] plus `lift` times its mean diagonal."""
-    for ridge in RIDGES:
+
+    def shifted(ridge: float) -> Floats:
         matrix = kernel.submatrix(free)
         matrix += lift * abs(matrix.trace()) / len(free)
         matrix.flat[:: len(free) + 1] *= 1 + ridge
-        if cholesky(matrix):
-            return matrix
-        del matrix  # Free this one before the next is built.
-    return None
+        return matrix
+
+    return first_factor(shifted, RIDGES)
 
 
 def whiten(kernel: RowCache, free: Indices, products: Floats) -> Floats:

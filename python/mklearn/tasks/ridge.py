@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from mklcore.linalg import cholesky, solve_triangular
+from mklcore.linalg import solve_triangular
 from mklcore.rows import RowCache
 from mklearn.common.arrays import Floats
+from mklearn.common.linalg import first_factor
+from mklearn.common.linalg import solve_with_factor as solve_with_factor
 from mklearn.tasks.base import Fit, Products
 from mklearn.tasks.conjugate import BlockSystem, can_factor
 from mklearn.tasks.faces import narrowed, off_constraint
@@ -129,18 +131,15 @@ class Ridge(PairTask):
 def factor_with_ridge(kernel: RowCache, ridge: Floats) -> Floats:
     """Return the Cholesky factor of K + diag(ridge), or of the nearest shift that has one."""
     rows = np.arange(len(ridge))
-    for shift in SHIFTS:
+
+    def shifted(shift: float) -> Floats:
         matrix = kernel.submatrix(rows)
         size = len(rows) * max(matrix.max(), -matrix.min()) if shift else 0.0
         matrix.flat[:: len(rows) + 1] += ridge + shift * size
-        if cholesky(matrix):
-            return matrix
-        del matrix  # Free this one before the next is built.
-    raise ValueError("The kernels overflow. Standardise the features, or normalise the kernels.")
+        return matrix
 
-
-def solve_with_factor(factor: Floats, vectors: Floats) -> Floats:
-    """Multiply each row of `vectors`, in place, by the inverse of the factored matrix."""
-    solve_triangular(factor, vectors, True)
-    solve_triangular(factor, vectors, False)
-    return vectors
+    if (factor := first_factor(shifted, SHIFTS)) is None:
+        raise ValueError(
+            "The kernels overflow. Standardise the features, or normalise the kernels."
+        )
+    return factor

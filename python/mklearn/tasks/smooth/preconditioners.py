@@ -5,10 +5,10 @@ import numpy as np
 from mklcore.linalg import cholesky, inner_products, matrix_product, solve_triangular
 from mklcore.rows import RowCache
 from mklearn.common.arrays import Floats
+from mklearn.common.linalg import solve_with_factor
 from mklearn.common.tiling import spans
 from mklearn.tasks.conjugate import FACTOR_COST, partial_factor
 from mklearn.tasks.faces import narrowed
-from mklearn.tasks.ridge import solve_with_factor
 from mklearn.tasks.smooth.effects import Profiled
 
 FILL_COST = 15.0  # for an entry of a matrix
@@ -47,7 +47,7 @@ class LowRank:
 
     def __init__(self, kernel: RowCache, near: Profiled, n_coupled: int, rank: int) -> None:
         self._local, size = near.local, near.local.size + 1e-300
-        features = partial_factor(kernel, np.arange(kernel.size), rank, kernel.size / size)[0]
+        features = partial_factor(kernel, np.arange(kernel.size), rank, kernel.size / size).factor
         self._features = np.vstack([near.design, features])
         self.is_complete = len(features) < rank or rank >= kernel.size
         priors = np.append(np.full(len(near.design), LEAST_PRIOR * size), np.ones(len(features)))

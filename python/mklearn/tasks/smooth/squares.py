@@ -1,10 +1,9 @@
 """The squared loss, for ridge regression that has covariates."""
 
-from typing import Any
-
 import numpy as np
 
 from mklearn.common.arrays import Floats
+from mklearn.common.linalg import least_squares
 from mklearn.tasks.smooth.effects import spread_out
 from mklearn.tasks.smooth.loss import Diagonal, Local, SmoothLoss
 from mklearn.tasks.smooth.task import SmoothTask
@@ -42,8 +41,7 @@ def residual_squares(y: Floats, costs: Floats, design: Floats) -> SmoothTask:
 
     The least-squares effects become the task's `origin`.
     """
-    roots = np.sqrt(costs)
-    effects: Any = np.linalg.lstsq((design * roots).T, (y * roots).T, rcond=None)[0].T
+    effects = least_squares(design, y, costs)
     residuals = y - spread_out(effects, design)
     residuals[np.abs(residuals).max(axis=1) <= ROUNDING * np.abs(y).max(axis=1)] = 0.0
     task = SmoothTask(Squares(residuals, costs), design, "covariates")

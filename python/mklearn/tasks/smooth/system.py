@@ -12,11 +12,11 @@ import numpy as np
 from mklcore.linalg import inner_products, symmetric_product
 from mklcore.rows import RowCache
 from mklearn.common.arrays import Floats
+from mklearn.common.linalg import ConjugateGradients, dots
 from mklearn.tasks.conjugate import (
     HESSIAN_ACCURACY,
     HESSIAN_STEPS,
     has_time_for,
-    ratios,
     whiten_in_span,
 )
 from mklearn.tasks.smooth.effects import Profiled
@@ -79,27 +79,21 @@ class System:
     def _iterate(
         self, right: Floats, allowed: float, forcing: float, most: int, deadline: float
     ) -> Floats:
-        x, residual, direction = np.zeros(right.shape), right.copy(), np.zeros(right.shape)
-        before, cost = np.zeros((len(right), 1, 1)), self._step_cost(right)
+        search = ConjugateGradients(self.times, np.zeros(right.shape), right)
+        cost = self._step_cost(right)
         for _ in range(most):
-            if (_dots(residual, residual) <= np.maximum(forcing * _dots(x, x), allowed)).all():
+            x, residual = search.x, search.residual
+            if (dots(residual, residual) <= np.maximum(forcing * dots(x, x), allowed)).all():
                 break
             if self._renew_preconditioner():
-                before[:] = 0.0
+                search.restart()
             step = residual if self._inverse is None else self._inverse.solve(residual)
-            size = _dots(residual, step)
-            direction = step + ratios(size, before) * direction
-            change = self.times(direction)
-            curvature, before = _dots(direction, change), size
-            if not (curvature > 0).any():  # The kernel is indefinite.
+            if not (search.step(step) > 0).any():  # The kernel is indefinite.
                 break
-            length = ratios(size, curvature)
-            x += length * direction
-            residual -= length * change
             self._spent += cost
             if time.perf_counter() > deadline:
                 break
-        return x
+        return search.x
 
     def _step_cost(self, vectors: Floats) -> float:
         n_rows = self._kernel.size
@@ -132,7 +126,3 @@ class System:
             inverse = LowRank(self._kernel, self._near, n_coupled, rank)
         self._inverse = inverse if inverse.exists else None
         return True
-
-
-def _dots(left: Floats, right: Floats) -> Floats:
-    return np.einsum("kci,kci->k", left, right)[:, None, None]

@@ -13,17 +13,16 @@ from mklearn.common.memory import require_memory
 from mklearn.common.messages import name_some, show_value, warn
 from mklearn.inputs.categories import category_key
 from mklearn.inputs.columns import Header, freeze_columns
-from mklearn.inputs.kinds import Request
+from mklearn.inputs.kinds import Kind, Request
 from mklearn.inputs.needs import Need, Reads
 from mklearn.inputs.source import Source
-from mklearn.inputs.survey import Content, survey_columns
+from mklearn.inputs.survey import survey_columns
 from mklearn.inputs.table import Rows, column_values, dense_numbers, take_columns
 
 # A term is redundant if the earlier ones leave under this share of its deviation. Single precision
 # in the user's table leaves about a tenth of it.
 REDUNDANT = 1e-6
 ROUNDING = 8 * float(np.finfo(np.float64).eps)
-NUMBERS = (Content.NUMBER, Content.CONSTANT)
 
 
 def names_any(covariates: Any) -> bool:
@@ -40,15 +39,15 @@ def ask_for_covariates(covariates: Any, source: Source, rows: Indices) -> dict[i
     except ValueError as error:
         cause = str(error).rstrip(".").partition("; got")[0]
         raise ValueError(f"covariates must name columns of X, but {cause}.") from None
-    contents = survey_columns(source, rows, columns).contents
-    if (is_other := contents == Content.OTHER).any():
+    kinds = survey_columns(source, rows, columns).kinds
+    if (is_other := np.isin(kinds, (Kind.OBJECT, Kind.UNTYPED))).any():
         raise ValueError(
             f"The covariate in {source.header().label(columns[is_other.argmax()])} holds no "
             "numbers, dates or categories. Convert it to one of those, as astype(str) does."
         )
     return {
-        column: Reads.NUMBERS if content in NUMBERS else Reads.CATEGORIES
-        for column, content in zip(columns, contents.tolist(), strict=True)
+        column: Reads.NUMBERS if kind == Kind.NUMBER else Reads.CATEGORIES
+        for column, kind in zip(columns, kinds.tolist(), strict=True)
     }
 
 

@@ -23,7 +23,7 @@ from mklearn.inputs.times import as_times, in_seconds, in_ticks
 
 
 class Kind(IntEnum):
-    """What a column held in `fit`. Saved models store these numbers."""
+    """What a column holds. Saved models store these numbers, for the columns of `fit`."""
 
     UNREAD = 0
     NUMBER = 1

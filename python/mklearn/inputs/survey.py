@@ -1,7 +1,6 @@
 """Telling what each column of a raw table holds, so that kernels can be proposed for it."""
 
 import re
-from enum import IntEnum
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import show_value
 from mklearn.inputs.alphabets import alphabet_of
 from mklearn.inputs.arrays import as_objects
+from mklearn.inputs.kinds import Kind
 from mklearn.inputs.moments import Moments, column_moments
 from mklearn.inputs.numerals import (
     DECORATED,
@@ -42,31 +42,23 @@ LARGEST_STEP = 10  # of a counter. Times in seconds and grids of settings have l
 MOST_COUNTERS = 3  # If more columns look like that, they are ranks.
 
 
-class Content(IntEnum):
-    """What a column appears to hold, judged from its values before any kernel is chosen."""
+class Finding(NamedTuple):
+    """What a column that is not plainly numbers appears to hold."""
 
-    NUMBER = 0  # or a date, or a duration
-    CONSTANT = 1  # one number throughout
-    CATEGORY = 2
-    ALIGNED = 3  # strings of one length
-    TEXT = 4
-    OTHER = 5  # or no value at all
+    kind: Kind
+    identifies: bool = False  # It only seems to name the rows.
+    alphabet: str | None = None  # of text: "dna" or "protein"
+    is_aligned: bool = False  # Its strings have one length.
 
 
 class Survey(NamedTuple):
-    """What the columns of a table hold."""
+    """What the columns of a table appear to hold, judged before any kernel is chosen."""
 
-    contents: NDArray[np.uint8]  # a `Content` for each
+    # For each: NUMBER, which includes times; CATEGORY; TEXT; OBJECT; or UNTYPED, without values.
+    kinds: NDArray[np.uint8]
+    is_constant: NDArray[np.bool_]  # It has one number throughout.
     identifiers: list[int]  # those that only seem to name or number the rows
-    alphabets: dict[int, str | None]  # for strings: "dna", "protein" or None
-
-
-class Finding(NamedTuple):
-    """One column's entries of a `Survey`."""
-
-    content: Content
-    identifies: bool = False
-    alphabet: str | None = None
+    findings: dict[int, Finding]
 
 
 def survey_columns(
@@ -81,7 +73,7 @@ def survey_columns(
     for k in sorted(objects_of(X).keys() | declared):
         column = column_values(X, k)
         if k in declared:
-            findings[k] = Finding(Content.CATEGORY, _seldom_repeat(_present(column)))
+            findings[k] = Finding(Kind.CATEGORY, _seldom_repeat(_present(column)))
         elif (instants := as_times(column)) is not None:
             times[k] = in_seconds(instants)
         elif found := _read_objects(column, header.label(int(chosen[k]))):
@@ -91,21 +83,21 @@ def survey_columns(
     X = with_columns(X, times | numerals)
 
     moments = column_moments(X, np.ones(len(X)))
-    contents = np.where(moments.variance == 0, Content.CONSTANT, Content.NUMBER).astype(np.uint8)
-    for k, found in findings.items():
-        contents[k] = found.content
-    contents[moments.mass == 0] = Content.OTHER
-    is_number = contents == Content.NUMBER
-    is_number[list(times)] = False
-    counters = find_counters(X, is_number, moments)
+    kinds = np.full(len(chosen), Kind.NUMBER, np.uint8)
+    kinds[list(findings)] = [found.kind for found in findings.values()]
+    kinds[moments.mass == 0] = Kind.UNTYPED
+    is_number = kinds == Kind.NUMBER
+    is_constant = is_number & (moments.variance == 0)
+    is_constant[list(findings)] = is_number[list(times)] = False
+    names = [k for k, found in findings.items() if found.identifies]
     return Survey(
-        contents,
-        sorted(counters + [k for k, found in findings.items() if found.identifies]),
-        {k: found.alphabet for k, found in findings.items()},
+        kinds, is_constant, sorted(find_counters(X, is_number, moments) + names), findings
     )
 
 
-def find_counters(X: Rows, is_number: Any, moments: Moments | None = None) -> list[int]:
+def find_counters(
+    X: Rows, is_number: NDArray[np.bool_], moments: Moments | None = None
+) -> list[int]:
     """Return the columns that number the rows, even if the rows were since shuffled or sampled."""
     _, variance, low, _, count = moments or column_moments(X, np.ones(len(X)))
     # The variance of distinct whole numbers is at least that of 1, 2, …, n.
@@ -139,7 +131,7 @@ def _read_objects(column: Objects, label: str) -> Finding | None:
     if not all(isinstance(value, str | Real) for value in values):
         # A stray object among numbers is a fault in the data, which reading them will name.
         is_numeric = is_mostly(values, lambda value: isinstance(value, Real))
-        return Finding(Content.NUMBER if is_numeric else Content.OTHER)
+        return Finding(Kind.NUMBER if is_numeric else Kind.OBJECT)
     words, alphabet = set(texts), alphabet_of(set(texts))
     lengths = {len(word.strip() if alphabet else word) for word in words}
     is_long = min(lengths, default=0) >= LEAST_SEQUENCE  # even if replicates repeat it
@@ -153,12 +145,11 @@ def _read_objects(column: Objects, label: str) -> Finding | None:
             return None
         _refuse_numbers_as_text(as_objects(values), texts, is_few, label)
     if is_few or len(texts) < len(values) or (are_codes and not is_long):
-        return Finding(Content.CATEGORY, _seldom_repeat(values))
-    content = Content.ALIGNED if len(lengths) == 1 else Content.TEXT
+        return Finding(Kind.CATEGORY, _seldom_repeat(values))
     if alphabet or (are_digits and len(set("".join(words))) < 10):  # such as genotypes or bits
-        return Finding(content, False, alphabet)
+        return Finding(Kind.TEXT, alphabet=alphabet, is_aligned=len(lengths) == 1)
     is_code = is_mostly(texts, lambda text: len(text) < LEAST_SEQUENCE or LONG_CODE.fullmatch(text))
-    return Finding(content, is_code and _seldom_repeat(values))
+    return Finding(Kind.TEXT, is_code and _seldom_repeat(values), is_aligned=len(lengths) == 1)
 
 
 def _refuse_numbers_as_text(values: Objects, texts: list[str], is_few: bool, label: str) -> None:

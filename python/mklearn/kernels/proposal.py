@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklearn.common.arrays import Indices
 from mklearn.common.messages import warn
 from mklearn.inputs.columns import Header, freeze_columns
+from mklearn.inputs.kinds import Kind
 from mklearn.inputs.source import Source, open_source
-from mklearn.inputs.survey import Content, Survey, survey_columns
+from mklearn.inputs.survey import Survey, survey_columns
 from mklearn.kernels._entrywise import Delta, Laplacian
 from mklearn.kernels._strings import Spectrum, WeightedDegree
 from mklearn.kernels.base import Kernel
@@ -19,8 +21,6 @@ from mklearn.kernels.masked import Masked
 from mklearn.kernels.standardized import Standardized
 
 MANY_COLUMNS = 64
-NUMBERS = (Content.NUMBER, Content.CONSTANT)
-STRINGS = (Content.ALIGNED, Content.TEXT)
 IDENTIFIES = (
     "it only seems to name or number the rows, which would leak the labels if they are sorted. "
     "Drop it; or to use it, make it a view of its own in mklearn.kernels.propose_kernels"
@@ -67,8 +67,8 @@ class Menu:
         header, survey = source.header(), survey_columns(source, rows)
         groups = _groups(header, views, self.takes_rest)
         groups = [Group(view, own[~np.isin(own, reserved)]) for view, own in groups]
-        is_usable = np.isin(survey.contents, (*NUMBERS, Content.CATEGORY))
-        is_usable |= np.isin(survey.contents, STRINGS) & self.takes_strings
+        is_usable = np.isin(survey.kinds, (Kind.NUMBER, Kind.CATEGORY))
+        is_usable |= (survey.kinds == Kind.TEXT) & self.takes_strings
         identifies = _mark_identifiers(survey, is_usable, groups)
         asked = np.unique(np.concatenate([group.columns for group in groups]))
         omissions = tuple(
@@ -89,16 +89,16 @@ class Menu:
     def _on_group(
         self, group: Group, is_narrow: bool, survey: Survey, header: Header
     ) -> Iterator[Kernel]:
-        (view, columns), contents = group, survey.contents[group.columns]
-        are_strings = np.isin(contents, STRINGS)
-        joined, categories = columns[~are_strings], contents[~are_strings] == Content.CATEGORY
+        (view, columns), kinds = group, survey.kinds[group.columns]
+        are_strings = kinds == Kind.TEXT
+        joined, categories = columns[~are_strings], kinds[~are_strings] == Kind.CATEGORY
         is_one_category = (
             is_narrow and categories.tolist() == [True] and not self.joins_lone_category
         )
         apart = [
             (k, kernel)
             for k in (columns if is_narrow else columns[are_strings]).tolist()
-            for kernel in self._on_column(Content(survey.contents[k]), survey.alphabets.get(k))
+            for kernel in self._on_column(survey, k)
         ]
         if len(joined) and not (is_one_category or (is_narrow and self.is_additive)):
             labels, places = _labels(header, joined), tuple(np.flatnonzero(categories).tolist())
@@ -111,15 +111,16 @@ class Menu:
             name = None if view is None else f"{kernel.formula()} on {header.describe((k,))}"
             yield kernel._on(_labels(header, np.array([k])), view=view, name=name)
 
-    def _on_column(self, content: Content, alphabet: str | None) -> tuple[Kernel, ...]:
-        if content in STRINGS:
+    def _on_column(self, survey: Survey, position: int) -> tuple[Kernel, ...]:
+        if survey.kinds[position] == Kind.TEXT:
+            alphabet = survey.findings[position].alphabet
             second: Kernel = Spectrum(3, alphabet=alphabet, unit_length=True)
-            if content == Content.ALIGNED:
+            if survey.findings[position].is_aligned:
                 second = WeightedDegree(3, alphabet=alphabet)
             return Masked(Spectrum(3, alphabet=alphabet)), Masked(second)
-        if content == Content.CONSTANT and self.constants is not None:
+        if survey.is_constant[position] and self.constants is not None:
             return self.constants
-        return self.categories if content == Content.CATEGORY else self.numbers
+        return self.categories if survey.kinds[position] == Kind.CATEGORY else self.numbers
 
 
 def _gaussians(*multipliers: float, keep_trends: bool = False) -> tuple[Standardized, ...]:
@@ -226,13 +227,15 @@ def _groups(header: Header, views: Mapping[Any, Any] | None, takes_rest: bool) -
     return [*groups, Group(None, np.flatnonzero(is_rest))]
 
 
-def _mark_identifiers(survey: Survey, is_usable: Any, groups: list[Group]) -> Any:
+def _mark_identifiers(
+    survey: Survey, is_usable: NDArray[np.bool_], groups: list[Group]
+) -> NDArray[np.bool_]:
     """Mark the identifiers, unless they are all there is, or the user has made one a view."""
     marks = np.zeros(len(is_usable), dtype=bool)
     marks[survey.identifiers] = True
     marks[[own[0] for view, own in groups if view is not None and len(own) == 1]] = False
-    return marks & (is_usable & ~marks & (survey.contents != Content.CONSTANT)).any()
+    return marks & (is_usable & ~marks & ~survey.is_constant).any()
 
 
-def _labels(header: Header, positions: Indices) -> tuple[Any, ...]:
+def _labels(header: Header, positions: Indices) -> tuple[str | int, ...]:
     return tuple(header.names[k] if header.names else k for k in positions.tolist())

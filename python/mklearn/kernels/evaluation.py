@@ -1,15 +1,17 @@
 """Evaluating bound kernels on rows. Prediction, tuning, bounds and the banks all come here.
 
-The rows have all the columns of X, and each kernel takes its own. Values have their row factors,
-but not their scales, which callers put into the weights.
+The rows have all the columns of X, from which each kernel prepares its own features. Values have
+their row factors, but not their scales, which callers put into the weights.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklcore.deadline import check_deadline
 from mklcore.geometry import Geometry
@@ -17,20 +19,90 @@ from mklcore.linalg import inner_products, matrix_product
 from mklcore.threads import call_each
 from mklearn.common.arrays import Floats
 from mklearn.common.tiling import spans
-from mklearn.inputs.table import Rows, stored_like, take_columns
+from mklearn.inputs.table import Rows, stored_like, stored_values, take_columns
 from mklearn.kernels.base import Kernel, Storage
-from mklearn.kernels.masked import Masked
+from mklearn.kernels.basis import BasisProduct
+from mklearn.kernels.masked import Masked, present_rows, with_stand_ins
 from mklearn.kernels.normalization import UNNORMALIZED, Normalization
-from mklearn.kernels.profile import add_kernels
+from mklearn.kernels.profile import ProfileKernel, add_kernels
+from mklearn.kernels.standardized import Standardized
 
 BATCH = 16  # kernels whose tiles go into one matrix product
 FEW_MODELS = 3  # For so many, a sum of the kernels for each is quicker than each kernel apart.
+# Prepared rows keep features of up to so many times their own size, plus so many for each row.
+# Kernels on overlapping views could otherwise multiply that size without limit.
+KEPT_COPIES, KEPT_PER_ROW = 8, 256
+
+
+class Features(NamedTuple):
+    """What a kernel computes from one set of rows, before it meets another."""
+
+    values: Rows  # as a formula sees them; for any other kernel, its own columns
+    # For a masked formula, the rows that are there. One of them stands in for each of the others.
+    present: NDArray[np.bool_] | None = None
+
+    @classmethod
+    def of(cls, kernel: Kernel, X: Rows) -> "Features":
+        own = take_columns(X, kernel.columns)
+        if kernel.profiled is None:
+            return cls(own)
+        if not kernel.allows_missing:
+            return cls(kernel.profiled.features(own))
+        filled = with_stand_ins(own)
+        return cls(own if filled is None else kernel.profiled.features(filled), present_rows(own))
+
+    @property
+    def are_absent(self) -> bool:
+        return self.present is not None and not self.present.any()
+
+
+class PreparedRows:
+    """Rows that keep the features which kernels have scaled from them. No pickle holds those.
+
+    Threads may share it: at worst, two compute the same features.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self._room = KEPT_COPIES * stored_values(rows).size + KEPT_PER_ROW * len(rows)
+        # A key has the identities of a kernel's arrays, so that kernel must be kept alive.
+        self._kept: dict[Hashable, tuple[Features, Kernel]] = {}
+        self._tiles: dict[int, list[PreparedRows]] = {}
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __reduce__(self) -> tuple[type, tuple[Rows]]:
+        return PreparedRows, (self.rows,)
+
+    def features(self, kernel: Kernel) -> Features:
+        if not isinstance(kernel.profiled, Standardized):  # Its features are only a copy.
+            return Features.of(kernel, self.rows)
+        if kept := self._kept.get(key := geometry_key(kernel)):
+            return kept[0]
+        features = Features.of(kernel, self.rows)
+        if (size := stored_values(features.values).size) <= self._room:
+            self._kept[key], self._room = (features, kernel), self._room - size
+        return features
+
+    def tiles(self, side: int) -> list["PreparedRows"]:
+        """Return the rows in runs of `side`, each of which keeps its own features."""
+        if (tiles := self._tiles.get(side)) is None:
+            tiles = [PreparedRows(self.rows[part]) for part in spans(len(self), side)]
+            self._tiles = {side: tiles}
+        return tiles
+
+
+AnyRows: TypeAlias = Rows | PreparedRows
+# From some left rows, some right rows and their coefficients, to an array for each left row.
+Tile: TypeAlias = Callable[[PreparedRows, PreparedRows, Floats], Floats]
 
 
 def gram_of(kernel: Kernel, X: Rows, Y: Rows) -> Floats:
     """Return one kernel's values, neither normalised nor checked."""
     check_deadline()
-    return kernel._gram(*_kernel_columns(kernel, X, Y))
+    left = take_columns(X, kernel.columns)
+    return kernel._gram(left, left if Y is X else take_columns(Y, kernel.columns))
 
 
 def diagonal_of(kernel: Kernel, X: Rows) -> Floats:
@@ -49,20 +121,21 @@ def each_diagonal(
             yield j, kernels[j]._diagonal(features)
 
 
-def geometry_of(kernel: Any, X: Rows) -> Geometry:
+def geometry_of(kernel: Kernel, X: Rows) -> Geometry:
     """Return the compiled source of the distances or inner products that a formula is built on."""
     check_deadline()
-    return kernel._tiles_in(X)
+    return cast(ProfileKernel | Masked, kernel)._tiles_in(X)
 
 
-def geometry_between(formula: Any, X: Rows, Y: Rows) -> Floats:
+def geometry_between(formula: ProfileKernel, X: Rows, Y: Rows) -> Floats:
     """Return a formula's distances or inner products, between rows of its own features."""
     return formula._geometry(X, Y)
 
 
-def features_of(kernels: Sequence[Any], X: Rows) -> Floats:
+def features_of(kernels: Sequence[Kernel], X: Rows) -> Floats:
     """Return φ(x) for kernels that are φ(x) φ(z), one kernel to a row."""
-    return np.array([kernel._feature(take_columns(X, kernel.columns)) for kernel in kernels])
+    products = cast(Sequence[BasisProduct], kernels)
+    return np.array([kernel._feature(take_columns(X, kernel.columns)) for kernel in products])
 
 
 def geometry_key(kernel: Kernel) -> Hashable:
@@ -96,23 +169,25 @@ class KernelSet:
         """Return k(x, x) for the kernels' weighted sum."""
         return sum((w * self.diagonal(j, X) for j, w in enumerate(weights)), np.zeros(len(X)))
 
-    def grams(self, X: Rows, Y: Rows) -> Iterator[tuple[int, Floats]]:
+    def grams(self, X: AnyRows, Y: AnyRows) -> Iterator[tuple[int, Floats]]:
         """Yield each kernel's position and Gram matrix. Those that share a geometry adjoin."""
-        for group in group_by_geometry(self.kernels, range(len(self.kernels))):
-            yield from self._grams_of(group, X, Y)
+        for group in self._groups:
+            yield from self._grams_of(group, _Pair(self.kernels[group[0]], X, Y))
 
-    def weighted_sum(self, weights: Sequence[float], X: Rows, Y: Rows) -> Floats:
+    def weighted_sum(self, weights: Sequence[float], X: AnyRows, Y: AnyRows) -> Floats:
         """Return the kernels' weighted sum, or name the kernel whose values are not finite."""
         if self._has_features:
-            left, right = (features_of(self.kernels, Z).T for Z in (X, Y))
+            left, right = (features_of(self.kernels, _plain(Z)).T for Z in (X, Y))
             return inner_products(np.ascontiguousarray(left * weights), right.copy())
         total = np.zeros((len(X), len(Y)))
-        for group in group_by_geometry(self.kernels, range(len(self.kernels))):
+        for group in self._groups:
             with np.errstate(over="ignore", invalid="ignore"):
-                self._add_group(group, [weights[j] for j in group], X, Y, total)
+                self._add_group(group, weights, _Pair(self.kernels[group[0]], X, Y), total)
         return self._require_finite(total, X, Y)
 
-    def expand(self, weights: Sequence[float], X: Rows, Y: Rows, coef: Floats, side: int) -> Floats:
+    def expand(
+        self, weights: Sequence[float], X: Rows, Y: AnyRows, coef: Floats, side: int
+    ) -> Floats:
         """Return Σ_j weights[j] · K_j(X, Y) @ coef.T, of shape (len(X), n_outputs), in tiles.
 
         If `coef` has three axes, each kernel has its own.
@@ -120,18 +195,18 @@ class KernelSet:
         if coef.ndim == 3:
             return self.expand_apart(weights, X, Y, coef, side).sum(axis=1)
 
-        def tile(left: Rows, right: Rows, part: Floats) -> Floats:
+        def tile(left: PreparedRows, right: PreparedRows, part: Floats) -> Floats:
             return inner_products(self.weighted_sum(weights, left, right), part)
 
         return _sum_over_tiles(tile, X, Y, coef, side, (len(coef),))
 
     def expand_apart(
-        self, weights: Sequence[float], X: Rows, Y: Rows, coef: Floats, side: int
+        self, weights: Sequence[float], X: Rows, Y: AnyRows, coef: Floats, side: int
     ) -> Floats:
         """Return each term of `expand`'s sum, in an array of shape (len(X), D, n_outputs)."""
         shape = (len(self.kernels), coef.shape[-2])
 
-        def tile(left: Rows, right: Rows, part: Floats) -> Floats:
+        def tile(left: PreparedRows, right: PreparedRows, part: Floats) -> Floats:
             terms = np.zeros((len(left), *shape))
             for j, gram in self.grams(left, right):
                 products = inner_products(gram, part if part.ndim == 2 else part[j])
@@ -140,12 +215,15 @@ class KernelSet:
 
         return _sum_over_tiles(tile, X, Y, coef, side, shape)
 
-    def expand_models(self, weights: Floats, X: Rows, Y: Rows, coef: Floats, side: int) -> Floats:
+    def expand_models(
+        self, weights: Floats, X: Rows, Y: AnyRows, coef: Floats, side: int
+    ) -> Floats:
         """Return `expand` for many models, computing each kernel once.
 
         `weights` and `coef` have a first axis of models, and the result has it second.
         """
         if len(weights) <= FEW_MODELS:
+            Y = _prepared(Y)
             parts = [(np.flatnonzero(own).tolist(), own) for own in weights]
             sums = [
                 self.subset(used).expand(own[used], X, Y, model, side)
@@ -153,7 +231,7 @@ class KernelSet:
             ]
             return np.stack(sums, axis=1)
 
-        def tile(left: Rows, right: Rows, part: Floats) -> Floats:
+        def tile(left: PreparedRows, right: PreparedRows, part: Floats) -> Floats:
             sums, grams = np.zeros((len(weights), len(left) * len(right))), self.grams(left, right)
             while batch := dict(islice(grams, BATCH)):
                 stacked = np.array(list(batch.values())).reshape(len(batch), -1)
@@ -164,76 +242,108 @@ class KernelSet:
 
         return _sum_over_tiles(tile, X, Y, coef, side, coef.shape[:2])
 
-    @property
+    @cached_property
+    def _groups(self) -> list[list[int]]:
+        return group_by_geometry(self.kernels, range(len(self.kernels)))
+
+    @cached_property
     def _has_features(self) -> bool:
         storages = {kernel.storage for kernel in self.kernels}
         return storages == {Storage.FEATURE} and not self.normalization.has_row_factors
 
-    def _grams_of(self, group: list[int], X: Rows, Y: Rows) -> Iterator[tuple[int, Floats]]:
-        check_deadline()
-        first: Any = self.kernels[group[0]]
-        left, right = _kernel_columns(first, X, Y)
-        geometry = first._geometry(left, right) if first.profiled else None
+    def _grams_of(self, group: list[int], pair: "_Pair") -> Iterator[tuple[int, Floats]]:
         for j in group:
             kernel = self.kernels[j]
-            if geometry is None:
-                gram = np.ascontiguousarray(kernel._gram(left, right))
-            else:
-                gram = _profiles_of([kernel], [1.0], geometry, left, right)
+            gram = pair.gram(kernel)
             if self.normalization.has_row_factors:
-                factors: Any = [
-                    self.normalization.row_factors(kernel._require_finite(kernel._diagonal(Z)))
-                    for Z in (left, right)
-                ]
-                gram = kernel._require_finite(gram) * factors[0][:, None] * factors[1]
+                left, right = map(self.normalization.row_factors, pair.diagonals(kernel))
+                assert left is not None
+                gram = kernel._require_finite(gram) * left[:, None] * right
             yield j, gram
 
     def _add_group(
-        self, group: list[int], weights: list[float], X: Rows, Y: Rows, total: Floats
+        self, group: list[int], weights: Sequence[float], pair: "_Pair", total: Floats
     ) -> None:
-        kernels: list[Any] = [self.kernels[j] for j in group]
-        formula = kernels[0].profiled
-        if not formula or (self.normalization.has_row_factors and not formula.has_unit_diagonal):
-            for weight, (_, gram) in zip(weights, self._grams_of(group, X, Y), strict=True):
-                total += weight * gram
-            return
-        left, right = _kernel_columns(kernels[0], X, Y)
-        geometry = kernels[0]._geometry(left, right)
-        if isinstance(kernels[0], Masked):
-            total += _profiles_of(kernels, weights, geometry, left, right)
+        formula = self.kernels[group[0]].profiled
+        if formula and (formula.has_unit_diagonal or not self.normalization.has_row_factors):
+            pair.add([self.kernels[j] for j in group], [weights[j] for j in group], total)
         else:
-            add_kernels(kernels, weights, geometry, total)
+            for j, gram in self._grams_of(group, pair):
+                total += weights[j] * gram
 
-    def _require_finite(self, values: Floats, X: Rows, Y: Rows) -> Floats:
+    def _require_finite(self, values: Floats, X: AnyRows, Y: AnyRows) -> Floats:
         if not np.isfinite(values).all():
             for kernel in self.kernels:  # Find the one to name.
-                kernel._require_finite(gram_of(kernel, X, Y))
+                kernel._require_finite(_Pair(kernel, X, Y).gram(kernel))
             raise ValueError("The sum of the kernels overflows. Standardise their columns.")
         return values
 
 
-def _kernel_columns(kernel: Kernel, X: Rows, Y: Rows) -> tuple[Rows, Rows]:
-    left = take_columns(X, kernel.columns)
-    return left, left if Y is X else take_columns(Y, kernel.columns)
+class _Pair:
+    """Two sets of rows, as one kernel sees them; and so any that share its geometry."""
+
+    def __init__(self, kernel: Kernel, X: AnyRows, Y: AnyRows) -> None:
+        check_deadline()
+        self._left = left = _features(kernel, X)
+        self._right = right = left if Y is X else _features(kernel, Y)
+        self._geometry = None  # if the kernel is no formula, or a whole side is missing
+        if kernel.profiled and not (left.are_absent or right.are_absent):
+            self._geometry = kernel.profiled.formula_kernel._geometry(left.values, right.values)
+
+    def gram(self, kernel: Kernel) -> Floats:
+        if kernel.profiled is None:
+            return np.ascontiguousarray(kernel._gram(self._left.values, self._right.values))
+        gram = np.zeros((len(self._left.values), len(self._right.values)))
+        self.add([kernel], [1.0], gram)
+        return gram
+
+    def add(self, kernels: Sequence[Kernel], weights: Sequence[float], total: Floats) -> None:
+        """Add a weighted sum of formulas to `total`."""
+        if self._geometry is None:
+            return
+        formulas = [kernel.profiled for kernel in kernels]
+        if self._left.present is None or self._right.present is None:
+            add_kernels(formulas, weights, self._geometry, total)
+            return
+        values = np.zeros(total.shape)
+        add_kernels(formulas, weights, self._geometry, values)
+        values[~self._left.present] = values[:, ~self._right.present] = 0.0
+        total += values
+
+    def diagonals(self, kernel: Kernel) -> Iterator[Floats]:
+        """Yield k(x, x) on the left rows and on the right ones, or raise if it is not finite."""
+        formula = kernel.profiled
+        for side in (self._left, self._right):
+            if formula is None:
+                diagonal = kernel._diagonal(side.values)
+            elif formula.has_unit_diagonal or side.are_absent:
+                diagonal = np.ones(len(side.values))
+            else:
+                diagonal = formula._apply_to(formula.formula_kernel._diagonal_geometry(side.values))
+            yield kernel._require_finite(diagonal)
 
 
-def _profiles_of(
-    kernels: list[Any], weights: list[float], geometry: Floats, X: Rows, Y: Rows
-) -> Floats:
-    """Return a weighted sum of formulas on one geometry, which are all masked or all not."""
-    total = np.zeros(geometry.shape)
-    add_kernels([kernel.profiled for kernel in kernels], weights, geometry, total)
-    return kernels[0]._zero_missing_rows(total, X, Y) if isinstance(kernels[0], Masked) else total
+def _features(kernel: Kernel, X: AnyRows) -> Features:
+    return X.features(kernel) if isinstance(X, PreparedRows) else Features.of(kernel, X)
+
+
+def _prepared(X: AnyRows) -> PreparedRows:
+    return X if isinstance(X, PreparedRows) else PreparedRows(X)
+
+
+def _plain(X: AnyRows) -> Rows:
+    return X.rows if isinstance(X, PreparedRows) else X
 
 
 def _sum_over_tiles(
-    tile: Any, X: Rows, Y: Rows, coef: Floats, side: int, shape: tuple[int, ...]
+    tile: Tile, X: Rows, Y: AnyRows, coef: Floats, side: int, shape: tuple[int, ...]
 ) -> Floats:
     """Add tile(rows of X, rows of Y, their coef) over Y. Threads share the rows of X."""
-    parts = [(Y[rows], np.ascontiguousarray(coef[..., rows])) for rows in spans(len(Y), side)]
+    coefs = [np.ascontiguousarray(coef[..., rows]) for rows in spans(len(Y), side)]
+    parts = list(zip(_prepared(Y).tiles(side), coefs, strict=True))
 
     def strip(rows: slice) -> Floats:
-        left = stored_like(X[rows], Y)
-        return sum((tile(left, *part) for part in parts), np.zeros((len(left), *shape)))
+        left = PreparedRows(stored_like(X[rows], _plain(Y)))
+        return sum((tile(left, right, own) for right, own in parts), np.zeros((len(left), *shape)))
 
     return np.concatenate(call_each(strip, spans(len(X), side)))

@@ -10,7 +10,6 @@ from mklcore.geometry import Geometry, Products
 from mklearn.common.arrays import Floats
 from mklearn.inputs.table import Rows, is_sparse, numbers_of, row_sums, stored_values, take_columns
 from mklearn.kernels.base import Kernel, check_size
-from mklearn.kernels.profile import ProfileKernel
 
 
 class Masked(Kernel):
@@ -103,19 +102,11 @@ class Masked(Kernel):
     def profiled(self) -> Any:
         return self.kernel.profiled
 
-    def _tiles(self, X: Rows, Y: Rows) -> Geometry:
-        left = with_stand_ins(X)
-        right = left if Y is X else with_stand_ins(Y)
-        if left is None or right is None:
-            return Products(np.zeros((len(X), 1)), np.zeros((len(Y), 1)), np.arange(1))
-        return self.profiled._tiles(left, right)
-
-    _tiles_in, _geometry = ProfileKernel._tiles_in, ProfileKernel._geometry
-
-    def _zero_missing_rows(self, gram: Floats, X: Rows, Y: Rows) -> Floats:
-        gram[~present_rows(X)] = 0.0
-        gram[:, ~present_rows(Y)] = 0.0
-        return gram
+    def _tiles_in(self, X: Rows) -> Geometry:
+        filled = with_stand_ins(take_columns(X, self.columns))
+        if filled is None:
+            return Products(np.zeros((len(X), 1)), np.zeros((len(X), 1)), np.arange(1))
+        return self.profiled._tiles(filled, filled)
 
     def not_finite_error(self) -> ValueError:
         return self._unmasked.not_finite_error()

@@ -1,9 +1,10 @@
 """A fitted function that is a weighted sum of kernels, expanded on some training rows."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +14,12 @@ from mklearn.common.tiling import tile_side
 from mklearn.inputs.matrices import Matrices, map_row_blocks
 from mklearn.inputs.table import Rows, plain
 from mklearn.kernels import KernelSum, StackSum
+from mklearn.kernels.evaluation import PreparedRows
 from mklearn.kernels.normalization import Normalization
 
 N_KEYS = 3  # random functions that tell rows apart
+
+ExpansionT = TypeVar("ExpansionT", bound="Expansion")
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Expansion(ABC):
         terms = self._terms(rows, memory_limit)
         return terms if self.factors is None else terms * self.factors
 
-    def with_weights(self, weights: Floats, coef: Any) -> Any:
+    def with_weights(self: ExpansionT, weights: Floats, coef: Floats) -> ExpansionT:
         """Return the expansion with other coefficients and kernel weights.
 
         `weights` has an entry for each candidate, and must be 0 where the present weights are 0.
@@ -71,7 +75,7 @@ class Expansion(ABC):
         return replace(self, weights=weights, kernel=self._kernel(weights), coef=coef, factors=None)
 
     @abstractmethod
-    def _kernel(self, weights: Floats) -> Any: ...
+    def _kernel(self, weights: Floats) -> KernelSum | StackSum: ...
 
     @abstractmethod
     def _sum(self, rows: Any, memory_limit: float | None) -> Floats: ...
@@ -110,6 +114,16 @@ class RowExpansion(Expansion):
     def support_vectors(self) -> Any:
         return plain(self.support_rows)
 
+    @cached_property
+    def prepared(self) -> PreparedRows:
+        """The support rows, which keep their features from one prediction to the next."""
+        return PreparedRows(self.support_rows)
+
+    def with_weights(self, weights: Floats, coef: Floats) -> "RowExpansion":
+        reweighted = super().with_weights(weights, coef)
+        vars(reweighted)["prepared"] = self.prepared
+        return reweighted
+
     def _kernel(self, weights: Floats) -> KernelSum:
         kept = self.weights != 0
         pairs = zip(self.kernel.kernels, weights[kept].tolist(), strict=True)
@@ -120,11 +134,11 @@ class RowExpansion(Expansion):
 
     def _sum(self, rows: Rows, memory_limit: float | None) -> Floats:
         kernel, side = self.kernel, tile_side(memory_limit)
-        return kernel.terms.expand(kernel.weights, rows, self.support_rows, self.coef, side)
+        return kernel.terms.expand(kernel.weights, rows, self.prepared, self.coef, side)
 
     def _terms(self, rows: Rows, memory_limit: float | None) -> Floats:
         kernel, side = self.kernel, tile_side(memory_limit)
-        return kernel.terms.expand_apart(kernel.weights, rows, self.support_rows, self.coef, side)
+        return kernel.terms.expand_apart(kernel.weights, rows, self.prepared, self.coef, side)
 
 
 @dataclass(frozen=True)
@@ -150,7 +164,12 @@ class StackExpansion(Expansion):
     def _terms(self, rows: Matrices, memory_limit: float | None) -> Floats:
         return self._by_rows(self.kernel.expand_apart, rows, memory_limit)
 
-    def _by_rows(self, expand: Any, matrices: Matrices, memory_limit: float | None) -> Floats:
+    def _by_rows(
+        self,
+        expand: Callable[[Matrices, Indices, Floats], Floats],
+        matrices: Matrices,
+        memory_limit: float | None,
+    ) -> Floats:
         coef = np.ascontiguousarray(self.coef)
         return np.vstack(
             map_row_blocks(lambda part: expand(part, self.support, coef), matrices, memory_limit)

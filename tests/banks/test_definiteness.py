@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mklearn import LPBoostMKLClassifier, MKLClassifier
 from mklearn.banks import placement, tiled
-from mklearn.inputs.definiteness import least_eigenvalue
+from mklearn.banks.definiteness import least_eigenvalue
 from mklearn.kernels import Gaussian, Precomputed
 
 pytestmark = pytest.mark.filterwarnings("ignore:The fit stopped with no certificate")

@@ -12,7 +12,7 @@ from mklcore.threads import use_threads
 from mklearn import MKLClassifier
 from mklearn.banks import tabulated, tiled
 from mklearn.banks.build import build_bank
-from mklearn.banks.tabulated import RESIDUAL, Tabulated, Widths, bin_distances
+from mklearn.banks.tabulated import RESIDUAL, Tabulated, WidthTables, bin_distances
 from mklearn.kernels import Gaussian, Laplacian, Linear
 from mklearn.kernels.normalization import Normalization
 from mklearn.penalties import Lp
@@ -23,7 +23,7 @@ def largest_error(seed, low, span):
     distances = 10 ** random.uniform(-low - span - 3, 3 - low, (90, 90))
     distances[0, :5] = 0, 1 / gammas[-1], 40 / gammas[0], 1e300, np.inf
     rows, errors = np.arange(90), []
-    widths = Widths.of(0, bin_distances(Stored(distances, rows), *gammas[[0, -1]]), gammas)
+    widths = WidthTables.of(0, bin_distances(Stored(distances, rows), *gammas[[0, -1]]), gammas)
     for gamma, table in zip(gammas, widths.tables, strict=True):
         values = np.zeros((90, 90))
         widths.binned.rows(table).add_block(rows, rows, values, False)

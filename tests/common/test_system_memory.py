@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from mklearn.common.system_memory import available_memory
+from mklearn.common.memory import available_memory
 
 V1 = {"memory.limit_in_bytes": 5000, "memory.usage_in_bytes": 3000}
 V2 = {"memory.max": 5000, "memory.high": "max", "memory.current": 3000}

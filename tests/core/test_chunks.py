@@ -16,7 +16,7 @@ from mklcore.tile_sources import MatrixRows
 from mklearn import MKLClassifier
 from mklearn.kernels import Gaussian
 from mklearn.tasks.chunks import improve
-from mklearn.tasks.conjugate import BlockSystem
+from mklearn.tasks.faces import BlockSystem
 from mklearn.tasks.pair_form import PairForm
 from tests.samples import classification
 

@@ -9,7 +9,7 @@ from scipy.special import rel_entr, softmax
 from mklcore.simplex import entropy_step, project
 from mklcore.smooth_duals import ElasticDual, NormDual
 from mklearn.penalties import ElasticNet, Lp
-from mklearn.solvers.level import project_above
+from mklearn.solvers.cutting_planes import project_above
 
 GROUPS = np.array([0, 1, 1, 0, 2, 0, 0, 1], dtype=np.intp)
 MEMBERS = (np.arange(3)[:, None] == GROUPS).astype(float)

@@ -30,7 +30,7 @@ def test_values_by_brute_force(instruction_set, kind, left, right, size):
     "kernel", [Spectrum(2), Spectrum(6), Spectrum(31), Spectrum(40), WeightedDegree(20)], ids=repr
 )
 def test_many_long_strings_that_share_long_words(kernel, rng, monkeypatch):
-    monkeypatch.setattr("mklearn.kernels._words.CHUNK", 1000)
+    monkeypatch.setattr("mklearn.kernels._strings.CHUNK", 1000)
     shared = dna(1, rng, 45, 45)[0]
     strings = [shared + own for own in dna(270, rng, 0, 30)]
     expected = truth.gram(kernel, column(strings[:3]), column(strings))

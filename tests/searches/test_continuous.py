@@ -9,7 +9,7 @@ from mklearn import ContinuousMKLClassifier, ContinuousMKLRegressor, MKLClassifi
 from mklearn.banks import tiled
 from mklearn.kernels import Gaussian, per_view
 from mklearn.penalties import L1
-from mklearn.searches.nonlinear.width_prices import WidthPrices
+from mklearn.searches.nonlinear.width_search import WidthPrices
 from tests import truth
 from tests.samples import classification, regression
 

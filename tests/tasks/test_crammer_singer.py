@@ -10,7 +10,7 @@ from mklearn import MKLClassifier
 from mklearn.kernels import Linear, per_feature
 from mklearn.penalties import L1, Lp
 from mklearn.tasks import crammer_singer
-from mklearn.tasks.class_balance import balance_classes
+from mklearn.tasks.crammer_singer import balance_classes
 from tests import truth
 from tests.checks import check, check_model
 from tests.samples import classification, mixed_kernels

@@ -8,13 +8,11 @@ import numpy as np
 from mklcore.deadline import seconds_left
 from mklcore.linalg import inner_products
 from mklcore.rows import RowSource
-from mklearn.banks.definiteness import inspect_kernel
-from mklearn.banks.diagonals import Diagonals
-from mklearn.banks.stores import Block
+from mklearn.banks.definiteness import Findings, inspect_kernel, spread_sample
+from mklearn.banks.stores import Block, Diagonals
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.memory import Budget
 from mklearn.common.tiling import LARGEST_SIDE, LEAST_SIDE, N_TEMPORARIES, spans, tile_side
-from mklearn.inputs.definiteness import Findings, spread_sample
 from mklearn.inputs.table import Rows
 from mklearn.kernels import Kernel
 from mklearn.kernels.evaluation import diagonal_of, gram_of

@@ -12,15 +12,12 @@ import numpy as np
 from scipy.sparse import issparse
 
 from mklcore.rows import RowSource
-from mklearn.banks.diagonals import Diagonals
 from mklearn.banks.low_rank import RESIDUAL
-from mklearn.banks.on_demand import OnDemand
 from mklearn.banks.placement import StoredKernels, least_bytes, on_demand, store_kernels
-from mklearn.banks.stores import Block, PriceBounds, Shelf
+from mklearn.banks.stores import Block, Diagonals, OnDemand, PriceBounds, Shelf
 from mklearn.banks.workers import Residents, current_client, live_workers
 from mklearn.common.arrays import Floats, Indices, aligned
-from mklearn.common.memory import Budget
-from mklearn.common.system_memory import available_memory
+from mklearn.common.memory import Budget, available_memory
 from mklearn.common.threads import threads
 from mklearn.inputs.table import Rows, Table, take_columns
 from mklearn.kernels import Kernel
@@ -44,7 +41,7 @@ def store_on_cluster(
     workers = live_workers(client)
     shares = share_out(kernels, len(workers))
     shards = [
-        Shard([kernels[j] for j in share], X, normalization, worker_limit) for share in shares
+        WorkerShare([kernels[j] for j in share], X, normalization, worker_limit) for share in shares
     ]
     residents = Residents(client, shards, workers[: len(shards)])
     roots, indefinite = Diagonals.of_ones(kernels, len(X)), []
@@ -79,7 +76,7 @@ def share_out(kernels: Sequence[Kernel], n_workers: int) -> list[Indices]:
     return [np.sort(share).astype(np.intp) for share in shares]
 
 
-class Shard:
+class WorkerShare:
     """One worker's kernels. It travels as their definitions and columns, and builds on arrival."""
 
     def __init__(
@@ -93,7 +90,7 @@ class Shard:
         places = {column: k for k, column in enumerate(used)}
         moved = {columns: tuple(places[c] for c in columns) for columns in column_sets}
         kernels = [kernel.with_changes(columns=moved[kernel.columns]) for kernel in self._kernels]
-        return Shard, (kernels, take_columns(self._X, used), self._normalization, self._limit)
+        return WorkerShare, (kernels, take_columns(self._X, used), self._normalization, self._limit)
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Run a method of this worker's `Shelf`. "describe" returns its other stored facts."""

@@ -1,30 +1,157 @@
-"""Checking the user's kernels on the training rows, above all for negative eigenvalues."""
+"""Checking that a user's matrix is a kernel: finite, symmetric and positive semidefinite."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import eigvalsh
+from scipy.linalg.blas import dgemv, dnrm2
+from scipy.linalg.lapack import spotrf
 
 from mklcore.deadline import check_deadline
-from mklcore.linalg import symmetric_product
+from mklcore.geometry import Stored
+from mklcore.linalg import cholesky, symmetric_product
+from mklcore.symmetry import scan_matrix
+from mklcore.tiles import whole_matrix
 from mklearn.banks.stores import Shelf
 from mklearn.common.arrays import Floats, Indices
-from mklearn.inputs.definiteness import Findings, eigenvalue_error, inspect_matrix, least_eigenvalue
+from mklearn.common.tiling import N_TEMPORARIES
 from mklearn.kernels import Kernel
+
+# Shares of the largest entry. The first is the rounding of a text file with four decimals.
+ASYMMETRY_ALLOWED = 2e-4
+ASYMMETRY_IGNORED = 1e-14
+# Entries are trusted to this share of the largest: six digits, or sums in single precision.
+ENTRY_ROUNDING = 2e-6
+# Factoring every matrix whole would cost more than the fit. Larger ones have so many rows
+# factored, and then `least_eigenvalue` looks at the whole.
+LEAST_FACTORED_ROWS, FACTORED_ROWS = 200, 600
 
 # Each Lanczos step reads a whole matrix. Few and small ones get more steps.
 LEAST_STEPS, MOST_STEPS, ENTRIES_TO_READ = 8, 40, 4e8
 
 
+class Findings(NamedTuple):
+    """What `inspect_kernel` learned of a matrix that it did not refuse."""
+
+    needs_symmetrizing: bool
+    indefinite: bool
+    diagonal: Floats
+    entry_error: float  # the size of rounding error that its entries may have
+    is_complete: bool  # whether all the rows were tested
+
+
 def inspect_kernel(
-    kernel: Kernel, matrix: Any, index: Indices, room: float, release: Any = None
+    kernel: Kernel,
+    matrix: NDArray[Any],
+    index: Indices,
+    room: float,
+    release: Callable[[], None] | None = None,
 ) -> Findings:
-    """Check a kernel's matrix as `inspect_matrix` does, and name the kernel in any error."""
-    findings = inspect_matrix(kernel.label(), matrix, index, room, release)
-    if findings is None:
-        raise kernel.not_finite_error()
-    return findings
+    """Check the rows and columns `index` of a kernel's matrix, and raise at a plain fault."""
+    label = kernel.label()
+    largest, asymmetry, excess, diagonal = scan_matrix(Stored(matrix, index, False, release))
+    sample = index[spread_sample(len(index), room)]
+    if not asymmetry <= ASYMMETRY_ALLOWED * largest:  # NaN too
+        _refuse_one_triangle(label, matrix[np.ix_(*[np.unique(sample)] * 2)])
+        if np.isnan(largest):
+            raise kernel.not_finite_error()
+        raise ValueError(
+            f"{label} is not symmetric: K[i, j] and K[j, i] differ by up to {asymmetry:.3g}. Its "
+            "rows and columns must be the same objects in the same order, and a stack must have "
+            "the layout (n, n, D). If they are, use (K + K.T) / 2."
+        )
+    symmetrize = asymmetry > ASYMMETRY_IGNORED * largest
+    if largest == 0:
+        return Findings(symmetrize, False, diagonal, 0.0, True)
+    block = whole_matrix(Stored(matrix, sample, False, release), not symmetrize)
+    if max(np.abs(diagonal).max(), -block.min()) <= ASYMMETRY_ALLOWED * largest:
+        raise ValueError(
+            f"{label} holds distances and not similarities: its diagonal is 0, and other entries "
+            f"are up to {largest:.3g}. Convert distances D to a kernel, for example by "
+            "numpy.exp(-(D / numpy.median(D)) ** 2). If they are similarities, fill in the "
+            "diagonal."
+        )
+    error = _entry_error(block)
+    indefinite = excess > ASYMMETRY_ALLOWED * largest or not _is_semidefinite(
+        block, symmetrize, error
+    )
+    return Findings(symmetrize, indefinite, diagonal, error, len(sample) == len(index))
+
+
+def spread_sample(n_rows: int, room: float) -> Indices:
+    """Return the rows of a kernel that are factored, to test that it is semidefinite."""
+    affordable = max(math.sqrt(max(room, 0) / (8 * N_TEMPORARIES)), LEAST_FACTORED_ROWS)
+    return np.linspace(0, n_rows - 1, int(min(n_rows, FACTORED_ROWS, affordable))).astype(np.intp)
+
+
+def eigenvalue_error(entry_error: Any, n_rows: int) -> Any:
+    """Return e sqrt(n), about how far independent errors e in the entries move an eigenvalue."""
+    return entry_error * math.sqrt(n_rows)
+
+
+def least_eigenvalue(times: Callable[[Floats], Floats], n_rows: int, n_steps: int) -> float:
+    """Return an upper bound on a symmetric matrix's least eigenvalue, by the Lanczos method.
+
+    `times` multiplies the matrix by a vector. The result is v @ K @ v for a unit vector v, so a
+    negative one proves that the matrix is indefinite.
+    """
+    basis, projected = np.empty((n_steps, n_rows)), np.zeros((n_steps, n_steps))
+    vector, size = np.random.RandomState(0).standard_normal(n_rows), 0
+    while size < n_steps:
+        length = dnrm2(vector)
+        for _ in range(2 if size else 0):  # Once is not enough to keep the basis orthogonal.
+            known = basis[:size].T
+            vector = dgemv(-1.0, known, dgemv(1.0, known, vector, trans=1), 1.0, vector)
+        if not (left := dnrm2(vector)) > 1e-10 * length:
+            break
+        basis[size] = vector / left
+        vector = times(basis[size])
+        projected[size, : size + 1] = dgemv(1.0, basis[: size + 1].T, vector, trans=1)
+        size += 1
+    return float(eigvalsh(np.nan_to_num(projected[:size, :size]), lower=True)[0])
+
+
+def _refuse_one_triangle(label: str, block: NDArray[Any]) -> None:
+    is_blank = ~(np.abs(block) > 0)
+    lower, upper = (is_blank[indices].all() for indices in _triangles(len(block)))
+    if lower != upper and len(block) > 2:
+        raise ValueError(
+            f"{label} is not symmetric: it is half filled, with nothing in its "
+            f"{'lower' if lower else 'upper'} triangle. Set any NaN there to 0, and mirror the "
+            "other: K + K.T - numpy.diag(K.diagonal())."
+        )
+
+
+def _triangles(size: int) -> tuple[Any, Any]:
+    return np.tril_indices(size, -1), np.triu_indices(size, 1)
+
+
+def _is_semidefinite(block: Floats, symmetrize: bool, entry_error: float) -> bool:
+    """Test by Cholesky factorisation, allowing for `entry_error`. It may overwrite `block`."""
+    allowance = eigenvalue_error(entry_error, len(block))
+    if symmetrize:
+        block = (block + block.T) / 2
+    # Single precision is twice as fast, and half the allowance is still far above its errors.
+    quick = np.multiply(block, 1 / max(allowance, 1e-300), out=np.empty(block.shape, np.float32))
+    quick.flat[:: len(block) + 1] += 0.5
+    if spotrf(quick.T, lower=True, clean=False, overwrite_a=True)[1] == 0:
+        return True
+    block.flat[:: len(block) + 1] += allowance + 1e-300
+    return cholesky(block)
+
+
+def _entry_error(block: Floats) -> float:
+    """Return the size of the entries' errors, which is larger if they were cut to few decimals."""
+    entries = block[:: len(block) // 8 + 1]
+    largest = max(np.abs(entries).max(), np.abs(block.diagonal()).max())
+    for decimals in (4, 5):
+        if largest < 1e3 and np.array_equal(entries, entries.round(decimals)):
+            return max(min(10.0**-decimals, ASYMMETRY_ALLOWED * largest), ENTRY_ROUNDING * largest)
+    return ENTRY_ROUNDING * largest
 
 
 def count_steps(n_kernels: int, n_rows: int, room: float) -> int:

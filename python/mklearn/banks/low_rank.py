@@ -11,8 +11,7 @@ from mklcore.deadline import check_deadline
 from mklcore.factored import FactoredKernels
 from mklcore.pivoted_cholesky import pivoted_cholesky
 from mklcore.threads import call_each
-from mklearn.banks.diagonals import Diagonals, row_factors
-from mklearn.banks.stores import Block
+from mklearn.banks.stores import Block, Diagonals, row_factors
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget
 from mklearn.inputs.table import Rows, dense_numbers, is_sparse, objects_of, take_columns

@@ -7,16 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mklearn.banks.called import store_calls
-from mklearn.banks.definiteness import find_indefinite
-from mklearn.banks.diagonals import Diagonals
+from mklearn.banks.definiteness import Findings, eigenvalue_error, find_indefinite
 from mklearn.banks.low_rank import RESIDUAL, Factoring, low_rank_candidates, store_products
-from mklearn.banks.on_demand import OnDemand
 from mklearn.banks.sketches import Sketched, is_worth_sketching, sketch_kernels
-from mklearn.banks.stores import Block, Shelf
+from mklearn.banks.stores import Block, Diagonals, OnDemand, Shelf
 from mklearn.banks.tiled import KeptGeometries, Tiling
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.memory import Budget
-from mklearn.inputs.definiteness import Findings, eigenvalue_error
 from mklearn.inputs.table import Rows
 from mklearn.kernels import Kernel
 from mklearn.kernels.base import Storage

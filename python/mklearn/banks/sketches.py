@@ -7,10 +7,8 @@ the size. It only ever bounds a price from above: whatever enters a model is com
 import numpy as np
 
 from mklcore.rows import RowSource
-from mklearn.banks.diagonals import Diagonals
 from mklearn.banks.low_rank import Factoring, Grade, rank_limit
-from mklearn.banks.on_demand import OnDemand
-from mklearn.banks.stores import Block, PriceBounds
+from mklearn.banks.stores import Block, Diagonals, OnDemand, PriceBounds
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.memory import Budget
 

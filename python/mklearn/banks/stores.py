@@ -1,13 +1,19 @@
-"""The `Store` protocol, and the `Shelf` that joins several stores into one."""
+"""What stores share: their protocol, the `Shelf` that joins them, and the kernels' diagonals."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mklcore.linalg import inner_products
 from mklcore.rows import RowSource
 from mklearn.common.arrays import Floats, Indices
+from mklearn.common.memory import Budget
+from mklearn.kernels import Kernel
+from mklearn.kernels.normalization import Normalization
+
+BATCH = 1024  # kernels that are built together, just to be priced
 
 
 class Store(Protocol):
@@ -102,3 +108,103 @@ class Shelf:
             if count:
                 positions, start = order[start : start + count], start + count
                 yield number, positions, local[positions]
+
+
+class Diagonals(NamedTuple):
+    """Kernel j's diagonal is table[row_of[j]]. Row 0 is all ones."""
+
+    table: Floats
+    row_of: Indices
+
+    @staticmethod
+    def rows_for(kernels: Sequence[Kernel]) -> Indices:
+        """Return each kernel's row of the table: 0 for a unit diagonal, or else a new row."""
+        varies = np.array([not kernel.has_unit_diagonal for kernel in kernels], dtype=bool)
+        return np.cumsum(varies, dtype=np.intp) * varies
+
+    @classmethod
+    def of_ones(cls, kernels: Sequence[Kernel], n_rows: int) -> "Diagonals":
+        row_of = cls.rows_for(kernels)
+        return cls(np.ones((row_of.max(initial=0) + 1, n_rows)), row_of)
+
+    def of(self, kernel: int) -> Floats:
+        return self.table[self.row_of[kernel]]
+
+    def turn_into_roots(self, normalization: Normalization) -> None:
+        """Replace the entries, in place, by their square roots after any cosine normalisation."""
+        if normalization.has_row_factors:
+            for row in self.table:
+                row[:] = normalization.diagonal(row)
+        np.sqrt(np.maximum(self.table, 0.0, out=self.table), out=self.table)
+
+    def against(self, vectors: Floats, kernels: Indices | slice) -> Floats:
+        """Return the inner products of some kernels' diagonals with some vectors."""
+        rows = self.row_of[kernels]
+        if 4 * len(rows) < len(self.table):
+            return inner_products(self.table[rows], vectors)
+        return inner_products(self.table, vectors)[rows]
+
+
+def row_factors(kernel: Kernel, diagonal: Floats, normalization: Normalization) -> Floats | None:
+    """Return the r for which the stored kernel is r[i] * K[i, l] * r[l], or None if it is K.
+
+    It applies cosine normalisation, or zeroes the rows that have a missing value.
+    """
+    if kernel.has_unit_diagonal:
+        return None
+    if normalization.has_row_factors:
+        return normalization.row_factors(diagonal)
+    return np.sign(diagonal) if kernel.allows_missing and not diagonal.all() else None
+
+
+class OnDemand:
+    """A store of at most `room` bytes. `build` stores the kernels that it is newly asked for."""
+
+    def __init__(
+        self, build: Callable[[Indices, Budget], Shelf], n_kernels: int, room: float
+    ) -> None:
+        self.held = Shelf([], n_kernels)
+        self._build, self._n_kernels, self._room = build, n_kernels, room
+        self._batches: list[tuple[Block, float]] = []  # with their bytes
+
+    def price(self, coef: Floats, kernels: Indices) -> Floats:
+        if len(kernels) < self._n_kernels or self.held.holds(kernels).all():
+            return self._shelf_with(kernels).price(coef, kernels)
+        # Pricing every kernel does not show which will be used, so these batches are not kept.
+        parts = np.split(kernels, range(BATCH, len(kernels), BATCH))
+        return np.concatenate(
+            [
+                self._build(part, self._free_budget()).price(coef, np.arange(len(part)))
+                for part in parts
+            ]
+        )
+
+    def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats:
+        return self._shelf_with(kernels).apply(coef, kernels, outputs, rows)
+
+    def rows(self, kernels: Indices, weights: Floats) -> list[RowSource]:
+        return self._shelf_with(kernels).rows(kernels, weights)
+
+    def _free_budget(self) -> Budget:
+        return Budget(self._room - sum(n_bytes for _, n_bytes in self._batches))
+
+    def _shelf_with(self, kernels: Indices) -> Shelf:
+        """Return a shelf that holds `kernels`, building those that are missing.
+
+        If over half of the room is taken, batches with none of `kernels` are dropped first.
+        """
+        missing = np.unique(kernels[~self.held.holds(kernels)])
+        if len(missing) == 0:
+            return self.held
+        if self._free_budget().left < self._room / 2:
+            self._batches = [
+                batch for batch in self._batches if np.isin(batch[0].kernels, kernels).any()
+            ]
+            self._rebuild_shelf()
+        budget = self._free_budget()
+        self._batches.append((Block(self._build(missing, budget), missing, 0.0), budget.used))
+        self._rebuild_shelf()
+        return self.held
+
+    def _rebuild_shelf(self) -> None:
+        self.held = Shelf([block for block, _ in self._batches], self._n_kernels)

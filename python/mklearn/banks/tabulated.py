@@ -33,7 +33,7 @@ def nodes_of(binned: Binned, high: float) -> Floats:
     return (2.0**octaves * (1 + (parts + (POINTS + 1) / 2) / N_BINS) - 1) / high
 
 
-class Widths(NamedTuple):
+class WidthTables(NamedTuple):
     """Tables of the kernels exp(-γ d) on one geometry. The store numbers them from `first`."""
 
     first: int
@@ -41,7 +41,7 @@ class Widths(NamedTuple):
     tables: Floats
 
     @classmethod
-    def of(cls, first: int, binned: Binned, gammas: Floats) -> "Widths":
+    def of(cls, first: int, binned: Binned, gammas: Floats) -> "WidthTables":
         exponents = gammas[:, None, None] * nodes_of(binned, gammas.max())
         values = np.exp(-exponents.clip(max=2 * NEGLIGIBLE)).reshape(-1, N_POINTS)
         # Only the rise across a bin is solved for, so that its rounding is small too.
@@ -51,9 +51,9 @@ class Widths(NamedTuple):
 
 
 class Tabulated:
-    """A tiled store that uses the tables of its `Widths`, wherever that is quicker."""
+    """A tiled store that uses the tables of its `WidthTables`, wherever that is quicker."""
 
-    def __init__(self, direct: TiledKernels, widths: Sequence[Widths]) -> None:
+    def __init__(self, direct: TiledKernels, widths: Sequence[WidthTables]) -> None:
         self._direct, self._widths = direct, widths
         self.residuals = direct.residuals.copy()
         self._group_of = np.full(len(self.residuals), -1)

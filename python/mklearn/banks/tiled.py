@@ -12,15 +12,13 @@ from mklcore.threads import call_each
 from mklcore.tiled import TiledKernels
 from mklcore.tiles import whole_matrix
 from mklearn.banks.called import gram_in_tiles
-from mklearn.banks.definiteness import count_steps, inspect_kernel, tested_in_place
-from mklearn.banks.diagonals import Diagonals, row_factors
-from mklearn.banks.stores import Block
-from mklearn.banks.tabulated import Tabulated, Widths, bin_distances
+from mklearn.banks.definiteness import Findings, count_steps, inspect_kernel, tested_in_place
+from mklearn.banks.stores import Block, Diagonals, row_factors
+from mklearn.banks.tabulated import Tabulated, WidthTables, bin_distances
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.memory import Budget
 from mklearn.common.memory_maps import page_releaser
 from mklearn.common.tiling import spans
-from mklearn.inputs.definiteness import Findings
 from mklearn.inputs.matrices import as_matrices
 from mklearn.inputs.table import Rows
 from mklearn.kernels.evaluation import geometry_key, geometry_of, group_by_geometry
@@ -134,7 +132,7 @@ class Tiling:
         tabulated = Tabulated(store, widths) if widths else store
         return Block(tabulated, members, tabulated.residuals)
 
-    def _widths(self, has_factors: NDArray[np.bool_], budget: Budget) -> Iterator[Widths]:
+    def _widths(self, has_factors: NDArray[np.bool_], budget: Budget) -> Iterator[WidthTables]:
         """Tabulate each geometry whose kernels are many plain exponentials, while there is room."""
         stop, room = 0, min(TABLE_SHARE * budget.left, MOST_TABLE_BYTES)
         for geometry, group in zip(self._geometries, self._groups, strict=True):
@@ -148,7 +146,7 @@ class Tiling:
             if (room := room - (n_bytes := 8 * len(group) * binned.n_terms)) < 0:
                 return
             budget.take(n_bytes)
-            yield Widths.of(first, binned, gammas)
+            yield WidthTables.of(first, binned, gammas)
 
     def _add_matrices(
         self,

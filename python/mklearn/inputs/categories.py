@@ -11,7 +11,7 @@ import numpy as np
 
 from mklearn.common.messages import show_value
 from mklearn.inputs.arrays import as_objects
-from mklearn.inputs.numerals import parse_numeral
+from mklearn.inputs.quantities import DATE_TYPES, parse_numeral
 from mklearn.inputs.table import (
     Rows,
     column_values,
@@ -20,7 +20,6 @@ from mklearn.inputs.table import (
     objects_of,
     with_columns,
 )
-from mklearn.inputs.times import DATE_TYPES
 
 TRUTH_VALUES = {"true": 1, "false": 0}
 

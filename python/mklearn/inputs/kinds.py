@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 from mklearn.common.arrays import Floats
 from mklearn.inputs.columns import Header
 from mklearn.inputs.needs import Need, Reads
-from mklearn.inputs.numerals import describe_non_numbers, to_floats
+from mklearn.inputs.quantities import (
+    as_times,
+    describe_non_numbers,
+    in_seconds,
+    in_ticks,
+    to_floats,
+)
 from mklearn.inputs.table import (
     Rows,
     dense_numbers,
@@ -19,7 +25,6 @@ from mklearn.inputs.table import (
     take_columns,
     with_columns,
 )
-from mklearn.inputs.times import as_times, in_seconds, in_ticks
 
 
 class Kind(IntEnum):

@@ -1,6 +1,8 @@
 """Telling what each column of a raw table holds, so that kernels can be proposed for it."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,13 +11,14 @@ from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import show_value
-from mklearn.inputs.alphabets import alphabet_of
 from mklearn.inputs.arrays import as_objects
 from mklearn.inputs.kinds import Kind
 from mklearn.inputs.moments import Moments, column_moments
-from mklearn.inputs.numerals import (
+from mklearn.inputs.quantities import (
     DECORATED,
+    as_times,
     describe_non_numbers,
+    in_seconds,
     is_mostly,
     parse_numeral,
     to_floats,
@@ -30,7 +33,6 @@ from mklearn.inputs.table import (
     take_columns,
     with_columns,
 )
-from mklearn.inputs.times import as_times, in_seconds
 
 MOST_CATEGORIES = 12  # So few distinct strings are categories, however few the rows.
 LEAST_SEQUENCE = 16  # letters
@@ -40,6 +42,15 @@ LONG_CODE = re.compile(r"(?=.*\d)[\w.:/#-]+", re.A)  # such as a UUID, a hash or
 LEAST_TIES = 8
 LARGEST_STEP = 10  # of a counter. Times in seconds and grids of settings have larger ones.
 MOST_COUNTERS = 3  # If more columns look like that, they are ranks.
+
+BLANK = "\0"  # in place of a letter that is not in the alphabet
+LETTERS = {"dna": "ACGT", "protein": "ACDEFGHIKLMNPQRSTVWY"}
+OUTSIDERS = {name: re.compile(f"[^{letters}]") for name, letters in LETTERS.items()}
+# For each alphabet: what says "unknown" or "gap", its rarer codes, and their largest share.
+UNKNOWN = {"dna": "NX-.*?", "protein": "X-.*?"}
+RARE = {"dna": ("RYSWKMBDHV", 0.25), "protein": ("BJOUZ", 0.03)}
+LEAST_LENGTH = 6  # on average. Shorter strings can fit an alphabet by chance.
+MOST_LETTERS = 200  # of each string, which is enough to tell
 
 
 class Finding(NamedTuple):
@@ -172,3 +183,24 @@ def _seldom_repeat(values: list[Any]) -> bool:
     """Say whether nearly all the values are distinct, as identifiers are."""
     distinct = len(set(values))
     return distinct > MOST_CATEGORIES and distinct >= DISTINCT_SHARE * len(values)
+
+
+def alphabet_of(strings: Iterable[str]) -> str | None:
+    """Return "dna", which includes RNA, or "protein" if that is what the strings are."""
+    sample = [string.strip()[:MOST_LETTERS] for string in strings]
+    counts = Counter("".join(sample).upper())
+    if counts.total() < LEAST_LENGTH * len(sample):
+        return None
+    for name, letters in LETTERS.items():
+        rare_letters, most = RARE[name]
+        common = sum(counts[letter] for letter in letters + "U" * (name == "dna"))
+        rare, unknown = (sum(counts[c] for c in codes) for codes in (rare_letters, UNKNOWN[name]))
+        if common + rare + unknown == counts.total() and rare < most * (common + rare):
+            return name
+    return None
+
+
+def spell(string: str, alphabet: str) -> str:
+    """Return a sequence in capitals, with T for RNA's U, and `BLANK` for any other letter."""
+    string = string.strip().upper()
+    return OUTSIDERS[alphabet].sub(BLANK, string.replace("U", "T") if alphabet == "dna" else string)

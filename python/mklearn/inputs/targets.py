@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import show_value
 from mklearn.inputs.arrays import OBJECT_KINDS, TIME_KINDS, with_gaps
-from mklearn.inputs.numerals import describe_non_numbers, to_floats
+from mklearn.inputs.quantities import describe_non_numbers, to_floats
 from mklearn.inputs.table import presence
 
 LARGEST_TARGET = 1e100

@@ -13,9 +13,8 @@ from mklearn.inputs.categories import category_key
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.quantiles import column_samples
 from mklearn.inputs.table import Rows, numbers_of, objects_of, row_sums, stored_values, with_objects
-from mklearn.kernels.bandwidth import DecayKernel
 from mklearn.kernels.base import Kernel
-from mklearn.kernels.profile import ProfileKernel
+from mklearn.kernels.profile import DecayKernel, ProfileKernel
 
 
 @fill_docstring(Kernel)

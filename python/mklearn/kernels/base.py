@@ -13,7 +13,7 @@ from mklearn.common.memory import require_memory
 from mklearn.inputs.columns import Header, columns_key, freeze_columns
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.table import Rows
-from mklearn.kernels._direct import is_one_row, open_pair, open_row, read_pair
+from mklearn.kernels.requests import is_one_row, open_pair, open_row, read_pair
 
 KernelT = TypeVar("KernelT", bound="Kernel")
 NOT_SEMIDEFINITE = "The result would not be positive semidefinite, and so not a kernel."

@@ -14,9 +14,8 @@ from mklearn.common.checks import check_number
 from mklearn.common.docstrings import fill_docstring
 from mklearn.inputs.moments import column_moments
 from mklearn.inputs.table import Rows, Table, is_sparse, numbers_of, row_sums, stored_values
-from mklearn.kernels.bandwidth import DecayKernel
 from mklearn.kernels.base import Kernel
-from mklearn.kernels.profile import ProfileKernel
+from mklearn.kernels.profile import DecayKernel, ProfileKernel
 
 
 class EuclideanKernel(ProfileKernel):

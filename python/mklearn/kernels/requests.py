@@ -1,13 +1,28 @@
-"""What kernels ask of a table: which columns they read, and as what."""
+"""What kernels ask of a table, and reading the arguments of one that is called by itself."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
+from mklearn.inputs.arrays import as_objects, read_array
+from mklearn.inputs.categories import known_categories, respell
+from mklearn.inputs.columns import plain_labels
 from mklearn.inputs.kinds import Request
-from mklearn.inputs.needs import Need, Reads
-from mklearn.inputs.source import Source, open_source
+from mklearn.inputs.needs import IMPUTE_OR_IGNORE, Need, Reads
+from mklearn.inputs.row_labels import row_labels_of
+from mklearn.inputs.schema import Schema
+from mklearn.inputs.source import Source, open_list, open_source
+from mklearn.inputs.table import (
+    Rows,
+    is_flat,
+    is_sparse,
+    objects_of,
+    stored_like,
+    take_columns,
+    with_objects,
+)
 
 OTHER_KERNELS = (
     "Give each kernel its columns=: Delta takes categories, and Spectrum and WeightedDegree take "
@@ -50,3 +65,71 @@ def request_of(
         for (columns, *tolerance), leaf in first.items()
     )
     return Request(reads, needs, ENCODE if reader else OTHER_KERNELS, not_present)
+
+
+def is_one_row(kernel: Any, x: Any) -> bool:
+    """Say whether an argument is a single row, as scikit-learn's `pairwise_kernels` passes them."""
+    if isinstance(x, str):
+        return True
+    if issparse(x):  # Its rows keep both their axes.
+        return x.shape[0] == 1
+    if isinstance(x, list | tuple):
+        x = as_objects(x) if all(np.isscalar(item) for item in x) else None
+    return getattr(x, "ndim", None) == 1 and kernel._reads_as_one_row(x)
+
+
+def open_row(x: Any) -> Source:
+    """Open a single row as a table."""
+    if isinstance(x, str):
+        return open_list([x])
+    if issparse(x):
+        return Source(x, read_array(x))
+    labels = row_labels_of(x)  # A row of a dataframe is indexed by its columns.
+    if labels is not None and list(labels) == list(range(len(labels))):
+        labels = None
+    row = as_objects(x) if isinstance(x, list | tuple) else np.asarray(x)
+    return Source(
+        row[None], read_array(row[None]), None if labels is None else plain_labels(labels)
+    )
+
+
+def open_pair(kernel: Any, X: Any, Y: Any) -> tuple[Source, Source]:
+    """Open two tables; or two plain lists, if either is one."""
+    right = open_for([kernel], Y)
+    if Y is X:
+        return right, right
+    left = open_list(X) if right.is_flat else open_for([kernel], X)
+    return left, open_list(Y) if left.is_flat else right
+
+
+def read_pair(kernel: Any, X: Source, Y: Source) -> tuple[Any, Rows, Rows]:
+    """Return a kernel with its parts resolved, and its own columns of X and of Y, held alike."""
+    resolved, right = _read_kernel_columns(kernel, Y)
+    if Y is X:
+        return resolved, right, right
+    if X.labels and Y.labels and X.labels != Y.labels and set(X.labels) == set(Y.labels):
+        X = X.reordered(X.header().find(Y.labels))
+    _, left = _read_kernel_columns(kernel, X)
+    if left.shape[1] != right.shape[1]:
+        raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
+    if is_sparse(left) or is_sparse(right):
+        sparse = left if is_sparse(left) else right
+        return resolved, stored_like(left, sparse), stored_like(right, sparse)
+    compact = resolved.with_changes(columns=tuple(range(right.shape[1])))
+    reads = request_of([compact], right.shape[1], "").reads
+    if categorical := np.flatnonzero(reads == Reads.CATEGORIES).tolist():
+        known, header = known_categories(right, categorical), Y.header()
+        left = respell(left, categorical, known, lambda k: header.label(resolved.columns[k]))
+    if is_flat(left):
+        return resolved, left, right
+    positions = objects_of(left).keys() | objects_of(right).keys()
+    return resolved, with_objects(left, positions), with_objects(right, positions)
+
+
+def _read_kernel_columns(kernel: Any, source: Source) -> tuple[Any, Rows]:
+    header = source.header()
+    resolved = kernel._resolve(header)
+    resolved = resolved.with_changes(columns=resolved._positions(header))
+    request = request_of([resolved], header.size, IMPUTE_OR_IGNORE)
+    _, rows = Schema.learn("The kernel", source, request, counts_ticks=kernel.counts_ticks)
+    return resolved, take_columns(rows, resolved.columns)

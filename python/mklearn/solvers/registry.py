@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 
 from mklearn.penalties import Lp, Penalty, PriorBall
 from mklearn.penalties.capabilities import HasConicDual, HasCurvature
-from mklearn.solvers.alternating import alternating
-from mklearn.solvers.level import level
-from mklearn.solvers.mirror_descent import mirror_descent
+from mklearn.solvers.cutting_planes import level, silp
+from mklearn.solvers.first_order import (
+    alternating,
+    mirror_descent,
+    projected_subgradient,
+    simplemkl,
+)
 from mklearn.solvers.newton import newton
 from mklearn.solvers.problem import Iterate, Problem, simplices_of
-from mklearn.solvers.projected_subgradient import projected_subgradient
 from mklearn.solvers.qcqp import check_qcqp, qcqp
-from mklearn.solvers.silp import silp
-from mklearn.solvers.simplemkl import simplemkl
 from mklearn.solvers.smo import can_smooth, smo, smo_workspace
 from mklearn.tasks.base import ConicTask, Task
 from mklearn.tasks.pair_task import PairTask
@@ -22,27 +23,35 @@ from mklearn.tasks.pair_task import PairTask
 DENSE_P = 2
 
 
-class Need(NamedTuple):
+class Requirement(NamedTuple):
     """A condition that a solver puts on the penalty or the task, with its words for an error."""
 
     description: str
     is_met: Callable[[Any, Task, int], bool]  # by a penalty and a task, on so many kernels
 
 
-CURVATURE = Need("a penalty with a curvature method", lambda p, _, __: isinstance(p, HasCurvature))
-CONIC = Need("a penalty with a conic_dual method", lambda p, _, __: isinstance(p, HasConicDual))
-SIMPLEX = Need("L1, or VSKL with q=1", lambda p, _, n: simplices_of(p, n) is not None)
-SCALED_SIMPLEX = Need("L1 or VSKL", lambda p, _, n: simplices_of(p, n, scaled=True) is not None)
-SMOOTH = Need("L1, Lp, Uniform, ElasticNet or PriorBall", lambda p, _, n: can_smooth(p, n))
-PAIR_FORM = Need("a task that SMO can solve", lambda _, task, __: isinstance(task, PairTask))
-CONIC_TASK = Need("a task with a conic form", lambda _, task, __: isinstance(task, ConicTask))
+CURVATURE = Requirement(
+    "a penalty with a curvature method", lambda p, _, __: isinstance(p, HasCurvature)
+)
+CONIC = Requirement(
+    "a penalty with a conic_dual method", lambda p, _, __: isinstance(p, HasConicDual)
+)
+SIMPLEX = Requirement("L1, or VSKL with q=1", lambda p, _, n: simplices_of(p, n) is not None)
+SCALED_SIMPLEX = Requirement(
+    "L1 or VSKL", lambda p, _, n: simplices_of(p, n, scaled=True) is not None
+)
+SMOOTH = Requirement("L1, Lp, Uniform, ElasticNet or PriorBall", lambda p, _, n: can_smooth(p, n))
+PAIR_FORM = Requirement("a task that SMO can solve", lambda _, task, __: isinstance(task, PairTask))
+CONIC_TASK = Requirement(
+    "a task with a conic form", lambda _, task, __: isinstance(task, ConicTask)
+)
 
 
 class Solver(NamedTuple):
     """A generator of iterates, with its requirements and its default limits."""
 
     iterates: Callable[[Problem], Iterator[Iterate]]
-    needs: tuple[Need, ...] = ()
+    needs: tuple[Requirement, ...] = ()
     max_iter: int = 10_000
     patience: int = 30  # iterations for which its gap may stand still in the normal course
     check: Callable[[int, int, int], None] | None = None  # of the kernels, outputs and rows

@@ -3,8 +3,7 @@
 import numpy as np
 
 from mklearn.common.arrays import Floats
-from mklearn.tasks.base import Fit
-from mklearn.tasks.masses import fill, scattered_order
+from mklearn.tasks.base import Fit, fill, scattered_order
 from mklearn.tasks.pair_form import PairForm
 from mklearn.tasks.pair_task import PairTask
 

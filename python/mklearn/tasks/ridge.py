@@ -10,8 +10,7 @@ from mklearn.common.arrays import Floats
 from mklearn.common.linalg import first_factor
 from mklearn.common.linalg import solve_with_factor as solve_with_factor
 from mklearn.tasks.base import Fit, Products
-from mklearn.tasks.conjugate import BlockSystem, can_factor
-from mklearn.tasks.faces import narrowed, off_constraint
+from mklearn.tasks.faces import BlockSystem, can_factor, narrowed, off_constraint
 from mklearn.tasks.pair_form import PairForm
 from mklearn.tasks.pair_task import PairTask
 from mklearn.tasks.targets import spread, weighted_median

@@ -25,7 +25,7 @@ VANISHING = 1e-3  # of the first weights
 N_MATRICES = 5  # of n × n numbers, at the most
 
 
-class Point(NamedTuple):
+class WeightTrial(NamedTuple):
     """The fit at some weights, with the objective and its gradient in them."""
 
     weights: Floats
@@ -48,8 +48,8 @@ class SpectralSearch:
 
     max_iter, patience = 1000, 60
 
-    _best: Point
-    _current: Point
+    _best: WeightTrial
+    _current: WeightTrial
     _values: list[float]  # of the latest steps
     _rate: float  # the next step, as a multiple of the gradient
 
@@ -81,7 +81,9 @@ class SpectralSearch:
         """A stand-in for the gap, which falls when the objective or the least stationarity does."""
         return self._best.value * (1 + self._least)
 
-    def evaluate(self, weights: Floats, start: Floats, limit: float = math.inf) -> Point | None:
+    def evaluate(
+        self, weights: Floats, start: Floats, limit: float = math.inf
+    ) -> WeightTrial | None:
         """Solve at some weights.
 
         Returns None if the kernel overflows, or if the value is not reliably at most `limit`.
@@ -99,7 +101,7 @@ class SpectralSearch:
         t, intercept = self._task.polish(fit, np.zeros(fit.outputs.shape), squared_norm)
         model = Solution(weights, t * fit.coef, intercept, t * fit.outputs)
         objective = t * t * squared_norm / 2 + self._task.loss(model.outputs, intercept, 0) + charge
-        point = Point(weights, fit, value, gradient, model, objective)
+        point = WeightTrial(weights, fit, value, gradient, model, objective)
         if not value <= limit or (limit < math.inf and point.inner_gap > SOLVED):
             return None
         support = np.flatnonzero(fit.coef.any(axis=0))
@@ -153,11 +155,11 @@ class SpectralSearch:
     def solution(self) -> Solution:
         return self._best.model
 
-    def _restart(self, point: Point) -> None:
+    def _restart(self, point: WeightTrial) -> None:
         self._best = self._current = point
         self._values, self._rate = [point.value], math.inf
 
-    def _step(self, current: Point) -> Point | None:
+    def _step(self, current: WeightTrial) -> WeightTrial | None:
         """Take a projected gradient step with a non-monotone line search, or return None."""
         weights = current.weights
         gradient = self._restraint.scaling(weights) * current.gradient
@@ -176,7 +178,7 @@ class SpectralSearch:
                 return moved
         return None
 
-    def _stationarity(self, point: Point) -> float:
+    def _stationarity(self, point: WeightTrial) -> float:
         """Return how far a projected gradient step on the objective's logarithm moves a weight."""
         if point.objective <= 0:  # No model has a lower one.
             return 0.0

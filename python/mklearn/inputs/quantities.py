@@ -1,5 +1,9 @@
-"""Numbers and dates that came as text: reading the clear ones, and naming the others."""
+"""Reading numerals, dates and durations as floats, and naming the values that cannot be read.
 
+Times become seconds, whatever their unit or time zone.
+"""
+
+import datetime
 import numbers
 import re
 from collections import Counter
@@ -7,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats
 from mklearn.common.messages import show_value
@@ -37,6 +42,9 @@ NUMERAL_REMEDY = (
     "thousands= and na_values=."
 )
 DATE_REMEDY = "Convert it to dates, for example with pandas.to_datetime and its format=."
+
+DATE_TYPES = (datetime.date, np.datetime64)
+DURATION_TYPES = (datetime.timedelta, np.timedelta64)
 
 
 def parse_numeral(text: str) -> int | float | None:
@@ -86,3 +94,33 @@ def _converts(value: Any) -> bool:
     except (ValueError, TypeError):
         return False
     return True
+
+
+def as_times(column: NDArray[Any]) -> NDArray[Any] | None:
+    """Return a column as datetime64 in UTC or as timedelta64; None if it holds anything else."""
+    if column.dtype != object:
+        return column
+    types = set(map(type, column)) - {type(None)}
+    if types and all(issubclass(kind, DATE_TYPES) for kind in types):
+        return np.array([_in_utc(value) for value in column], dtype="datetime64[us]")
+    if types and all(issubclass(kind, DURATION_TYPES) for kind in types):
+        return np.array(column.tolist(), dtype="timedelta64[us]")
+    return None
+
+
+def in_seconds(times: NDArray[Any]) -> Floats:
+    """Return durations, or instants since 1970, with NaN for NaT. Equal times give equal floats."""
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    fraction = (times - whole).astype("timedelta64[ns]") / np.timedelta64(1, "s")
+    return np.asarray(whole.astype(np.int64) + fraction, dtype=np.float64)
+
+
+def in_ticks(times: NDArray[Any]) -> Floats:
+    """Return times as counts of their own unit, with NaN for NaT."""
+    return np.where(np.isnat(times), np.nan, times.astype(np.int64))
+
+
+def _in_utc(value: Any) -> Any:
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        return value.astimezone(datetime.timezone.utc).replace(tzinfo=None)
+    return value

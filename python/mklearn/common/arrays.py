@@ -28,6 +28,6 @@ def sums_by(labels: Indices, values: Floats, n_labels: int) -> Floats:
     return sums
 
 
-def aligned(array: Any) -> Any:
+def aligned(array: NDArray[Any]) -> NDArray[Any]:
     """Return an array that compiled code can read. One from the network can start at any byte."""
     return np.require(array, requirements=["C", "A"])

@@ -8,7 +8,7 @@ from typing import Any
 
 def check_number(
     name: str,
-    value: Any,
+    value: object,
     low: float,
     high: float = math.inf,
     *,
@@ -35,13 +35,13 @@ def check_number(
     raise ValueError(f"{name} must be {wanted}; got {value!r}. {advice}".strip())
 
 
-def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
+def check_choice(name: str, value: object, choices: Collection[str | None]) -> None:
     """Raise ValueError unless `value` is one of `choices`."""
     if not (isinstance(value, str | None) and value in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
-def check_flag(name: str, value: Any) -> None:
+def check_flag(name: str, value: object) -> None:
     """Raise ValueError unless `value` is True or False."""
     if value not in (True, False):
         raise ValueError(f"{name} must be True or False; got {value!r}.")

@@ -34,20 +34,21 @@ def page_releaser(arrays: Iterable[NDArray[Any]], limit: float | None) -> Callab
     return release
 
 
-def is_private_map(array: Any) -> bool:
+def is_private_map(array: object) -> bool:
     """Say whether an array maps a file copy-on-write, so that other processes miss its changes."""
     array = _base_array(array)
     return isinstance(array, np.memmap) and array.mode == "c"
 
 
-def _shared_map(array: Any) -> mmap.mmap | None:
+def _shared_map(array: object) -> mmap.mmap | None:
     array = _base_array(array)
     # Dropping the pages of a copy-on-write map would lose the user's changes to it.
-    is_shared = isinstance(array, np.memmap) and array.mode in ("r", "r+", "w+")
-    return array.base if is_shared and isinstance(array.base, mmap.mmap) else None
+    if isinstance(array, np.memmap) and array.mode in ("r", "r+", "w+"):
+        return array.base if isinstance(array.base, mmap.mmap) else None
+    return None
 
 
-def _base_array(array: Any) -> Any:
+def _base_array(array: object) -> object:
     while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
         array = array.base
     return array

@@ -4,7 +4,6 @@ import os
 import sys
 import warnings
 from types import FrameType
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def show_value(value: Any) -> str:
+def show_value(value: object) -> str:
     """Quote a value from the user's data, on one short line."""
     text = repr(value.item() if isinstance(value, np.number | np.str_ | np.bool_) else value)
     return text if len(text) <= 60 else f"{text[:46]}...{text[-11:]}"

@@ -3,7 +3,6 @@
 import html
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from sklearn import config_context
 
@@ -11,12 +10,12 @@ Cells = Sequence[str]
 MOST_ROWS = 30  # of a table, when it is shown
 
 
-def printable(name: Any) -> str:
+def printable(name: object) -> str:
     """Return a name on one line, with control characters spelled out."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
 
 
-def describe_penalty(penalty: Any) -> str:
+def describe_penalty(penalty: object) -> str:
     """Return a penalty's repr on one line, with defaults shown and floats cut to four digits."""
     with config_context(print_changed_only=False):
         text = " ".join(repr(penalty).split())

@@ -76,7 +76,7 @@ class _SerialBlas:
 
 
 @cache
-def _libraries() -> Any:
+def _libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 

@@ -161,7 +161,7 @@ def _merges_codes(array: NDArray[Any]) -> bool:
     )
 
 
-def _has_array(X: Any) -> bool:
+def _has_array(X: object) -> bool:
     return hasattr(X, "__array__")
 
 

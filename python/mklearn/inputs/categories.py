@@ -1,7 +1,7 @@
 """Categories as values: recognising a known one in another type or spelling."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral, Real
@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from mklearn.common.arrays import Indices
 from mklearn.common.messages import show_value
 from mklearn.inputs.arrays import as_objects
 from mklearn.inputs.quantities import DATE_TYPES, parse_numeral
 from mklearn.inputs.table import (
+    Objects,
     Rows,
     column_values,
     is_sparse,
@@ -31,6 +33,12 @@ def category_key(value: Any) -> Any:
     if isinstance(value, str) or not isinstance(value, Real):
         return value
     return str(int(value)) if value % 1 == 0 else repr(float(value))  # type: ignore[call-overload]
+
+
+def places_among(levels: Sequence[Hashable], values: Iterable[Hashable]) -> Indices:
+    """Return each value's position in `levels`, or -1 for an unseen category."""
+    place_of = {category_key(level): k for k, level in enumerate(levels)}
+    return np.array([place_of.get(category_key(value), -1) for value in values], np.intp)
 
 
 def known_categories(X: Rows, columns: Collection[int]) -> dict[int, tuple[Hashable, ...]]:
@@ -69,7 +77,7 @@ class Categories:
     def __init__(self, known: Sequence[Hashable], name: str) -> None:
         self._known, self._name = known, name
 
-    def match_all(self, values: Any) -> Any:
+    def match_all(self, values: Objects) -> Objects:
         """Return `values` as known categories where they stand for one, or the very same array."""
         unseen = set(values).difference(self._known, [None])
         if not unseen:
@@ -123,26 +131,26 @@ class Categories:
         return equal[0] if equal else value if by_text else number
 
 
-def _is_text(value: Any) -> bool:
+def _is_text(value: object) -> bool:
     return isinstance(value, str | bytes)
 
 
-def _is_date(value: Any) -> bool:
+def _is_date(value: object) -> bool:
     return isinstance(value, DATE_TYPES)
 
 
-def _is_long_code(value: Any) -> bool:
+def _is_long_code(value: object) -> bool:
     return isinstance(value, Integral) and abs(int(value)) > 2**53
 
 
-def _folded(value: Any) -> str | None:
+def _folded(value: object) -> str | None:
     """Return text without case and outer blanks, and None for anything else."""
     if isinstance(value, bytes):
         value = value.decode("latin-1")
     return value.strip().casefold() if isinstance(value, str) else None
 
 
-def _number(value: Any) -> int | float | None:
+def _number(value: object) -> int | float | None:
     """Return the number that a value is or spells. True is 1."""
     if (text := _folded(value)) is not None:
         return TRUTH_VALUES.get(text, parse_numeral(text))
@@ -160,6 +168,6 @@ def _in_single_precision(number: int | float | None) -> int | float | None:
     )
 
 
-def _is_printed(text: Any) -> bool:
+def _is_printed(text: object) -> bool:
     """Say whether text is what a program prints for its number: "1" or "1.0", but not "01"."""
     return _folded(text) == repr(_number(text))

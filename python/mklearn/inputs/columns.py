@@ -3,14 +3,14 @@
 import numbers
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from mklearn.common.messages import name_some
 
 
-def is_one_column(columns: Any) -> bool:
+def is_one_column(columns: object) -> bool:
     """Say whether `columns` is a lone label or position, and not a list of one."""
     return isinstance(columns, str) or not (
         isinstance(columns, Iterable | slice | None) or callable(columns)
@@ -63,9 +63,10 @@ def columns_key(columns: Any) -> Hashable:
     return id(columns)
 
 
-def string_labels(labels: Sequence[Hashable] | None) -> Any:
+def string_labels(labels: Sequence[Hashable] | None) -> Sequence[str] | None:
     """Return the labels if they are all strings, which scikit-learn calls feature names."""
-    return labels if labels and all(isinstance(label, str) for label in labels) else None
+    are_strings = labels and all(isinstance(label, str) for label in labels)
+    return cast(Sequence[str], labels) if are_strings else None
 
 
 class Header:
@@ -93,7 +94,7 @@ class Header:
     def select(self, positions: tuple[int, ...]) -> "Header":
         """Return the header of some of the columns."""
 
-        def values(inner: tuple[int, ...] | None) -> Any:
+        def values(inner: tuple[int, ...] | None) -> Sequence[str] | None:
             return self._values(positions if inner is None else tuple(positions[k] for k in inner))
 
         return Header(len(positions), self.labels and [self.labels[k] for k in positions], values)

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.linalg import least_squares
 from mklearn.common.memory import require_memory
 from mklearn.common.messages import name_some, show_value, warn
-from mklearn.inputs.categories import category_key
+from mklearn.inputs.categories import category_key, places_among
 from mklearn.inputs.columns import Header, freeze_columns
 from mklearn.inputs.kinds import Kind, Request
 from mklearn.inputs.needs import Need, Reads
@@ -25,7 +26,7 @@ REDUNDANT = 1e-6
 ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
 
-def names_any(covariates: Any) -> bool:
+def names_any(covariates: object) -> bool:
     """Say whether the argument `covariates` names any column."""
     return not (covariates is None or (isinstance(covariates, list | tuple) and not covariates))
 
@@ -64,7 +65,8 @@ class Covariates:
     """How some columns become terms: one for a number, and one for each category but the first."""
 
     columns: tuple[int, ...]
-    levels: tuple[Any, ...]  # for each column: its categories in order, or None for numbers
+    # For each column: its categories in order, or None for numbers.
+    levels: tuple[tuple[Hashable, ...] | None, ...]
     names: tuple[str, ...]  # of the terms
     # `kept` has the positions of the linearly independent terms. With all terms standardised by
     # `centres` and `spreads`, the redundant ones were terms[:, kept] @ dependence in `fit`.
@@ -113,12 +115,12 @@ class Covariates:
         from_terms = np.vstack([np.eye(1, slopes.shape[1]), slopes[self.kept]])
         return Design(np.vstack([np.ones(len(X)), standard]), from_terms, self)
 
-    def are_known(self, X: Rows, header: Header) -> Any:
+    def are_known(self, X: Rows, header: Header) -> NDArray[np.bool_]:
         """Mark the rows for which `terms` would not raise: their effects were estimable in fit."""
         is_known = np.ones(len(X), dtype=bool)
         for column, levels in zip(self.columns, self.levels, strict=True):
             if levels is not None:
-                is_known &= _places(X, column, levels) >= 0
+                is_known &= places_among(levels, column_values(X, column).tolist()) >= 0
         if len(rows := np.flatnonzero(is_known)):
             is_known[rows] = ~self._are_new(self._terms(X[rows], header)).any(axis=1)
         return is_known
@@ -148,7 +150,7 @@ class Covariates:
                 "covariates before it. Its coefficient is 0, and the fit is that without it."
             )
 
-    def _are_new(self, terms: Floats) -> Any:
+    def _are_new(self, terms: Floats) -> NDArray[np.bool_]:
         """Mark, for each row and redundant term, a break of its dependence on the kept terms."""
         standard = (terms - self.centres) / self.spreads
         departures = np.delete(standard, self.kept, 1) - standard[:, self.kept] @ self.dependence
@@ -169,8 +171,8 @@ class Covariates:
             if levels is None:
                 yield numbers
                 continue
-            if (places := _places(X, column, levels)).min() < 0:
-                values = column_values(X, column).tolist()
+            values = column_values(X, column).tolist()
+            if (places := places_among(levels, values)).min() < 0:
                 raise ValueError(
                     f"The covariate in {label} has the category "
                     f"{show_value(values[places.argmin()])} in row {places.argmin()}, which fit "
@@ -196,13 +198,6 @@ class Design(NamedTuple):
 
     def take(self, rows: Indices) -> "Design":
         return self._replace(values=np.take(self.values, rows, axis=1))
-
-
-def _places(X: Rows, column: int, levels: tuple[Hashable, ...]) -> Indices:
-    """Return each row's position in `levels`, or -1 for an unseen category."""
-    place_of = {category_key(level): k for k, level in enumerate(levels)}
-    values = column_values(X, column).tolist()
-    return np.array([place_of.get(category_key(value), -1) for value in values])
 
 
 def _levels(X: Rows, column: int) -> tuple[Hashable, ...]:

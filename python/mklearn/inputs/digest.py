@@ -52,7 +52,7 @@ def scrambled(integers: NDArray[Any]) -> NDArray[np.uint64]:
     return bits
 
 
-def _digest(X: Rows, encode: Callable[[Any], bytes], spread: Callable[[Any], Any]) -> Floats:
+def _digest(X: Rows, encode: Callable[[object], bytes], spread: Callable[[Any], Any]) -> Floats:
     values = stored_values(X)
     if not np.isfinite(values).all():
         values = np.nan_to_num(values, nan=MISSING, posinf=MISSING, neginf=MISSING)
@@ -65,7 +65,7 @@ def _digest(X: Rows, encode: Callable[[Any], bytes], spread: Callable[[Any], Any
     return np.column_stack([digest, *extra]) if extra else digest
 
 
-def _text_of(value: Any) -> bytes:
+def _text_of(value: object) -> bytes:
     if isinstance(value, str):
         return value.encode(errors="surrogatepass")
     if isinstance(value, numbers.Real) and value == value:
@@ -73,14 +73,14 @@ def _text_of(value: Any) -> bytes:
     return value if isinstance(value, bytes) else b""
 
 
-def _distinct_bytes(value: Any) -> bytes:
+def _distinct_bytes(value: object) -> bytes:
     """Encode a value as `_text_of` does, unless that would merge it with different values."""
     if isinstance(value, numbers.Integral) and float(int(value)) != int(value):
         return str(int(value)).encode()  # a code with more digits than a float holds
     return _text_of(value) or _pickled(value)
 
 
-def _pickled(value: Any) -> bytes:
+def _pickled(value: object) -> bytes:
     try:
         return pickle.dumps(value)
     except (pickle.PicklingError, TypeError, AttributeError):

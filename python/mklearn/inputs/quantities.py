@@ -7,7 +7,7 @@ import datetime
 import numbers
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -71,14 +71,14 @@ def describe_non_numbers(column: Objects) -> tuple[str, str | None]:
     return f"other values, such as {sample}", None
 
 
-def is_mostly(values: Any, test: Callable[[Any], Any]) -> bool:
+def is_mostly(values: Collection[object], test: Callable[[Any], object]) -> bool:
     """Say whether more than half of the values pass, or more than half of the distinct ones."""
     counts = Counter(value if isinstance(value, str | numbers.Real) else None for value in values)
     passing = [count for value, count in counts.items() if test(value)]
     return 2 * len(passing) > len(counts) or 2 * sum(passing) > len(values)
 
 
-def _looks_numeric(value: Any) -> Any:
+def _looks_numeric(value: object) -> object:
     if isinstance(value, str):
         return LOOSE_NUMERAL.fullmatch(value.replace("−", "-"))
     return value is not None
@@ -88,7 +88,7 @@ def _to_float(value: Any) -> float:
     return float(value.replace("−", "-") if isinstance(value, str) else value)
 
 
-def _converts(value: Any) -> bool:
+def _converts(value: object) -> bool:
     try:
         _to_float(value)
     except (ValueError, TypeError):
@@ -120,7 +120,7 @@ def in_ticks(times: NDArray[Any]) -> Floats:
     return np.where(np.isnat(times), np.nan, times.astype(np.int64))
 
 
-def _in_utc(value: Any) -> Any:
+def _in_utc(value: object) -> object:
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         return value.astimezone(datetime.timezone.utc).replace(tzinfo=None)
     return value

@@ -75,9 +75,17 @@ class Schema:
         if source.is_flat and request.reads[0] & Reads.NUMBERS:
             read_numbers(dense_numbers(X)[:, 0])  # It is refused, as any 1-D array of numbers is.
         require_values(X, request.needs, header, request.not_present)
-        labels = None if source.labels is None else tuple(source.labels)
-        arguments = (request.needs, request.not_present, source.is_flat, is_sparse(X), counts_ticks)
-        schema = cls(owner, labels, kinds, {}, *arguments)
+        schema = cls(
+            owner,
+            labels=None if source.labels is None else tuple(source.labels),
+            kinds=kinds,
+            categories={},
+            needs=request.needs,
+            not_present=request.not_present,
+            is_flat=source.is_flat,
+            is_sparse=is_sparse(X),
+            counts_ticks=counts_ticks,
+        )
         return schema.having_seen(X if rows is None or len(rows) == len(X) else X[rows]), X
 
     @property

@@ -134,13 +134,13 @@ class Source:
 class FrameSource(Source):
     """A dataframe of pandas, polars, pyarrow or any other library that narwhals knows."""
 
-    def __init__(self, given: Any, frame: Any) -> None:
+    def __init__(self, given: Any, frame: nw.DataFrame[Any]) -> None:
         self.given, self.shape, self.labels = given, frame.shape, plain_labels(frame.columns)
         self.is_flat = False
         self._frame = frame
 
     @cached_property
-    def _dtypes(self) -> list[Any]:
+    def _dtypes(self) -> list[nw.dtypes.DType]:
         return self._frame.schema.dtypes()
 
     def read(self, positions: Indices, as_given: Collection[int] = ()) -> Rows:

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -175,11 +175,11 @@ def _refuse_numbers_as_text(values: Objects, texts: list[str], is_few: bool, lab
         )
 
 
-def _present(column: Objects) -> list[Any]:
+def _present(column: Objects) -> list[Hashable]:
     return [value for value in column if value is not None]
 
 
-def _seldom_repeat(values: list[Any]) -> bool:
+def _seldom_repeat(values: list[Hashable]) -> bool:
     """Say whether nearly all the values are distinct, as identifiers are."""
     distinct = len(set(values))
     return distinct > MOST_CATEGORIES and distinct >= DISTINCT_SHARE * len(values)

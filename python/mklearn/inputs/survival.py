@@ -44,7 +44,7 @@ def read_survival(y: Any, n_rows: int) -> NDArray[Any]:
     return records
 
 
-def _fields(y: Any) -> dict[Any, Any]:
+def _fields(y: Any) -> dict[str, Any]:
     if (frame := as_frame(y)) is not None:
         return {column.name: column.to_native() for column in frame.iter_columns()}
     if (records := np.asanyarray(y)).dtype.names and records.ndim == 1:
@@ -52,7 +52,7 @@ def _fields(y: Any) -> dict[Any, Any]:
     raise ValueError(f"{FORMS}; got {type(y).__name__} of shape {records.shape}, without fields.")
 
 
-def _tell_apart(fields: dict[Any, Any]) -> tuple[Any, Any]:
+def _tell_apart(fields: dict[str, Any]) -> tuple[str, str]:
     """Return the names of the event and the time: by those words, or else by their values."""
     named = [[key for key in fields if str(key).lower() == word] for word in RECORD.names or ()]
     if list(map(len, named)) == [1, 1]:
@@ -72,7 +72,7 @@ def _tell_apart(fields: dict[Any, Any]) -> tuple[Any, Any]:
     )
 
 
-def _refuse_other_meanings(y: Any, fields: dict[Any, Any], event: Any) -> None:
+def _refuse_other_meanings(y: Any, fields: dict[str, Any], event: str) -> None:
     """Refuse an event field whose name may mean censoring, and any field of entry times.
 
     A name such as "censor" is accepted in scikit-survival's layout, a record array whose first

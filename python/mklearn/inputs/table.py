@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix, hstack, issparse, vstack
+from scipy.sparse import csc_matrix, csr_matrix, hstack, issparse, vstack
 
 from mklearn.common.arrays import Floats, Indices
 
@@ -92,7 +92,7 @@ class Table:
         return self[np.arange(len(self))]
 
     @cached_property
-    def _by_columns(self) -> Any:
+    def _by_columns(self) -> csc_matrix:
         return self.numbers.tocsc()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -289,7 +289,7 @@ def with_nones(column: Objects, marks: NDArray[Any]) -> Objects:
     return column
 
 
-def _is_missing(value: Any) -> bool:
+def _is_missing(value: object) -> bool:
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64 | Decimal):
         return bool(value != value)
     return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")

@@ -7,12 +7,11 @@ from mklearn.kernels._entrywise import Chi2, Delta, Intersection, Laplacian
 from mklearn.kernels._strings import Spectrum, WeightedDegree
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.basis import BasisProduct
-from mklearn.kernels.families import per_feature, per_view
 from mklearn.kernels.formulas import Gaussian, Linear, Polynomial
 from mklearn.kernels.learned import KernelSum
 from mklearn.kernels.masked import Masked
 from mklearn.kernels.metric import LearnedMetric
-from mklearn.kernels.proposal import propose_kernels
+from mklearn.kernels.proposal import per_feature, per_view, propose_kernels
 from mklearn.kernels.stacks import StackSum, stack_kernels
 from mklearn.kernels.standardized import Standardized
 from mklearn.kernels.supplied import FunctionKernel, Precomputed

@@ -6,14 +6,15 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.random import RandomState
 
 from mklearn.common.arrays import Floats
 from mklearn.common.checks import check_number
 from mklearn.common.docstrings import fill_docstring
 from mklearn.inputs.columns import Header
 from mklearn.inputs.table import Rows, take_columns
-from mklearn.kernels.base import NOT_SEMIDEFINITE, OPERATORS, Kernel, check_size
-from mklearn.kernels.supplied import as_kernel, with_matched_matrices
+from mklearn.kernels.base import NOT_SEMIDEFINITE, OPERATORS, Kernel, Memo, check_size
+from mklearn.kernels.supplied import KernelLike, as_kernel, with_matched_matrices
 
 ComposedT = TypeVar("ComposedT", bound="Composed")
 
@@ -25,7 +26,7 @@ class Composed(Kernel):
     reads = None
 
     def __init__(
-        self, parts: Iterable[Any], columns: Any, name: str | None, view: Hashable
+        self, parts: Iterable[KernelLike], columns: Any, name: str | None, view: Hashable
     ) -> None:
         super().__init__(columns=columns, name=name, view=view)
         vars(self).update(parts=tuple(map(as_kernel, [parts] if callable(parts) else parts)))
@@ -71,8 +72,8 @@ class Composed(Kernel):
         self: ComposedT,
         X: Rows,
         weights: Floats,
-        random_state: np.random.RandomState,
-        memo: dict[Hashable, float],
+        random_state: RandomState,
+        memo: Memo,
     ) -> ComposedT:
         parts = (
             part._measure(take_columns(X, part.columns), weights, random_state, {})
@@ -143,7 +144,7 @@ class Sum(Composed):
 
     def __init__(
         self,
-        parts: Iterable[Any],
+        parts: Iterable[KernelLike],
         constant: float = 0,
         *,
         columns: Any = None,
@@ -182,7 +183,7 @@ class Product(Composed):
 
     def __init__(
         self,
-        parts: Iterable[Any],
+        parts: Iterable[KernelLike],
         factor: float = 1,
         *,
         columns: Any = None,
@@ -221,7 +222,7 @@ class Power(Composed):
 
     def __init__(
         self,
-        base: Any,
+        base: KernelLike,
         degree: int,
         *,
         columns: Any = None,
@@ -266,7 +267,12 @@ class Exponential(Composed):
     _parameters = ("parts",)
 
     def __init__(
-        self, base: Any, *, columns: Any = None, name: str | None = None, view: Hashable = None
+        self,
+        base: KernelLike,
+        *,
+        columns: Any = None,
+        name: str | None = None,
+        view: Hashable = None,
     ) -> None:
         super().__init__([base], columns, name, view)
 
@@ -280,7 +286,7 @@ class Exponential(Composed):
         return [repr(self.parts[0])]
 
 
-def exp(kernel: Any) -> Exponential:
+def exp(kernel: KernelLike) -> Exponential:
     """Return the kernel exp(k(x, z)).
 
     Parameters
@@ -309,9 +315,9 @@ def _check_constant(value: float) -> None:
     )
 
 
-def join(kind: type[Sum] | type[Product], *operands: Any) -> Any:
+def join(kind: type[Sum] | type[Product], *operands: object) -> Any:
     """Add or multiply kernels, callables and numbers. Chains stay flat, however long."""
-    parts: list[Any] = []
+    parts: list[KernelLike] = []
     constants = []
     for operand in operands:
         if isinstance(operand, kind) and operand._is_bare:

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from numpy.random import RandomState
 
 from mklcore.geometry import Geometry
 from mklcore.vector import Metric
@@ -13,7 +14,7 @@ from mklearn.inputs.categories import category_key
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.quantiles import column_samples
 from mklearn.inputs.table import Rows, numbers_of, objects_of, row_sums, stored_values, with_objects
-from mklearn.kernels.base import Kernel
+from mklearn.kernels.base import Kernel, Memo
 from mklearn.kernels.profile import DecayKernel, ProfileKernel
 
 
@@ -51,12 +52,14 @@ class Laplacian(DecayKernel):
         if gamma is None:
             vars(self).update(gamma=None)
 
-    def _measure(self, X: Rows, weights: Floats, random_state: Any, memo: Any) -> Any:
+    def _measure(
+        self, X: Rows, weights: Floats, random_state: RandomState, memo: Memo
+    ) -> "Laplacian":
         if self.gamma is None:
             return self.with_changes(gamma=self.multiplier / X.shape[1], multiplier=1.0)
         return super()._measure(X, weights, random_state, memo)
 
-    def _half_mean_distance(self, X: Rows, weights: Floats, random_state: Any) -> float:
+    def _half_mean_distance(self, X: Rows, weights: Floats, random_state: RandomState) -> float:
         samples = column_samples(X, weights)
         return sum(float(columns.mean_differences().sum()) for _, columns in samples) / 2
 
@@ -160,7 +163,7 @@ class Delta(ProfileKernel):
     has_unit_diagonal = True
     _n_columns = 1
 
-    def _measure(self, X: Rows, weights: Floats, random_state: Any, memo: Any) -> "Delta":
+    def _measure(self, X: Rows, weights: Floats, random_state: RandomState, memo: Memo) -> "Delta":
         return self.with_changes(_n_columns=X.shape[1])
 
     def profile(self) -> tuple[float, float, float]:

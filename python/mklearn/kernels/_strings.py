@@ -1,6 +1,6 @@
 """Kernels on one column of strings, such as DNA, proteins or text."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class StringKernel(ProfileKernel):
                 f"{self.label()} reads one column of strings, but was given {X.shape[1]} columns. "
                 "Say which one with columns=."
             )
-        values: Any = objects_of(X).get(0, [0.0])
+        values: Iterable[Any] = objects_of(X).get(0, [0.0])
         strings = [v.decode("latin-1") if isinstance(v, bytes) else v for v in values]
         for value in strings:
             if not isinstance(value, str):
@@ -132,7 +132,7 @@ class Spectrum(StringKernel):
         counts = self._counts(self._strings(X))
         return row_sums(Table(counts), counts.data**2)
 
-    def _counts(self, strings: list[str]) -> Any:
+    def _counts(self, strings: list[str]) -> csr_matrix:
         pieces, owners = self._pieces(strings)
         counts = count_words(pieces, self.k)
         if len(pieces) > len(strings):
@@ -206,7 +206,7 @@ def letters_of(strings: Sequence[str]) -> tuple[NDArray[np.uint32], Indices]:
     return np.frombuffer(joined, dtype="<u4"), np.array(list(map(len, strings)), dtype=np.intp)
 
 
-def count_words(strings: Sequence[str], k: int) -> Any:
+def count_words(strings: Sequence[str], k: int) -> csr_matrix:
     """Return a CSR matrix with a row for each string, and a column for each word of k letters."""
     chunks = list(_chunks(strings))
     used = [np.flatnonzero(np.bincount(letters_of(chunk)[0])) for chunk in chunks]
@@ -228,7 +228,7 @@ def _chunks(strings: Sequence[str]) -> Iterator[Sequence[str]]:
             first, size = stop, 0
 
 
-def _count(strings: Sequence[str], k: int, digit_of: NDArray[np.int64], base: int) -> Any:
+def _count(strings: Sequence[str], k: int, digit_of: NDArray[np.int64], base: int) -> csr_matrix:
     letters, lengths = letters_of(strings)
     digits, n_words = digit_of[letters], np.maximum(lengths - k + 1, 0)
     starts = np.append(0, np.cumsum(n_words))

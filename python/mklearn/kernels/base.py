@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.random import RandomState
 
 from mklearn.common.arrays import Floats
 from mklearn.common.checks import check_number
@@ -16,6 +16,8 @@ from mklearn.inputs.table import Rows
 from mklearn.kernels.requests import is_one_row, open_pair, open_row, read_pair
 
 KernelT = TypeVar("KernelT", bound="Kernel")
+# What kernels on the same columns have measured so far, each under keys of its own.
+Memo = dict[Hashable, Any]
 NOT_SEMIDEFINITE = "The result would not be positive semidefinite, and so not a kernel."
 # Printing, copying and saving a kernel recurse through its levels, and evaluating it visits a part
 # as often as it occurs.
@@ -121,26 +123,26 @@ class Kernel:
         kernel, rows, _ = read_pair(self, *open_pair(self, X, X))
         return self._require_finite(kernel._with_matched_parts()._diagonal(rows))
 
-    def __add__(self, other: Any) -> "Kernel":
+    def __add__(self, other: object) -> "Kernel":
         return OPERATORS["+"](self, other)
 
-    def __radd__(self, other: Any) -> "Kernel":
+    def __radd__(self, other: object) -> "Kernel":
         return OPERATORS["+"](other, self)
 
-    def __mul__(self, other: Any) -> "Kernel":
+    def __mul__(self, other: object) -> "Kernel":
         return OPERATORS["*"](self, other)
 
-    def __rmul__(self, other: Any) -> "Kernel":
+    def __rmul__(self, other: object) -> "Kernel":
         return OPERATORS["*"](other, self)
 
-    def __truediv__(self, divisor: Any) -> "Kernel":
+    def __truediv__(self, divisor: float) -> "Kernel":
         check_number("A kernel's divisor", divisor, 0, advice=NOT_SEMIDEFINITE)
         return self * (1 / divisor)
 
-    def __pow__(self, degree: Any) -> "Kernel":
+    def __pow__(self, degree: int) -> "Kernel":
         return OPERATORS["**"](self, degree)
 
-    def __neg__(self, *other: Any) -> NoReturn:
+    def __neg__(self, *other: object) -> NoReturn:
         raise ValueError(f"Kernels cannot be negated or subtracted. {NOT_SEMIDEFINITE}")
 
     __sub__ = __rsub__ = __neg__
@@ -168,10 +170,10 @@ class Kernel:
         self: KernelT,
         X: Rows,
         weights: Floats,
-        random_state: np.random.RandomState,
-        memo: dict[Hashable, float],
+        random_state: RandomState,
+        memo: Memo,
     ) -> KernelT:
-        """Return this kernel with numbers in place of rules. `memo` is shared on equal columns."""
+        """Return this kernel with numbers in place of rules."""
         return self
 
     def formula(self) -> str:
@@ -207,7 +209,7 @@ class Kernel:
     def _needs_table(self) -> bool:
         return self.columns not in (None, (0,))
 
-    def _on(self: KernelT, columns: Any, **changes: Any) -> KernelT:
+    def _on(self: KernelT, columns: Any, **changes: object) -> KernelT:
         """Return a copy on other columns, given as a user would."""
         return self.with_changes(columns=freeze_columns(columns), **changes)
 
@@ -247,8 +249,9 @@ class Kernel:
             for leaf in part.leaves(unmask)
         ]
 
-    def column_reads(self) -> Iterator[tuple[tuple[int, ...], Any]]:
+    def column_reads(self) -> Iterator[tuple[tuple[int, ...], Reads]]:
         """Yield sets of the columns of a plain, resolved kernel, each with its `Reads`."""
+        assert self.reads is not None
         yield self.columns, self.reads
 
     def _with_matched_parts(self) -> "Kernel":
@@ -259,7 +262,7 @@ class Kernel:
         """Return this kernel with change(k) in place of each plain kernel k in it."""
         return change(self)
 
-    def _require_finite(self, values: NDArray[Any]) -> NDArray[Any]:
+    def _require_finite(self, values: Floats) -> Floats:
         if not np.isfinite(values).all():
             raise self.not_finite_error()
         return values
@@ -267,13 +270,13 @@ class Kernel:
     def not_finite_error(self) -> ValueError:
         return ValueError(f"{self.label()} has values that are NaN or infinite. Repair or drop it.")
 
-    def with_changes(self: KernelT, **changes: Any) -> KernelT:
+    def with_changes(self: KernelT, **changes: object) -> KernelT:
         """Return a copy with some attributes changed. The new values are not checked."""
         copy = object.__new__(type(self))
         object.__setattr__(copy, "__dict__", self.__dict__ | changes)
         return copy
 
-    def _key(self) -> tuple[Any, ...]:
+    def _key(self) -> tuple[object, ...]:
         values = [getattr(self, key) for key in self._parameters]
         # Arrays and functions compare by identity.
         values = [v if isinstance(v, str | float | int | tuple) else id(v) for v in values]
@@ -299,7 +302,7 @@ class Kernel:
                 arguments.append(f"{key}={getattr(self, key)!r}")
         return f"{type(self).__name__}({', '.join(arguments)})"
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"Kernels are immutable: make a new {type(self).__name__} instead.")
 
     def __delattr__(self, name: str) -> None:

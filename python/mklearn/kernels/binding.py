@@ -9,13 +9,12 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mklcore.deadline import check_deadline
 from mklearn.common.arrays import Floats
 from mklearn.inputs.columns import Header, columns_key
-from mklearn.inputs.table import Rows, take_columns
-from mklearn.kernels.base import Kernel, check_size
+from mklearn.inputs.table import Objects, Rows, take_columns
+from mklearn.kernels.base import Kernel, Memo, check_size
 from mklearn.kernels.supplied import as_kernel, with_matched_matrices
 
 
@@ -48,7 +47,7 @@ def resolve_kernels(kernels: Sequence[Kernel], header: Header) -> list[Kernel]:
             positions_of[key] = kernel._positions(header)
         sharing.setdefault(positions_of[key], []).append(j)
 
-    places: list[Any] = [None] * len(kernels)
+    places: dict[int, tuple[tuple[int, ...], Hashable]] = {}
     default_views: dict[tuple[int, ...], str] = {}
     seen_views = Counter(kernel.view for kernel in kernels if kernel.view is not None)
     for positions, members in sharing.items():
@@ -63,7 +62,8 @@ def resolve_kernels(kernels: Sequence[Kernel], header: Header) -> list[Kernel]:
 
     resolved = []
     seen_names: Counter[Hashable] = Counter()
-    for kernel, (positions, view) in zip(kernels, places, strict=True):
+    for j, kernel in enumerate(kernels):
+        positions, view = places[j]
         name = _numbered(kernel.name or f"{kernel.formula()} on {view}", seen_names)
         resolved.append(kernel.with_changes(columns=positions, view=view, name=name))
     return with_matched_matrices(resolved)
@@ -80,13 +80,13 @@ def measure_kernels(
     for positions, members in sharing.items():
         check_deadline()
         features = take_columns(X, positions)
-        memo: dict[Hashable, float] = {}
+        memo: Memo = {}
         for j in members:
             bound[j] = resolved[j]._measure(features, weights, random_state, memo)
     return bound
 
 
-def names_and_views(kernels: Sequence[Kernel]) -> tuple[NDArray[Any], NDArray[Any]]:
+def names_and_views(kernels: Sequence[Kernel]) -> tuple[Objects, Objects]:
     """Return `kernel_names_` and `kernel_views_`."""
     names = np.array([kernel.name for kernel in kernels], dtype=object)
     return names, np.fromiter((kernel.view for kernel in kernels), dtype=object)

@@ -23,7 +23,7 @@ from mklearn.inputs.table import Rows, stored_like, stored_values, take_columns
 from mklearn.kernels.base import Kernel, Storage
 from mklearn.kernels.basis import BasisProduct
 from mklearn.kernels.masked import Masked, present_rows, with_stand_ins
-from mklearn.kernels.normalization import UNNORMALIZED, Normalization
+from mklearn.kernels.normalization import UNNORMALIZED, Normalization, inverse_roots
 from mklearn.kernels.profile import ProfileKernel, add_kernels
 from mklearn.kernels.standardized import Standardized
 
@@ -256,8 +256,7 @@ class KernelSet:
             kernel = self.kernels[j]
             gram = pair.gram(kernel)
             if self.normalization.has_row_factors:
-                left, right = map(self.normalization.row_factors, pair.diagonals(kernel))
-                assert left is not None
+                left, right = map(inverse_roots, pair.diagonals(kernel))
                 gram = kernel._require_finite(gram) * left[:, None] * right
             yield j, gram
 

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from numpy.random import RandomState
 
 from mklcore.geometry import Distances, Geometry, Products
 from mklcore.linalg import inner_products
@@ -21,7 +22,9 @@ from mklearn.kernels.profile import DecayKernel, ProfileKernel
 class EuclideanKernel(ProfileKernel):
     """A kernel whose tiles are matrix products, and that can read its columns where they lie."""
 
-    def _dense_tiles(self, X: Floats, Y: Floats, columns: Any = None) -> Geometry:
+    def _dense_tiles(
+        self, X: Floats, Y: Floats, columns: tuple[int, ...] | None = None
+    ) -> Geometry:
         kind = Distances if self._metric == Metric.SQUARED else Products
         return kind(X, Y, np.arange(X.shape[1]) if columns is None else np.array(columns, np.intp))
 
@@ -65,7 +68,7 @@ class Gaussian(DecayKernel, EuclideanKernel):
     ) -> None:
         super().__init__(gamma, multiplier, columns, name, view)
 
-    def _half_mean_distance(self, X: Rows, weights: Floats, random_state: Any) -> float:
+    def _half_mean_distance(self, X: Rows, weights: Floats, random_state: RandomState) -> float:
         """Half the mean squared distance is the sum of the columns' variances."""
         if isinstance(X, Table):
             return float(column_moments(X, weights).variance.sum())
@@ -165,16 +168,16 @@ class Linear(InnerProductKernel):
         return (1.0, 0.0, 1.0)
 
 
-def is_gaussian(kernel: Any) -> bool:
+def is_gaussian(kernel: object) -> bool:
     """Say whether a kernel is a Gaussian of its columns, standardised or as they are."""
     return isinstance(kernel, ProfileKernel) and isinstance(kernel.formula_kernel, Gaussian)
 
 
-def gamma_of(gaussian: Any) -> float:
+def gamma_of(gaussian: Kernel) -> float:
     """Return the width of a bound Gaussian, which may be standardised or masked."""
     return float(gaussian.profiled.profile()[0])
 
 
-def with_gamma(gaussian: Any, gamma: float) -> Any:
+def with_gamma(gaussian: Kernel, gamma: float) -> Kernel:
     """Return a bound Gaussian, which may be standardised or masked, with another width."""
-    return gaussian.map_leaves(lambda leaf: leaf.with_formula(Gaussian(gamma)))
+    return gaussian.map_leaves(lambda leaf: leaf.profiled.with_formula(Gaussian(gamma)))

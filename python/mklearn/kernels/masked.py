@@ -4,12 +4,14 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.random import RandomState
 from numpy.typing import NDArray
 
 from mklcore.geometry import Geometry, Products
 from mklearn.common.arrays import Floats
+from mklearn.inputs.columns import Header
 from mklearn.inputs.table import Rows, is_sparse, numbers_of, row_sums, stored_values, take_columns
-from mklearn.kernels.base import Kernel, check_size
+from mklearn.kernels.base import Kernel, Memo, check_size
 
 
 class Masked(Kernel):
@@ -58,24 +60,22 @@ class Masked(Kernel):
     def _parts(self) -> tuple[Kernel]:
         return (self.kernel,)
 
-    def leaves(self, unmask: bool = True) -> Any:
+    def leaves(self, unmask: bool = True) -> Sequence[Kernel]:
         return self._unmasked.leaves() if unmask else (self,)
 
     def map_leaves(self, change: Callable[[Kernel], Kernel]) -> Kernel:
         return self.with_changes(kernel=self.kernel.map_leaves(change))
 
-    def _on(self, columns: Any, **changes: Any) -> "Masked":
+    def _on(self, columns: Any, **changes: object) -> "Masked":
         return Masked(self._unmasked._on(columns, **changes))
 
-    def _resolve(self, header: Any) -> "Masked":
+    def _resolve(self, header: Header) -> "Masked":
         return Masked(self._unmasked._resolve(header))
 
-    def _positions(self, header: Any) -> tuple[int, ...]:
+    def _positions(self, header: Header) -> tuple[int, ...]:
         return self._unmasked._positions(header)
 
-    def _measure(
-        self, X: Rows, weights: Floats, random_state: Any, memo: dict[Hashable, float]
-    ) -> "Masked":
+    def _measure(self, X: Rows, weights: Floats, random_state: RandomState, memo: Memo) -> "Masked":
         present = present_rows(X)
         if not present.all():
             X, weights = X[present], weights[present]
@@ -114,7 +114,7 @@ class Masked(Kernel):
     def formula(self) -> str:
         return self.kernel.formula()
 
-    def _key(self) -> tuple[Any, ...]:
+    def _key(self) -> tuple[object, ...]:
         return (Masked, self._unmasked._key())
 
     def __repr__(self) -> str:

@@ -39,10 +39,7 @@ class Normalization:
 
     def row_factors(self, diagonal: Floats) -> Floats | None:
         """Return r(x) from k(x, x), with 0 for the zero vector; None if it is always 1."""
-        if not self.has_row_factors:
-            return None
-        positive = diagonal > 1e-300
-        return positive / np.sqrt(np.where(positive, diagonal, 1.0))
+        return inverse_roots(diagonal) if self.has_row_factors else None
 
     def diagonal(self, diagonal: Floats) -> Floats:
         """Return r(x) · k(x, x) · r(x)."""
@@ -61,6 +58,12 @@ class Normalization:
             variances = sizes - mean_entries()
             sizes = np.where(variances > CONSTANT * sizes, variances, sizes)
         return replace(self, scales=1 / np.where(sizes > 1e-300, sizes, 1.0))
+
+
+def inverse_roots(diagonal: Floats) -> Floats:
+    """Return 1 / sqrt(k(x, x)), with 0 for the zero vector."""
+    positive = diagonal > 1e-300
+    return positive / np.sqrt(np.where(positive, diagonal, 1.0))
 
 
 UNNORMALIZED = Normalization()

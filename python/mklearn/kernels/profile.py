@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.random import RandomState
 from scipy.sparse import csr_matrix
 
 from mklcore.comparisons import Comparisons
@@ -13,13 +14,16 @@ from mklcore.sparse import SparseComparisons
 from mklcore.tiles import add_profiles, whole_matrix
 from mklearn.common.arrays import Floats
 from mklearn.common.checks import check_number
+from mklearn.inputs.quantiles import Samples
 from mklearn.inputs.table import Rows, is_sparse, numbers_of, take_columns
-from mklearn.kernels.base import Kernel
+from mklearn.kernels.base import Kernel, Memo
 
 IDENTITY = (1.0, 0.0, 1.0)  # the profile of a matrix that holds kernel values already
 
 RULES = ("scale", "median")
 MOST_ROWS = 2000  # for a rule that looks at every pair. More are sampled.
+
+DecayT = TypeVar("DecayT", bound="DecayKernel")
 
 
 class ProfileKernel(Kernel):
@@ -35,7 +39,7 @@ class ProfileKernel(Kernel):
         return IDENTITY
 
     @property
-    def formula_kernel(self) -> Any:
+    def formula_kernel(self) -> "ProfileKernel":
         """The plain formula that this kernel applies to its `features`."""
         return self
 
@@ -112,7 +116,7 @@ class DecayKernel(ProfileKernel):
     has_unit_diagonal = True
 
     def __init__(
-        self, gamma: Any, multiplier: float, columns: Any, name: str | None, view: Hashable
+        self, gamma: float | str, multiplier: float, columns: Any, name: str | None, view: Hashable
     ) -> None:
         if not (isinstance(gamma, str) and gamma in RULES):
             check_number("gamma", gamma, 0, advice='It can also be "scale" or "median".')
@@ -122,12 +126,12 @@ class DecayKernel(ProfileKernel):
         vars(self).update(gamma=gamma, multiplier=float(multiplier))
 
     def _measure(
-        self,
+        self: DecayT,
         X: Rows,
         weights: Floats,
-        random_state: np.random.RandomState,
-        memo: dict[Hashable, float],
-    ) -> Any:
+        random_state: RandomState,
+        memo: Memo,
+    ) -> DecayT:
         if not isinstance(self.gamma, str):
             return self
         key = (self._metric, self.gamma)
@@ -142,7 +146,9 @@ class DecayKernel(ProfileKernel):
     def measured_rule(self) -> str | None:
         return self.gamma if isinstance(self.gamma, str) else None
 
-    def gamma_by_rule(self, rule: str, X: Rows, weights: Floats, random_state: Any) -> float:
+    def gamma_by_rule(
+        self, rule: str, X: Rows, weights: Floats, random_state: RandomState
+    ) -> float:
         """Return gamma by `rule`, or 1 if X is constant or empty."""
         if len(X) == 0 or numbers_of(X).min() == numbers_of(X).max():
             return 1.0
@@ -151,11 +157,11 @@ class DecayKernel(ProfileKernel):
             spread = measure(X, weights, random_state)
         return 1.0 / spread if spread != 0 else 1.0
 
-    def _half_mean_distance(self, X: Rows, weights: Floats, random_state: Any) -> float:
+    def _half_mean_distance(self, X: Rows, weights: Floats, random_state: RandomState) -> float:
         matrix, weights = self._sampled_distances(X, weights, random_state)
         return float(np.einsum("i,ij,j", weights, matrix, weights) / weights.sum() ** 2 / 2)
 
-    def _median_distance(self, X: Rows, weights: Floats, random_state: Any) -> float:
+    def _median_distance(self, X: Rows, weights: Floats, random_state: RandomState) -> float:
         matrix, weights = self._sampled_distances(X, weights, random_state)
         pairs = np.triu(matrix > 0)
         distances = matrix[pairs]
@@ -163,14 +169,10 @@ class DecayKernel(ProfileKernel):
             return 0.0
         if weights.min() == weights.max():
             return float(np.median(distances))
-        order = np.argsort(distances)
-        mass = np.cumsum(np.outer(weights, weights)[pairs][order])
-        # Where exactly half the mass lies below, average the two sides, as the plain median does.
-        middle = np.searchsorted(mass, mass[-1] / 2 * np.array([1 - 1e-12, 1 + 1e-12]))
-        return float(distances[order[middle]].mean())
+        return float(Samples(distances[None], np.outer(weights, weights)[pairs][None]).medians()[0])
 
     def _sampled_distances(
-        self, X: Rows, weights: Floats, random_state: Any
+        self, X: Rows, weights: Floats, random_state: RandomState
     ) -> tuple[Floats, Floats]:
         if len(X) > MOST_ROWS:
             sample = random_state.choice(len(X), MOST_ROWS, replace=False)

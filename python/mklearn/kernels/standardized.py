@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.random import RandomState
 from scipy.sparse import hstack
 
 from mklcore.geometry import Geometry
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.checks import check_flag
 from mklearn.inputs.arrays import as_objects
-from mklearn.inputs.categories import Categories, category_key
+from mklearn.inputs.categories import Categories, category_key, places_among
 from mklearn.inputs.columns import Header
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.table import (
@@ -26,12 +27,14 @@ from mklearn.inputs.table import (
 )
 from mklearn.kernels._entrywise import Laplacian
 from mklearn.kernels._scaling import Scaling
-from mklearn.kernels.base import Kernel
+from mklearn.kernels.base import Kernel, Memo
 from mklearn.kernels.formulas import EuclideanKernel
 from mklearn.kernels.profile import ProfileKernel
 
 LEAST_SHARE = 0.02  # of the rows, for a category to get an indicator of its own
 MOST_DENSE_COLUMNS = 64  # of a sparse matrix. So few are quicker to compare dense.
+
+StandardizedT = TypeVar("StandardizedT", bound="Standardized")
 
 
 class Standardized(ProfileKernel):
@@ -62,7 +65,7 @@ class Standardized(ProfileKernel):
            [-1.,  1.]])
     """
 
-    kernel: Any
+    kernel: ProfileKernel
     keep_trends: bool
     categories: tuple[int, ...]
     _parameters: tuple[str, ...] = ("keep_trends", "categories", "_scaling", "_levels")
@@ -72,7 +75,7 @@ class Standardized(ProfileKernel):
     _levels: tuple[tuple[Hashable, ...], ...] = ()
 
     def __init__(
-        self, kernel: Any, *, keep_trends: bool = False, categories: Iterable[int] = ()
+        self, kernel: ProfileKernel, *, keep_trends: bool = False, categories: Iterable[int] = ()
     ) -> None:
         if not isinstance(kernel, EuclideanKernel | Laplacian):
             raise ValueError(
@@ -124,7 +127,7 @@ class Standardized(ProfileKernel):
         """
         return places, changes
 
-    def column_reads(self) -> Iterator[tuple[tuple[int, ...], Any]]:
+    def column_reads(self) -> Iterator[tuple[tuple[int, ...], Reads]]:
         if self.categories:
             yield tuple(self.columns[k] for k in self.categories), Reads.CATEGORIES
             yield tuple(np.delete(self.columns, self.categories).tolist()), Reads.NUMBERS
@@ -132,12 +135,12 @@ class Standardized(ProfileKernel):
             yield from super().column_reads()
 
     @property
-    def formula_kernel(self) -> Any:
+    def formula_kernel(self) -> ProfileKernel:
         return self.kernel
 
     @property
     def has_unit_diagonal(self) -> bool:  # type: ignore[override]
-        return bool(self.kernel.has_unit_diagonal)
+        return self.kernel.has_unit_diagonal
 
     @property
     def measured_rule(self) -> str | None:
@@ -151,7 +154,7 @@ class Standardized(ProfileKernel):
         return self.kernel.profile()
 
     def may_have_low_rank(self, n_columns: int, max_rank: int) -> bool:
-        return bool(self.kernel.may_have_low_rank(n_columns, max_rank))
+        return self.kernel.may_have_low_rank(n_columns, max_rank)
 
     def _positions(self, header: Header) -> tuple[int, ...]:
         positions = super()._positions(header)
@@ -163,7 +166,7 @@ class Standardized(ProfileKernel):
         return positions
 
     def _measure(
-        self, X: Rows, weights: Floats, random_state: Any, memo: dict[Hashable, Any]
+        self, X: Rows, weights: Floats, random_state: RandomState, memo: Memo
     ) -> "Standardized":
         kernel = self
         if self._scaling is None:
@@ -177,7 +180,7 @@ class Standardized(ProfileKernel):
         features, widths = memo[key]
         return kernel.with_formula(self.kernel._measure(features, weights, random_state, widths))
 
-    def _with_scaling(self, X: Rows, weights: Floats) -> Any:
+    def _with_scaling(self: StandardizedT, X: Rows, weights: Floats) -> StandardizedT:
         scaling = np.array(Scaling.measure(self._numbers(X), weights, self.keep_trends))
         levels = tuple(self._common_values(X, k, weights) for k in self.categories)
         return self.with_changes(_scaling=scaling, _levels=levels)
@@ -217,10 +220,7 @@ class Standardized(ProfileKernel):
             values = column_values(X, position).tolist()
             distinct = as_objects(dict.fromkeys(values))
             known = Categories(levels, "a column").match_all(distinct)
-            place_of = {category_key(level): k for k, level in enumerate(levels)}
-            places = dict(
-                zip(distinct, (place_of.get(category_key(v), -1) for v in known), strict=True)
-            )
+            places = dict(zip(distinct, places_among(levels, known).tolist(), strict=True))
             codes = np.fromiter(map(places.get, values), np.intp, len(values))
             width = max(len(levels), 1)  # A formula needs a column, even one of zeros.
             yield (codes[:, None] == np.arange(width)).astype(np.float64)
@@ -233,7 +233,7 @@ class Standardized(ProfileKernel):
     def formula(self) -> str:
         return self.kernel.formula()
 
-    def _key(self) -> tuple[Any, ...]:
+    def _key(self) -> tuple[object, ...]:
         return (*super()._key(), self.kernel._key())
 
     def __repr__(self) -> str:
@@ -243,7 +243,7 @@ class Standardized(ProfileKernel):
         return f"Standardized({', '.join([repr(inner), *options])})"
 
 
-def has_standardized(kernels: Any) -> bool:
+def has_standardized(kernels: object) -> bool:
     """Say whether an estimator's argument `kernels` has a `Standardized` kernel anywhere in it."""
     listed = kernels if isinstance(kernels, list | tuple) else [kernels]
     return any(

@@ -1,7 +1,7 @@
 """Kernels whose values come from the user: a function, or a matrix."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,10 @@ from mklearn.kernels.requests import leaves_of
 
 DIAGONAL_BLOCK = 64  # rows per call, when a function is asked for its diagonal only
 
+KernelLike: TypeAlias = Kernel | Callable[[Any, Any], Any]
 
-def as_kernel(candidate: Any) -> Kernel:
+
+def as_kernel(candidate: object) -> Kernel:
     """Return a kernel as it is, and wrap a function."""
     if isinstance(candidate, Kernel):
         return candidate
@@ -76,7 +78,7 @@ class FunctionKernel(Kernel):
         super().__init__(columns=columns, name=name, view=view)
         vars(self).update(function=function, _is_flat=is_one_column(columns))
 
-    def _on(self: KernelT, columns: Any, **changes: Any) -> KernelT:
+    def _on(self: KernelT, columns: Any, **changes: object) -> KernelT:
         return Kernel._on(self, columns, _is_flat=is_one_column(columns), **changes)
 
     def _argument(self, X: Rows) -> Any:

@@ -4,33 +4,33 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.tiling import tile_side
 from mklearn.inputs.matrices import Matrices, map_row_blocks
-from mklearn.inputs.table import Rows, plain
+from mklearn.inputs.table import Objects, Rows, plain
 from mklearn.kernels import KernelSum, StackSum
 from mklearn.kernels.evaluation import PreparedRows
 from mklearn.kernels.normalization import Normalization
 
 N_KEYS = 3  # random functions that tell rows apart
 
+RowsT = TypeVar("RowsT")  # the form in which it takes new rows
 ExpansionT = TypeVar("ExpansionT", bound="Expansion")
 
 
 @dataclass(frozen=True)
-class Expansion(ABC):
+class Expansion(ABC, Generic[RowsT]):
     """The function kernel(x, support) @ coef.T + intercept.
 
     The first four fields describe all D candidate kernels, and `kernel` holds those with weight.
     """
 
-    names: NDArray[Any]
-    views: NDArray[Any]
+    names: Objects
+    views: Objects
     weights: Floats
     normalization: Normalization
     kernel: Any
@@ -50,7 +50,7 @@ class Expansion(ABC):
     def support_vectors(self) -> Any:
         """The support rows, in the form that users know."""
 
-    def evaluate(self, rows: Any, memory_limit: float | None) -> Floats:
+    def evaluate(self, rows: RowsT, memory_limit: float | None) -> Floats:
         """Return the function without its intercept, of shape (n_rows, n_outputs)."""
         if self.factors is None or len(self.factors) == 0:
             return self._sum(rows, memory_limit)
@@ -62,7 +62,7 @@ class Expansion(ABC):
         )
         return sum(terms, next(terms))
 
-    def evaluate_apart(self, rows: Any, memory_limit: float | None) -> Floats:
+    def evaluate_apart(self, rows: RowsT, memory_limit: float | None) -> Floats:
         """Return each kept kernel's term of the function, of shape (n_rows, n_kept, n_outputs)."""
         terms = self._terms(rows, memory_limit)
         return terms if self.factors is None else terms * self.factors
@@ -78,10 +78,10 @@ class Expansion(ABC):
     def _kernel(self, weights: Floats) -> KernelSum | StackSum: ...
 
     @abstractmethod
-    def _sum(self, rows: Any, memory_limit: float | None) -> Floats: ...
+    def _sum(self, rows: RowsT, memory_limit: float | None) -> Floats: ...
 
     @abstractmethod
-    def _terms(self, rows: Any, memory_limit: float | None) -> Floats: ...
+    def _terms(self, rows: RowsT, memory_limit: float | None) -> Floats: ...
 
     @property
     def shared_coef(self) -> Floats | None:
@@ -93,14 +93,14 @@ class Expansion(ABC):
         """The coefficients if each kept kernel has its own, and otherwise None."""
         return self.coef if self.coef.ndim == 3 else None
 
-    def row_keys(self, rows: Any, memory_limit: float | None) -> Floats:
+    def row_keys(self, rows: RowsT, memory_limit: float | None) -> Floats:
         """Return keys that are equal for rows which the learned kernel cannot tell apart."""
         mixtures = np.random.RandomState(0).uniform(0.5, 1, (N_KEYS, len(self.support)))
         return replace(self, coef=mixtures).evaluate(rows, memory_limit)
 
 
 @dataclass(frozen=True)
-class RowExpansion(Expansion):
+class RowExpansion(Expansion[Rows]):
     """An expansion whose kernels are computed from rows."""
 
     kernel: KernelSum
@@ -142,7 +142,7 @@ class RowExpansion(Expansion):
 
 
 @dataclass(frozen=True)
-class StackExpansion(Expansion):
+class StackExpansion(Expansion[Matrices]):
     """An expansion whose kernels come as ready matrices, with a column for each training row."""
 
     kernel: StackSum

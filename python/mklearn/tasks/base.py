@@ -1,4 +1,4 @@
-"""What a solver needs from a loss."""
+"""What a solver needs from a loss, and the spreading of dual variables that several share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

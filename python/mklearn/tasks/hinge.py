@@ -1,4 +1,4 @@
-"""Classification: the hinge loss, for one output or for each class against the rest."""
+"""Classification: a hinge on margins, and the usual one for each class against the rest."""
 
 from abc import abstractmethod
 

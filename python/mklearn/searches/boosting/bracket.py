@@ -1,7 +1,6 @@
 """LPBoost's certificate: the best ensemble seen, and the least upper bound on any."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -48,7 +47,7 @@ class Bracket:
         self.is_void = True
         self._empty()
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, float]:
         gap = self.gap if self._learners.is_exact else math.nan
         return {"objective": self.objective, "gap": gap, **self._learners.counts(self.ensemble)}
 

@@ -6,7 +6,7 @@ The stabilised one searches mostly at the weights that have given the best upper
 
 import math
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -129,7 +129,7 @@ class ColumnGeneration:
             return self.bracket.is_void or self.bracket.gap <= tol
         return not self._pending
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, float]:
         return self.bracket.summary()
 
     def advance(self, idle: int) -> bool:

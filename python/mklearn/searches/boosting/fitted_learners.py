@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
 from mklcore.deadline import check_deadline
@@ -33,7 +33,11 @@ class FittedLearners(Voters):
     is_exact = False
 
     def __init__(
-        self, estimator: Any, X: Floats, n_outputs: int, random_state: np.random.RandomState
+        self,
+        estimator: BaseEstimator,
+        X: Floats,
+        n_outputs: int,
+        random_state: np.random.RandomState,
     ) -> None:
         super().__init__((n_outputs, len(X)))
         self._estimator = estimator
@@ -48,7 +52,7 @@ class FittedLearners(Voters):
             columns.append(Column(learner, slice(output, output + 1), values[None]))
         return Offer(columns, max(column.edge(coef) for column in columns), False)
 
-    def _fit(self, coef: Floats) -> Any:
+    def _fit(self, coef: Floats) -> BaseEstimator | Stump:
         check_deadline()
         rows = np.flatnonzero(coef)
         labels, weights = np.sign(coef[rows]).astype(int), np.abs(coef[rows])

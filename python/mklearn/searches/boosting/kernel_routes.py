@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -138,7 +137,7 @@ class FastRoute:
         self.bracket.keep(Ensemble(best.norms / total, members, best.fit.outputs / total))
         return self.bracket.gap <= tol
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, float]:
         return {**self.bracket.summary(), "svm_solves": self._problem.n_solves}
 
     def advance(self, idle: int) -> bool:

@@ -1,7 +1,7 @@
 """Kernels that depend non-linearly on their weights η >= 0."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg.blas import daxpy, dgemv
@@ -10,9 +10,9 @@ from mklcore.linalg import inner_products
 from mklcore.tiles import squared_distances
 from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats, Indices
-from mklearn.inputs.table import Rows, dense_numbers, take_columns
+from mklearn.inputs.table import Rows, dense_numbers
 from mklearn.kernels import Exponential, Kernel, KernelSum, Power, Product
-from mklearn.kernels.evaluation import group_by_geometry
+from mklearn.kernels.evaluation import Features, group_by_geometry
 from mklearn.kernels.formulas import gamma_of, with_gamma
 
 MOST_PACKED_BYTES = 2**28
@@ -36,13 +36,12 @@ class Combination(Protocol):
 class GaussianProduct:
     """Π K_j^η_j for Gaussians K_j: one Gaussian on rescaled columns, so no base kernel is built."""
 
-    def __init__(self, kernels: Sequence[Any], X: Rows) -> None:
+    def __init__(self, kernels: Sequence[Kernel], X: Rows) -> None:
         self.scales = np.ones(len(kernels))
         places: dict[int, Indices] = {}  # of each kernel's features, among all of them
         blocks, width = [], 0
         for group in group_by_geometry(kernels, range(len(kernels))):
-            first = kernels[group[0]]
-            blocks.append(dense_numbers(first.features(take_columns(X, first.columns))))
+            blocks.append(dense_numbers(Features.of(kernels[group[0]], X).values))
             places |= dict.fromkeys(group, width + np.arange(blocks[-1].shape[1]))
             width += blocks[-1].shape[1]
         self._X = np.hstack(blocks)

@@ -4,7 +4,6 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -72,7 +71,7 @@ class GreedySearch(ABC):
     def settle(self, tol: float) -> bool:
         return self.gap <= tol
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, float]:
         return {
             "objective": self._objective,
             "gap": self.gap,

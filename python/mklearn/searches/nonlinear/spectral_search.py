@@ -2,7 +2,7 @@
 
 import math
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -117,7 +117,7 @@ class SpectralSearch:
             self._restart(self._best)  # The steps have converged to a worse point than the best.
         return self._stationarity(self._best) <= tol and self._best.inner_gap <= SOLVED
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> dict[str, float]:
         best = self._best
         return {
             "objective": best.objective,

@@ -15,9 +15,8 @@ from mklearn.banks.stores import Block, Diagonals, row_factors
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget
 from mklearn.inputs.table import Rows, dense_numbers, is_sparse, objects_of, take_columns
-from mklearn.kernels.evaluation import features_of, geometry_key, geometry_of
+from mklearn.kernels.evaluation import Features, features_of, geometry_key, geometry_of
 from mklearn.kernels.formulas import EuclideanKernel
-from mklearn.kernels.masked import with_stand_ins
 from mklearn.kernels.normalization import Normalization
 
 # The share of the diagonal that a factor may leave out: little above the rounding in its own sums.
@@ -60,11 +59,11 @@ def _is_too_wide(X: Rows) -> bool:
 
 def factor_source(kernel: Any, X: Rows) -> Any:
     """Return what `factor_kernel` reads: the kernel's columns, one to a row, or its geometry."""
-    if isinstance(kernel.profiled.formula_kernel, EuclideanKernel):
-        columns = take_columns(X, kernel.columns)
-        columns = with_stand_ins(columns) if kernel.allows_missing else columns
-        if columns is not None and not _is_too_wide(columns):
-            return np.ascontiguousarray(dense_numbers(kernel.profiled.features(columns)).T)
+    is_euclidean = isinstance(kernel.profiled.formula_kernel, EuclideanKernel)
+    if is_euclidean and not (is_sparse(X) and len(kernel.columns) > MOST_DENSE_COLUMNS):
+        features = Features.of(kernel, X)
+        if not features.are_absent:
+            return np.ascontiguousarray(dense_numbers(features.values).T)
     return geometry_of(kernel, X)
 
 

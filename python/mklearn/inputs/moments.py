@@ -21,12 +21,14 @@ class Moments(NamedTuple):
 def column_moments(X: Rows, weights: Floats) -> Moments:
     """Return each column's statistics under the rows' `weights`, skipping missing values."""
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        mean, variance, low, high, count = (_sparse if is_sparse(X) else _dense)(X, weights)
+        mean, variance, low, high, count = (_sparse_moments if is_sparse(X) else _dense_moments)(
+            X, weights
+        )
     variance[low == high] = 0.0
     return Moments(*np.where(count > 0, [mean, variance, low, high, count], 0.0))
 
 
-def _dense(X: Rows, weights: Floats) -> Moments:
+def _dense_moments(X: Rows, weights: Floats) -> Moments:
     values = numbers_of(X)
     present = ~np.isnan(values)
     count = np.einsum("i,ij->j", weights, present)
@@ -35,7 +37,7 @@ def _dense(X: Rows, weights: Floats) -> Moments:
     return Moments(mean, variance, np.fmin.reduce(values), np.fmax.reduce(values), count)
 
 
-def _sparse(X: Rows, weights: Floats) -> Moments:
+def _sparse_moments(X: Rows, weights: Floats) -> Moments:
     entries, (n_rows, n_columns) = numbers_of(X).tocoo(), X.shape
     has_zeros = np.bincount(entries.col, minlength=n_columns) < n_rows
     zeros = has_zeros * (weights.sum() - np.bincount(entries.col, weights[entries.row], n_columns))

@@ -172,9 +172,6 @@ class Delta(ProfileKernel):
     def may_have_low_rank(self, n_columns: int, max_rank: int) -> bool:
         return n_columns <= max_rank  # Its rank is at most the number of categories.
 
-    def _diagonal(self, X: Rows) -> Floats:
-        return np.ones(len(X))
-
     def _tiles(self, X: Rows, Y: Rows) -> Geometry:
         positions = objects_of(X).keys() | objects_of(Y).keys()
         if not positions:

@@ -14,15 +14,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklcore.deadline import check_deadline
-from mklcore.geometry import Geometry
+from mklcore.geometry import Geometry, Products
 from mklcore.linalg import inner_products, matrix_product
 from mklcore.threads import call_each
 from mklearn.common.arrays import Floats
 from mklearn.common.tiling import spans
-from mklearn.inputs.table import Rows, stored_like, stored_values, take_columns
+from mklearn.inputs.table import (
+    Rows,
+    is_sparse,
+    numbers_of,
+    stored_like,
+    stored_values,
+    take_columns,
+)
 from mklearn.kernels.base import Kernel, Storage
 from mklearn.kernels.basis import BasisProduct
-from mklearn.kernels.masked import Masked, present_rows, with_stand_ins
+from mklearn.kernels.formulas import EuclideanKernel
+from mklearn.kernels.masked import present_rows
 from mklearn.kernels.normalization import UNNORMALIZED, Normalization, inverse_roots
 from mklearn.kernels.profile import ProfileKernel, add_kernels
 from mklearn.kernels.standardized import Standardized
@@ -48,8 +56,12 @@ class Features(NamedTuple):
             return cls(own)
         if not kernel.allows_missing:
             return cls(kernel.profiled.features(own))
-        filled = with_stand_ins(own)
-        return cls(own if filled is None else kernel.profiled.features(filled), present_rows(own))
+        present = present_rows(own)
+        if not present.any():
+            return cls(own, present)
+        if not present.all():
+            own = own[np.where(present, np.arange(len(own)), present.argmax())]
+        return cls(kernel.profiled.features(own), present)
 
     @property
     def are_absent(self) -> bool:
@@ -124,7 +136,12 @@ def each_diagonal(
 def geometry_of(kernel: Kernel, X: Rows) -> Geometry:
     """Return the compiled source of the distances or inner products that a formula is built on."""
     check_deadline()
-    return cast(ProfileKernel | Masked, kernel)._tiles_in(X)
+    if isinstance(kernel, EuclideanKernel) and not is_sparse(X):
+        return kernel._dense_tiles(numbers_of(X), numbers_of(X), kernel.columns)
+    features = Features.of(kernel, X)
+    if features.are_absent:
+        return Products(np.zeros((len(X), 1)), np.zeros((len(X), 1)), np.arange(1))
+    return kernel.profiled.formula_kernel._tiles(features.values, features.values)
 
 
 def geometry_between(formula: ProfileKernel, X: Rows, Y: Rows) -> Floats:

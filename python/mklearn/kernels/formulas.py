@@ -14,7 +14,7 @@ from mklearn.common.arrays import Floats
 from mklearn.common.checks import check_number
 from mklearn.common.docstrings import fill_docstring
 from mklearn.inputs.moments import column_moments
-from mklearn.inputs.table import Rows, Table, is_sparse, numbers_of, row_sums, stored_values
+from mklearn.inputs.table import Rows, Table, row_sums, stored_values
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.profile import DecayKernel, ProfileKernel
 
@@ -27,11 +27,6 @@ class EuclideanKernel(ProfileKernel):
     ) -> Geometry:
         kind = Distances if self._metric == Metric.SQUARED else Products
         return kind(X, Y, np.arange(X.shape[1]) if columns is None else np.array(columns, np.intp))
-
-    def _tiles_in(self, X: Rows) -> Geometry:
-        if is_sparse(X):
-            return super()._tiles_in(X)
-        return self._dense_tiles(numbers_of(X), numbers_of(X), self.columns)
 
 
 @fill_docstring(Kernel)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import NDArray
 
-from mklcore.geometry import Geometry, Products
 from mklearn.common.arrays import Floats
 from mklearn.inputs.columns import Header
 from mklearn.inputs.table import Rows, is_sparse, numbers_of, row_sums, stored_values, take_columns
@@ -95,18 +94,11 @@ class Masked(Kernel):
             diagonal[rows] = self.kernel._diagonal(X[rows])
         return diagonal
 
-    # Around a `ProfileKernel`, it stays on the compiled path: in the geometry, a row that is there
-    # stands in for each missing one, whose kernel values are then multiplied by 0.
+    # Around a `ProfileKernel`, it stays on the compiled path: see `evaluation.Features`.
 
     @property
     def profiled(self) -> Any:
         return self.kernel.profiled
-
-    def _tiles_in(self, X: Rows) -> Geometry:
-        filled = with_stand_ins(take_columns(X, self.columns))
-        if filled is None:
-            return Products(np.zeros((len(X), 1)), np.zeros((len(X), 1)), np.arange(1))
-        return self.profiled._tiles(filled, filled)
 
     def not_finite_error(self) -> ValueError:
         return self._unmasked.not_finite_error()
@@ -128,14 +120,6 @@ def present_rows(X: Rows) -> NDArray[np.bool_]:
     present = ~np.isnan(numbers_of(X)[:, 0])
     present[~present] = ~np.isnan(numbers_of(X)[~present]).all(axis=1)
     return present
-
-
-def with_stand_ins(X: Rows) -> Rows | None:
-    """Return X with the first row that is there in place of each missing one; None if none is."""
-    present = present_rows(X)
-    if present.all() or not present.any():
-        return X if present.any() else None
-    return X[np.where(present, np.arange(len(X)), present.argmax())]
 
 
 def unmasked(kernel: Kernel) -> Any:

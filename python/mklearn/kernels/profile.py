@@ -15,7 +15,7 @@ from mklcore.tiles import add_profiles, whole_matrix
 from mklearn.common.arrays import Floats
 from mklearn.common.checks import check_number
 from mklearn.inputs.quantiles import Samples
-from mklearn.inputs.table import Rows, is_sparse, numbers_of, take_columns
+from mklearn.inputs.table import Rows, is_sparse, numbers_of
 from mklearn.kernels.base import Kernel, Memo
 
 IDENTITY = (1.0, 0.0, 1.0)  # the profile of a matrix that holds kernel values already
@@ -54,6 +54,8 @@ class ProfileKernel(Kernel):
     def may_have_low_rank(self, n_columns: int, max_rank: int) -> bool:
         return False
 
+    # The next four are asked only of a `formula_kernel`, and on features.
+
     def _diagonal_geometry(self, X: Rows) -> Floats:
         """Return the geometry's entry for each row against itself."""
         raise NotImplementedError
@@ -69,11 +71,6 @@ class ProfileKernel(Kernel):
     def _dense_tiles(self, X: Floats, Y: Floats) -> Geometry:
         return Comparisons(X, Y, self._metric)
 
-    def _tiles_in(self, X: Rows) -> Geometry:
-        """Return the geometry among rows that have all their columns."""
-        features = take_columns(X, self.columns)
-        return self._tiles(features, features)
-
     def _geometry(self, X: Rows, Y: Rows) -> Floats:
         return whole_matrix(self._tiles(X, Y), Y is X)
 
@@ -82,10 +79,14 @@ class ProfileKernel(Kernel):
         return self
 
     def _gram(self, X: Rows, Y: Rows) -> Floats:
-        return self._apply_to(self._geometry(X, Y))
+        left = self.features(X)
+        right = left if Y is X else self.features(Y)
+        return self._apply_to(self.formula_kernel._geometry(left, right))
 
     def _diagonal(self, X: Rows) -> Floats:
-        return self._apply_to(self._diagonal_geometry(X))
+        if self.has_unit_diagonal:
+            return np.ones(len(X))
+        return self._apply_to(self.formula_kernel._diagonal_geometry(self.features(X)))
 
     def _apply_to(self, geometry: Floats) -> Floats:
         values = np.zeros(geometry.shape)
@@ -181,9 +182,6 @@ class DecayKernel(ProfileKernel):
 
     def profile(self) -> tuple[float, float, float]:
         return (self.multiplier * float(self.gamma), 0.0, 0.0)
-
-    def _diagonal(self, X: Rows) -> Floats:
-        return np.ones(len(X))
 
     def _arguments(self) -> list[str]:
         return super()._arguments()[: 1 if self.multiplier == 1 else 2]

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.random import RandomState
 from scipy.sparse import hstack
 
-from mklcore.geometry import Geometry
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.checks import check_flag
 from mklearn.inputs.arrays import as_objects
@@ -184,16 +183,6 @@ class Standardized(ProfileKernel):
         scaling = np.array(Scaling.measure(self._numbers(X), weights, self.keep_trends))
         levels = tuple(self._common_values(X, k, weights) for k in self.categories)
         return self.with_changes(_scaling=scaling, _levels=levels)
-
-    def _tiles(self, X: Rows, Y: Rows) -> Geometry:
-        left = self.features(X)
-        return self.kernel._tiles(left, left if Y is X else self.features(Y))
-
-    def _diagonal_geometry(self, X: Rows) -> Floats:
-        return self.kernel._diagonal_geometry(self.features(X))
-
-    def _diagonal(self, X: Rows) -> Floats:
-        return np.ones(len(X)) if self.has_unit_diagonal else super()._diagonal(X)
 
     def _numbers(self, X: Rows) -> Rows:
         if self.categories:

@@ -8,7 +8,7 @@ from mklearn.tasks.smooth.effects import spread_out
 from mklearn.tasks.smooth.loss import Diagonal, Local, SmoothLoss
 from mklearn.tasks.smooth.task import SmoothTask
 
-ROUNDING = 1e-12  # Residuals under this share of a target's size are none.
+NO_RESIDUAL = 1e-12  # Residuals under this share of a target's size are none.
 
 
 class Squares(SmoothLoss):
@@ -43,7 +43,7 @@ def residual_squares(y: Floats, costs: Floats, design: Floats) -> SmoothTask:
     """
     effects = least_squares(design, y, costs)
     residuals = y - spread_out(effects, design)
-    residuals[np.abs(residuals).max(axis=1) <= ROUNDING * np.abs(y).max(axis=1)] = 0.0
+    residuals[np.abs(residuals).max(axis=1) <= NO_RESIDUAL * np.abs(y).max(axis=1)] = 0.0
     task = SmoothTask(Squares(residuals, costs), design, "covariates")
     task.origin = effects
     return task

@@ -10,16 +10,21 @@ FIGURES := multi_omics tune_and_certify novelty bayesian_table bayesian_views va
 	many_targets pathways
 SANITIZED := $(addprefix tests/,core banks/test_banks.py banks/test_memory.py common inputs kernels \
 	searches/test_continuous.py searches/test_hierarchical.py solvers/test_solvers.py \
-	tasks/test_crammer_singer.py evidence approximate/test_parts.py smooth/test_losses.py)
+	tasks/test_crammer_singer.py gp approximate/test_parts.py smooth/test_losses.py)
 
-.PHONY: demo test test-omics test-oldest lint docs figures sanitize bench asv check-dist clean
+.PHONY: demo test test-all test-omics test-oldest lint docs figures sanitize bench asv check-dist clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
 
 # The test processes fill the cores, so BLAS threads would only spin.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
 test: $(VENV)/with-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-all: $(VENV)/with-test
+	$(PYTEST)
 
 # It imports the compiled checkout, and so needs no build of its own.
 test-omics: $(VENV)/built

@@ -8,10 +8,12 @@ class Shape(IntEnum):
     GAUSSIAN = 1
     EXPONENTIAL = 2
     MATERN = 3
+    LAPLACIAN = 4
 
 class MetricSum:
     def __init__(
         self,
+        *,
         features: NDArray[np.float64],
         starts: NDArray[np.intp],
         shares: NDArray[np.float64],
@@ -20,9 +22,10 @@ class MetricSum:
         shapes: NDArray[np.intp],
         rates: NDArray[np.float64],
         weights: NDArray[np.float64],
-        columns: NDArray[np.float64],
-        column_weights: NDArray[np.float64],
+        manhattan: tuple[NDArray[np.float64], float] | None = None,
+        columns: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None,
+        categories: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None,
     ) -> None: ...
     def add_to(self, out: NDArray[np.float64]) -> None: ...
     def block(self, top: int, bottom: int, width: int) -> NDArray[np.float64]: ...
-    def gradients(self, against: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]: ...
+    def gradients(self, against: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]: ...

@@ -12,13 +12,15 @@ from mklcore.guards cimport poll, require
 from mklcore.linalg cimport gemm
 from mklcore.threads cimport Job, count_parts
 from mklcore.vector cimport (
-    add_cusps, axpy, decay, dot, from_products, matern, multiply, weigh_cusps,
+    Metric, add_cusps, add_matches, axpy, compare, decay, dot, from_products, matern, multiply,
+    weigh_comparisons, weigh_cusps,
 )
 
 cdef enum:
     HEIGHT = 48
     WIDTH = 96
     AREA = HEIGHT * WIDTH
+    CHUNK = 24  # features of a Manhattan distance at a time, which then stay in the nearest cache
     N_BUFFERS = 8  # tiles of scratch, beside two for each space
     # Each has its own sums, so that the result does not depend on the number of threads.
     MOST_PARTS = 8
@@ -29,6 +31,7 @@ cpdef enum Shape:
     GAUSSIAN
     EXPONENTIAL
     MATERN
+    LAPLACIAN
 
 
 cdef struct Tile:
@@ -36,45 +39,61 @@ cdef struct Tile:
 
 
 cdef class MetricSum:
-    """Σ_t weights[t] · shapes[t](rates[t] · squared distance in spaces[t]), plus column kernels.
+    """A sum of kernels on prepared features. Each argument holds the terms of one kind.
 
+    The Euclidean terms are Σ_t weights[t] · shapes[t](rates[t] · squared distance in spaces[t]).
     Space s is the columns starts[s] to starts[s + 1] of `features`. One more, the last, is joint:
     its squared distance is the sum of the others' times their `shares`. A row whose entry of
     present[s] is 0 is the zero vector for the kernels of space s. `spaces` must not decrease.
 
-    Column kernel q is column_weights[q] · exp(-|x - z|) on row q of `columns`, where NaN is the
-    zero vector. Their entries must be under 300 in size.
+    The other three are pairs of an array, with the rows on its last axis, and weights:
+
+    - `manhattan`: one kernel exp(-Σ |x - z|) on all its features, with the joint space's rows.
+    - `columns`: a kernel exp(-|x - z|) on each feature, whose entries must be under 300 in size.
+    - `categories`: a kernel x == z on each feature.
+
+    In the last two, NaN is the zero vector.
     """
 
-    cdef const double[:, ::1] features, present, columns, ups, downs, norms
+    cdef const double[:, ::1] features, present, columns, ups, downs, norms, manhattan, codes
     cdef const Py_ssize_t[::1] starts, shapes, first_terms
-    cdef const double[::1] shares, rates, weights, column_weights
+    cdef const double[::1] shares, rates, weights, column_weights, code_weights
     cdef const unsigned char[::1] is_masked, has_distances
     cdef Py_ssize_t n_rows, n_spaces
-    cdef double cost
+    cdef double cost, manhattan_weight
 
-    def __cinit__(self, features, starts, shares, present, spaces, shapes, rates, weights, columns,
-                  column_weights):
+    def __cinit__(self, *, features, starts, shares, present, spaces, shapes, rates, weights,
+                  manhattan=None, columns=None, categories=None):
         self.features, self.starts, self.shares, self.present = features, starts, shares, present
         self.shapes, self.rates, self.weights = shapes, rates, weights
-        self.n_rows, self.n_spaces, self.column_weights = len(features), len(shares), column_weights
+        self.n_rows, self.n_spaces = len(features), len(shares)
+        nothing = np.zeros((0, self.n_rows))
+        self.manhattan, self.manhattan_weight = manhattan or (nothing, 0.0)
+        columns, self.column_weights = columns or (nothing, np.zeros(0))
+        self.codes, self.code_weights = categories or (nothing, np.zeros(0))
         require(len(starts) == len(present) == self.n_spaces + 1 and starts[0] == 0
                 and (np.diff(starts) > 0).all() and starts[self.n_spaces] == features.shape[1]
                 and present.shape[1] == columns.shape[1] == self.n_rows
-                and len(columns) == len(column_weights), "The spaces do not match the features.")
+                and self.manhattan.shape[1] == self.codes.shape[1] == self.n_rows
+                and len(columns) == self.column_weights.shape[0]
+                and self.codes.shape[0] == self.code_weights.shape[0],
+                "The spaces do not match the features.")
         require(len(spaces) == len(shapes) == len(rates) == len(weights)
                 and (np.diff(spaces, prepend=0, append=self.n_spaces) >= 0).all(),
                 "Each term must have a space, in order, and a shape, a rate and a weight.")
         require((shapes[spaces == self.n_spaces] != LINEAR).all(), "A joint term is not linear.")
+        require((shapes != LAPLACIAN).all(), "A Laplacian kernel is not Euclidean.")
         self.first_terms = np.searchsorted(spaces, np.arange(self.n_spaces + 2))
         self.is_masked = (present == 0).any(axis=1).view(np.uint8)
         radial = np.bincount(spaces[shapes != LINEAR], minlength=self.n_spaces + 1) > 0
         self.has_distances = (radial | np.append(shares > 0, False)).view(np.uint8)
         self.norms = np.array([np.einsum("ij,ij->i", own, own)
                                for own in np.split(features, starts[1:self.n_spaces], axis=1)])
-        self.columns = np.nan_to_num(columns)
-        self.ups, self.downs = np.nan_to_num(np.exp(columns)), np.nan_to_num(np.exp(-columns))
-        self.cost = 0.05 * features.shape[1] + 2 * len(shapes) + 0.2 * len(columns)
+        is_known = columns == columns
+        self.columns = columns = np.where(is_known, columns, 0.0)
+        self.ups, self.downs = np.exp(columns) * is_known, np.exp(-columns) * is_known
+        self.cost = (0.05 * features.shape[1] + 2 * len(shapes)
+                     + 0.2 * (len(columns) + self.manhattan.shape[0] + self.codes.shape[0]))
 
     def add_to(self, double[:, ::1] out not None):
         """Add the sum's matrix to the upper triangle of `out`. What is below may change too."""
@@ -96,8 +115,9 @@ cdef class MetricSum:
     def gradients(self, const double[:, ::1] against not None):
         """Differentiate sum(W * K), for the symmetric W whose upper triangle is that of `against`.
 
-        Returns the gradients in the features, and in the logarithms of: the shares, the terms'
-        rates and weights, a factor on each row of `columns`, and the column weights.
+        Returns a dict. "features" has the gradient in those. The others are in logarithms: of the
+        "shares", the terms' "rates" and "weights", the "manhattan weight", the "column weights" and
+        the "category weights"; and of a factor on each feature of "manhattan" and of "columns".
         """
         require(against.shape[0] == against.shape[1] == self.n_rows, "W has the wrong shape.")
         cdef Differentiating job = Differentiating(self)
@@ -108,12 +128,25 @@ cdef class MetricSum:
         job.by_shares = shares = np.zeros((n_parts, self.n_spaces))
         job.by_terms = terms = np.zeros((n_parts, 2, self.shapes.shape[0]))
         job.by_columns = columns = np.zeros((n_parts, 2, self.columns.shape[0], WIDTH))
+        job.by_manhattan = manhattan = np.zeros((n_parts, self.manhattan.shape[0] + 1))
+        job.by_codes = codes = np.zeros((n_parts, self.codes.shape[0]))
         job.start()
         by_features = features.sum(axis=0)
         by_features += 2 * np.repeat(pulls.sum(axis=0).T, np.diff(self.starts), 1) * self.features
         by_rate, by_weight = terms.sum(axis=0) * self.weights
         sums, moments = columns.sum(axis=(0, 3)) * self.column_weights
-        return by_features, shares.sum(axis=0) * self.shares, by_rate, by_weight, -moments, sums
+        by_manhattan = manhattan.sum(axis=0) * self.manhattan_weight
+        return {
+            "features": by_features,
+            "shares": shares.sum(axis=0) * self.shares,
+            "rates": by_rate,
+            "weights": by_weight,
+            "manhattan": -by_manhattan[1:],
+            "manhattan weight": by_manhattan[:1],
+            "columns": -moments,
+            "column weights": sums,
+            "category weights": codes.sum(axis=0) * self.code_weights,
+        }
 
 
 cdef class Pass(Job):
@@ -172,6 +205,23 @@ cdef class Pass(Job):
                     double* scratch) noexcept nogil:
         pass
 
+    cdef void laplacian(self, Tile tile, double* out) noexcept nogil:
+        """Write the kernel on the Manhattan distance."""
+        cdef Py_ssize_t first = 0, count, i, k
+        cdef double[CHUNK] point
+        memset(out, 0, tile.area * sizeof(double))
+        while first < self.kernel.manhattan.shape[0]:
+            count = min(CHUNK, self.kernel.manhattan.shape[0] - first)
+            for i in range(tile.height):
+                for k in range(count):
+                    point[k] = self.kernel.manhattan[first + k, tile.top + i]
+                compare(Metric.MANHATTAN, tile.width, count, point,
+                        &self.kernel.manhattan[first, tile.left], self.kernel.n_rows,
+                        out + i * tile.width)
+            first += CHUNK
+        decay(tile.area, 1, out, out)
+        self.mask(self.kernel.n_spaces, tile, out)
+
     cdef void mask(self, Py_ssize_t space, Tile tile, double* values) noexcept nogil:
         cdef Py_ssize_t i
         for i in range(tile.height if self.kernel.is_masked[space] else 0):
@@ -205,8 +255,15 @@ cdef class Adding(Pass):
                            distances, scratch, NULL)
                 self.mask(s, tile, scratch)
                 axpy(tile.area, self.kernel.weights[t], scratch, total)
+        if self.kernel.manhattan_weight != 0:
+            self.laplacian(tile, scratch)
+            axpy(tile.area, self.kernel.manhattan_weight, scratch, total)
         for i in range(tile.height):
             row = total + i * tile.width
+            for q in range(self.kernel.codes.shape[0]):
+                add_matches(tile.width, self.kernel.code_weights[q],
+                            self.kernel.codes[q, tile.top + i], &self.kernel.codes[q, tile.left],
+                            row)
             for q in range(self.kernel.columns.shape[0]):
                 add_cusps(tile.width,
                           self.kernel.column_weights[q] * self.kernel.ups[q, tile.top + i],
@@ -220,7 +277,7 @@ cdef class Differentiating(Pass):
 
     cdef const double[:, ::1] against
     cdef double[:, :, ::1] by_features, pulls, by_terms
-    cdef double[:, ::1] by_shares
+    cdef double[:, ::1] by_shares, by_manhattan, by_codes
     cdef double[:, :, :, ::1] by_columns
 
     cdef void visit(self, Py_ssize_t part, Tile tile, const double* geometry, const double* joint,
@@ -234,6 +291,8 @@ cdef class Differentiating(Pass):
         cdef double linear
         self.read_weights(tile, weights)
         self.weigh_columns(part, tile, weights)
+        if self.kernel.manhattan_weight != 0:
+            self.weigh_manhattan(part, tile, weights, masked)
         self.weigh_terms(part, last, tile, joint, weights, masked, by_joint)
         for s in range(last):
             products = geometry + 2 * s * AREA
@@ -265,6 +324,21 @@ cdef class Differentiating(Pass):
                             &self.kernel.downs[q, tile.left], &self.kernel.columns[q, tile.left],
                             weights + i * tile.width, &self.by_columns[part, 0, q, 0],
                             &self.by_columns[part, 1, q, 0])
+        for q in range(self.kernel.codes.shape[0]):
+            self.by_codes[part, q] += weigh_comparisons(
+                Metric.EQUAL, tile.height, tile.width, &self.kernel.codes[q, tile.top],
+                &self.kernel.codes[q, tile.left], weights)
+
+    cdef void weigh_manhattan(self, Py_ssize_t part, Tile tile, const double* weights,
+                              double* values) noexcept nogil:
+        cdef Py_ssize_t k
+        self.laplacian(tile, values)
+        self.by_manhattan[part, 0] += dot(tile.area, values, weights)
+        multiply(tile.area, values, weights, values)
+        for k in range(self.kernel.manhattan.shape[0]):
+            self.by_manhattan[part, k + 1] += weigh_comparisons(
+                Metric.MANHATTAN, tile.height, tile.width, &self.kernel.manhattan[k, tile.top],
+                &self.kernel.manhattan[k, tile.left], values)
 
     cdef double weigh_terms(self, Py_ssize_t part, Py_ssize_t space, Tile tile,
                             const double* distances, const double* weights, double* masked,

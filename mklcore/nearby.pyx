@@ -1,6 +1,6 @@
-"""The kernel of an approximate model's cells: a Matérn and an exponential, on two stretches.
+"""The kernel of the local experts: a Matérn and an exponential, each with its own lengthscales.
 
-A prediction touches many cells with a few rows each, so one call must cost little beyond its sums.
+A prediction touches many experts with a few rows each, so a call must cost little beyond its sums.
 """
 
 import numpy as np

@@ -287,6 +287,37 @@ MKL_INLINE void mkl_compare(int metric, ptrdiff_t n, ptrdiff_t d, const double *
     }
 }
 
+/* out += weight where others == own. NaN equals nothing. */
+MKL_INLINE void mkl_add_matches(ptrdiff_t n, double weight, double own,
+                                const double *__restrict others, double *__restrict out) {
+    for (ptrdiff_t i = 0; i < n; i++) out[i] += own == others[i] ? weight : 0.0;
+}
+
+MKL_INLINE double mkl_weigh_tile(int metric, ptrdiff_t height, ptrdiff_t width,
+                                 const double *__restrict own, const double *__restrict others,
+                                 const double *__restrict weights) {
+    double lanes[MKL_LANES] = {0.0}, total = 0.0;
+    ptrdiff_t whole = width - width % MKL_LANES;
+    for (ptrdiff_t row = 0; row < height; row++, weights += width) {
+        for (ptrdiff_t i = 0; i < whole; i += MKL_LANES)
+            MKL_AS_VECTOR
+            for (int k = 0; k < MKL_LANES; k++)
+                lanes[k] += weights[i + k] * mkl_term(metric, own[row], others[i + k]);
+        for (ptrdiff_t i = whole; i < width; i++)
+            total += weights[i] * mkl_term(metric, own[row], others[i]);
+    }
+    for (int k = 0; k < MKL_LANES; k++) total += lanes[k];
+    return total;
+}
+
+/* The sum over a tile of weights[row, i] * term(own[row], others[i]), for MANHATTAN or EQUAL. */
+MKL_INLINE double mkl_weigh_comparisons(int metric, ptrdiff_t height, ptrdiff_t width,
+                                        const double *own, const double *others,
+                                        const double *weights) {
+    if (metric == MKL_EQUAL) return mkl_weigh_tile(MKL_EQUAL, height, width, own, others, weights);
+    return mkl_weigh_tile(MKL_MANHATTAN, height, width, own, others, weights);
+}
+
 /* Walk d letters of a string beside those of n others. runs[i] counts the matches in a row, up to
  * `degree`, and each run of r adds r (2 degree + 1 - r) to out[i]. */
 MKL_INLINE void mkl_match_runs(double degree, ptrdiff_t n, ptrdiff_t d,
@@ -437,6 +468,11 @@ MKL_INLINE void mkl_pair_gains(ptrdiff_t n, double highest, double own, double f
        (int m, ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s,          \
         double *out),                                                                            \
        (m, n, d, x, y, s, out))                                                                  \
+    DO(SET, TARGET, void, , add_matches,                                                         \
+       (ptrdiff_t n, double w, double a, const double *x, double *out), (n, w, a, x, out))       \
+    DO(SET, TARGET, double, return, weigh_comparisons,                                           \
+       (int m, ptrdiff_t h, ptrdiff_t n, const double *x, const double *y, const double *w),     \
+       (m, h, n, x, y, w))                                                                       \
     DO(SET, TARGET, void, , match_runs,                                                          \
        (double m, ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s,       \
         double *r, double *out),                                                                 \

@@ -51,6 +51,10 @@ cdef void distances(Py_ssize_t n, Py_ssize_t d, const double* point, const doubl
                     Py_ssize_t stride, double* out) noexcept nogil
 cdef void compare(Metric metric, Py_ssize_t n, Py_ssize_t d, const double* point,
                   const double* others, Py_ssize_t stride, double* out) noexcept nogil
+cdef void add_matches(Py_ssize_t n, double weight, double own, const double* others,
+                      double* out) noexcept nogil
+cdef double weigh_comparisons(Metric metric, Py_ssize_t height, Py_ssize_t width, const double* own,
+                              const double* others, const double* weights) noexcept nogil
 cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* point,
                      const double* others, Py_ssize_t stride, double* runs,
                      double* out) noexcept nogil

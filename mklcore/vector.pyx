@@ -24,6 +24,9 @@ cdef extern from "simd.h" nogil:
                           double*) noexcept nogil
         void (*compare)(int, ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
                         double*) noexcept nogil
+        void (*add_matches)(ptrdiff_t, double, double, const double*, double*) noexcept nogil
+        double (*weigh_comparisons)(int, ptrdiff_t, ptrdiff_t, const double*, const double*,
+                                    const double*) noexcept nogil
         void (*match_runs)(double, ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
                            double*, double*) noexcept nogil
         ptrdiff_t (*add_norms)(ptrdiff_t, double, const double*, double, double*) noexcept nogil
@@ -141,6 +144,18 @@ cdef void compare(Metric metric, Py_ssize_t n, Py_ssize_t d, const double* point
                   const double* others, Py_ssize_t stride, double* out) noexcept nogil:
     """out[i] += the metric between `point` and others[:, i], for a metric up to EQUAL."""
     loops.compare(metric, n, d, point, others, stride, out)
+
+
+cdef void add_matches(Py_ssize_t n, double weight, double own, const double* others,
+                      double* out) noexcept nogil:
+    """out += weight * (others == own)"""
+    loops.add_matches(n, weight, own, others, out)
+
+
+cdef double weigh_comparisons(Metric metric, Py_ssize_t height, Py_ssize_t width, const double* own,
+                              const double* others, const double* weights) noexcept nogil:
+    """Return the sum of weights * term(own[:, None], others), for MANHATTAN or EQUAL."""
+    return loops.weigh_comparisons(metric, height, width, own, others, weights)
 
 
 cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* point,

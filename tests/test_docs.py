@@ -24,6 +24,7 @@ def headless(monkeypatch, tmp_path):
     pyplot.close("all")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_the_examples_run_and_converge(page):
     names = {"__name__": "example"}
@@ -37,6 +38,7 @@ def test_the_examples_run_and_converge(page):
         assert names["model"].duality_gap_ <= names["model"].tol
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["multi_omics", "novelty", "tune_and_certify", "pathways"])
 def test_the_scripts_draw_their_figures(name, monkeypatch):
     monkeypatch.setattr("sys.argv", [name, "figure.png"])
@@ -51,6 +53,7 @@ def test_the_scripts_draw_their_figures(name, monkeypatch):
         assert {*names["significance"].significant} == {"HYPOXIA", "DNA_REPAIR"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["bayesian_table", "bayesian_views", "variance_components", "many_targets"]
 )

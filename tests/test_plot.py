@@ -93,6 +93,7 @@ def test_the_wrong_object_is_named(ax):
         plot.bounds(model, ax)
 
 
+@pytest.mark.slow
 def test_matplotlib_is_needed_only_to_draw():
     program = (
         "import sys; sys.modules['matplotlib'] = None; import mklearn\n"

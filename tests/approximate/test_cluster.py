@@ -10,9 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from mklearn import BayesianMKLRegressor
 from mklearn.batches.on_cluster import OnCluster
-from mklearn.fitting import inference
-from mklearn.fitting.approximate import pool, stages
-from mklearn.fitting.approximate.sizes import LEAST_BATCH
+from mklearn.gp.approximate import fit, pool
+from mklearn.gp.approximate.sizes import LEAST_BATCH
 from mklearn.kernels import Linear
 
 from .problems import NEW, NEW_Y, classifier, regressor, shops, waves
@@ -23,7 +22,7 @@ distributed, da, dd = (
     for name in ("distributed", "dask.array", "dask.dataframe")
 )
 # Dask leaves sockets to the garbage collector.
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ResourceWarning")]
 
 X, y = waves(3000)
 
@@ -78,12 +77,12 @@ def test_a_raw_dataframe_with_copies_covariates_and_missing_cells(client):
 
 
 def test_a_lost_worker_costs_only_time(client, monkeypatch):
-    def after_a_loss(*arguments, original=stages.fit_cells):
+    def after_a_loss(*arguments, original=fit.fit_experts):
         lost.append(kill_a_worker(client))
         return original(*arguments)
 
     lost, expected = [], regressor().fit(X, y).predict(NEW)
-    monkeypatch.setattr(stages, "fit_cells", after_a_loss)
+    monkeypatch.setattr(fit, "fit_experts", after_a_loss)
     model = regressor(backend="dask").fit(da.from_array(X, chunks=1000), y)
     assert lost[0] not in client.nthreads()
     client.wait_for_workers(2, timeout=120)
@@ -120,7 +119,7 @@ def test_mistakes_are_named(client, monkeypatch):
         regressor(backend="dask").fit(lazy, da.from_array(y[1:]))
     with pytest.raises(ValueError, match=r"row 0 is row 2048 of X.*NaN.*row 2 "):
         regressor(backend="dask").fit(lazy, faulty)
-    monkeypatch.setattr(inference, "MOST_EXACT", 100)
+    monkeypatch.setattr("mklearn.gp.fit.MOST_EXACT", 100)
     with pytest.raises(ValueError, match="must be in this process"):
         regressor(backend="dask", inference="exact").fit(lazy, y)
 

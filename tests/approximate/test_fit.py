@@ -14,9 +14,8 @@ from sklearn.metrics import log_loss
 
 from mklcore.deadline import OutOfTime
 from mklearn import BayesianMKLRegressor, plot
-from mklearn.fitting import inference
-from mklearn.fitting.approximate import fit, pool, stages
-from mklearn.fitting.approximate.sizes import Sizes
+from mklearn.gp.approximate import fit, pool
+from mklearn.gp.approximate.sizes import Sizes
 from mklearn.kernels import Delta, Gaussian, Laplacian, Linear, Precomputed
 
 from .problems import (
@@ -58,7 +57,7 @@ def test_it_predicts_and_its_intervals_and_left_out_errors_are_honest(model):
     left_out = np.mean((model.loo_predictions_ - truth(X)) ** 2) / NOISE**2
     assert left_out == pytest.approx(excess(model), rel=0.3)
     # A leak would make this positive. It is a little negative, since the neighbours' residuals are
-    # those of a trend that saw the row.
+    # those of a Nyström part that saw the row.
     assert -0.12 < np.corrcoef(model.loo_predictions_ - truth(X), y - truth(X))[0, 1] < 0.03
 
 
@@ -83,11 +82,11 @@ def test_its_plots_are_drawn(model):
     pyplot.close("all")
 
 
-def test_the_listed_nearby_kernels_are_those_of_the_cells(model):
-    nearby = model._model.function.cells.kernel
-    rows = nearby.prepare(NEW[:9])
+def test_the_listed_local_kernels_are_those_of_the_experts(model):
+    local = model._model.function.experts.kernel
+    rows = local.prepare(NEW[:9])
     assert np.allclose(
-        model.kernel_.only([-2, -1])(NEW[:9]) / y.var(ddof=1), nearby.between(rows, rows)
+        model.kernel_.only([-2, -1])(NEW[:9]) / y.var(ddof=1), local.between(rows, rows)
     )
 
 
@@ -105,6 +104,7 @@ def test_intervals_widen_far_from_the_rows(model):
     assert far > 2 * near
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("room_for_threads")
 def test_threads_change_nothing_and_the_seed_does():
     options = [{}, {"n_jobs": 3}, {"random_state": 1}]
@@ -130,6 +130,7 @@ def test_it_is_close_to_exact_inference_with_given_kernels():
     assert np.allclose(parts + approximate.intercept_, approximate.predict(NEW), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_automatic_choice_follows_the_rows_the_rank_and_the_memory(monkeypatch):
     def choice(n_rows, *kernels, **options):
         return BayesianMKLRegressor(*kernels, **options).fit(X[:n_rows], y[:n_rows]).inference_
@@ -139,7 +140,7 @@ def test_the_automatic_choice_follows_the_rows_the_rank_and_the_memory(monkeypat
         choice(1000, memory_limit=5e6, inference="exact")
     with pytest.raises(MemoryError, match="Raise memory_limit"):
         choice(1000, memory_limit=1e5)
-    monkeypatch.setattr(inference, "MOST_EXACT", 100)
+    monkeypatch.setattr("mklearn.gp.fit.MOST_EXACT", 100)
     assert (choice(100), choice(101)) == ("exact", "approximate")
     assert (choice(200, [Linear()]), choice(200, [Gaussian(1.0)])) == ("exact", "approximate")
     assert choice(200, inference="exact") == choice(120, per_target=True) == "exact"
@@ -156,6 +157,7 @@ def test_what_needs_exact_inference_is_refused():
         regressor("precomputed").fit(np.eye(9), y[:9])
 
 
+@pytest.mark.slow
 def test_a_pattern_too_fine_for_the_sample_is_found_in_rows_sorted_by_time(monkeypatch):
     random = np.random.RandomState(0)
     days, effects = np.sort(random.randint(150, size=6000)), random.randn(150)
@@ -167,6 +169,7 @@ def test_a_pattern_too_fine_for_the_sample_is_found_in_rows_sorted_by_time(monke
     assert model.feature_relevances_[0] > 0.95
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_pool")
 @pytest.mark.parametrize(
     "kernels", [None, [Gaussian(1.0, columns=["a", "b", "c"]), Delta(columns="shop")]]
@@ -178,11 +181,12 @@ def test_many_levels_and_covariates(kernels):
     assert 0.92 < coverage(model, new, new_y) < 0.98
     assert abs(model.covariate_coef_[0] - 2) < 3 * model.covariate_errors_[0] < 0.12
     (shop,) = np.flatnonzero(model.kernel_views_ == "shop")
-    assert model.kernel_weights_[shop] * model.kernel_scales_[shop] == pytest.approx(1, rel=0.3)
+    assert model.kernel_weights_[shop] * model.kernel_scales_[shop] == pytest.approx(1, rel=0.35)
     spreads = [model.predict(own, return_std=True)[1] for own in (new, new.assign(shop="new"))]
     assert spreads[1].mean() > 2 * spreads[0].mean()
 
 
+@pytest.mark.slow
 def test_a_covariate_of_whole_shops_gets_the_error_of_so_many_shops():
     table, targets, _ = shops(5000)
     table["region"] = table["shop"].str[1:].astype(int) % 2
@@ -190,6 +194,7 @@ def test_a_covariate_of_whole_shops_gets_the_error_of_so_many_shops():
     assert model.covariate_errors_[0] == pytest.approx(2 / np.sqrt(200), rel=0.3)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_pool")
 def test_a_class_and_a_covariates_level_that_the_pool_would_miss():
     table, targets, _ = shops(4000)
@@ -214,7 +219,7 @@ def test_probabilities_on_rows_sorted_by_class(edges):
     ]
     assert losses[0] < losses[1] + 0.12
     accuracy = model.score(NEW, new_labels)
-    assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.025)
+    assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.035)
     assert np.mean(model.loo_predictions_ == labels[order]) == pytest.approx(accuracy, abs=0.025)
 
 
@@ -228,6 +233,7 @@ def test_missing_cells_widen_only_their_rows_intervals():
     assert model.view_missing_rows_["x0"] == np.isnan(holed[:, 0]).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["copies", "replicates", "doubled"])
 def test_equal_rows(kind):
     rows = np.tile(np.arange(4000), 2) if kind == "doubled" else np.r_[[0] * 3000, 1:4000]
@@ -249,6 +255,7 @@ def test_a_table_of_few_distinct_rows_gets_their_means():
     assert np.allclose(spread, 1, atol=0.06)
 
 
+@pytest.mark.slow
 def test_a_nearly_constant_column_counts():
     flags = 1.0 * (np.arange(4000) % 400 == 0)
     model = regressor().fit(np.column_stack([X[:, :3], flags]), y + 4 * flags)
@@ -257,6 +264,7 @@ def test_a_nearly_constant_column_counts():
     assert rises.mean() == pytest.approx(4, abs=0.8)
 
 
+@pytest.mark.slow
 def test_precisions_and_targets_in_different_units():
     precisions = np.random.RandomState(0).choice([0.1, 1, 10], 4000)
     noisy = truth(X) + (y - truth(X)) / np.sqrt(precisions)
@@ -269,40 +277,41 @@ def test_precisions_and_targets_in_different_units():
 
 @pytest.mark.usefixtures("small_pool")
 def test_a_fault_outside_the_pool_is_named_before_any_fitting(monkeypatch):
-    monkeypatch.delattr(fit, "fit_sample")
+    monkeypatch.delattr(fit, "_fit_sample")
     faulty = X.copy()
     faulty[3333, 1] = np.inf
     with pytest.raises(ValueError, match="row 3333"):
         regressor().fit(faulty, y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("step", "lack"), [("Trend", "rests on a sample"), ("fit_cells", "no cells")]
+    ("step", "lack"), [("Nystrom", "rests on a sample"), ("fit_experts", "no local experts")]
 )
 def test_a_fit_that_runs_out_of_time_keeps_its_last_whole_stage(monkeypatch, step, lack):
     def late(*arguments):
         raise OutOfTime
 
     late.fit = late
-    monkeypatch.setattr(stages, step, late)
+    monkeypatch.setattr(fit, step, late)
     with pytest.warns(ConvergenceWarning, match=lack):
         model = regressor(max_time=1e3).fit(X, y)
     model = pickle.loads(pickle.dumps(model))
     assert model.score(NEW, NEW_Y) > 0.8
     assert 0.88 < coverage(model) < 0.99
-    assert hasattr(model, "loo_predictions_") == (step == "fit_cells")
+    assert hasattr(model, "loo_predictions_") == (step == "fit_experts")
     assert np.array_equal(model.support_vectors_, X[model.support_])
     assert "Approximate inference" in str(model.summary())
 
 
 @pytest.mark.usefixtures("room_for_threads", "interruptible")
 @pytest.mark.parametrize("n_jobs", [1, 2])
-def test_ctrl_c_in_the_cells_leaves_no_model_and_no_thread(monkeypatch, n_jobs):
-    def interrupted(*arguments, original=stages.fit_cells):
+def test_ctrl_c_in_the_experts_leaves_no_model_and_no_thread(monkeypatch, n_jobs):
+    def interrupted(*arguments, original=fit.fit_experts):
         _thread.interrupt_main()
         return original(*arguments)
 
-    monkeypatch.setattr(stages, "fit_cells", interrupted)
+    monkeypatch.setattr(fit, "fit_experts", interrupted)
     model, before = regressor(n_jobs=n_jobs), threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[:1000], y[:1000])

@@ -1,10 +1,14 @@
 """The parts of approximate inference, each against brute force."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal
 
 from mklcore.kd_tree import nearest_leaves
 from mklcore.linalg import add_squares
@@ -12,17 +16,15 @@ from mklcore.nearby import nearby_sum
 from mklearn import BayesianMKLRegressor
 from mklearn.batches.base import pairwise
 from mklearn.batches.in_memory import InMemory
-from mklearn.fitting.approximate.cells import fit_cells
-from mklearn.fitting.approximate.copies import share_among_copies
-from mklearn.fitting.approximate.points import Points, pick
-from mklearn.fitting.approximate.starts import finer_stretch, with_rough_part
+from mklearn.gp.approximate.experts import Expert, fit_experts
+from mklearn.gp.approximate.local_kernels import LocalMetric, LocalSum
+from mklearn.gp.approximate.local_search import LocalFamily, finer_scales
+from mklearn.gp.approximate.points import Points, pick, share_among_copies
+from mklearn.gp.approximate.tree import KdTree
 from mklearn.inputs.digest import row_hashes
 from mklearn.kernels import Gaussian, KernelSum
 from mklearn.kernels.compiled_sum import CompiledSum
-from mklearn.kernels.nearby import NearbyMetric, NearbySum
-from mklearn.model.approximate import cells as formulas
-from mklearn.model.approximate.tree import Tree
-from mklearn.searches.evidence.nearby_families import NearbyEvidence, StretchFamily, SumFamily
+from mklearn.kernels.evaluation import PreparedRows
 
 from .problems import shops
 
@@ -34,7 +36,7 @@ def plain_sum(X, Y, stretch, weights):
     return weights[0] * (1 + smooth + smooth**2 / 3) * np.exp(-smooth) + weights[1] * np.exp(-rough)
 
 
-class OnFeatures(NearbyMetric):
+class OnFeatures(LocalMetric):
     def prepare(self, X):
         return X
 
@@ -45,18 +47,18 @@ def metric(n_features):
 
 
 def given_sum(X):
-    return NearbySum.of(KernelSum([Gaussian(2.0, columns=(0, 1))], [0.8], False, 2), X[:20], 8)
+    return LocalSum.of(KernelSum([Gaussian(2.0, columns=(0, 1))], [0.8], False, 2), X[:20])
 
 
 def in_batches(X, y, precisions):
     n = len(X)
-    known = (np.arange(n), np.ones(n, bool), y, y, precisions, np.ones(n), np.zeros(n))
-    points = Points(*known, X, keys=row_hashes(X))
+    known = (np.arange(n), np.ones(n, bool), y, precisions, np.ones(n), X)
+    points = Points(*known, residuals=y, keys=row_hashes(X))
     return InMemory([points[start : start + 50] for start in range(0, n, 50)])
 
 
 @given(seeds, st.integers(1, 70), st.integers(1, 70), st.integers(1, 9))
-def test_the_cells_kernel_is_its_formula_also_far_from_the_origin(seed, n, m, d):
+def test_the_experts_kernel_is_its_formula_also_far_from_the_origin(seed, n, m, d):
     random = np.random.RandomState(seed)
     X, Y, stretch = 1e5 + random.randn(n, d), 1e5 + random.randn(m, d), random.rand(2, d)
     weights = random.rand(2) * (random.rand(2) > 0.2)
@@ -79,7 +81,7 @@ def test_the_compiled_sum_is_the_learned_kernel(missing):
     table["flag"] = np.append([np.nan, 0.4, 3.0], y[3:] > 1)
     model = BayesianMKLRegressor(views={"one": ["a"], "two": ["b", "sex"]}, missing=missing)
     rows = model.fit(table[10:70], y[10:70])._model.read(table)
-    found = CompiledSum(model.kernel_, rows[10:40]).matrix(rows)
+    found = CompiledSum(model.kernel_, PreparedRows(rows[10:40])).matrix(rows)
     assert np.allclose(found, model.kernel_(table, table[10:40]), atol=1e-6)
 
 
@@ -100,7 +102,7 @@ def boxes_of(tree, n_axes):
 def test_the_tree_finds_the_nearest_boxes_and_no_leaf_is_empty(seed, n, d, are_whole):
     points = 3 * np.random.RandomState(seed).randn(n, d)
     points = points.round() if are_whole else points
-    tree = Tree.grow(points, 10)
+    tree = KdTree.grow(points, 10)
     leaves, distances = tree.nearest(points, 2.0)
     boxes = boxes_of(tree, d)
     every = np.linalg.norm(
@@ -121,7 +123,7 @@ def test_a_tree_with_a_loop_is_refused():
 
 def test_the_blending_weights_are_continuous():
     random = np.random.RandomState(0)
-    tree = Tree.grow(random.randn(2000, 3), 40)
+    tree = KdTree.grow(random.randn(2000, 3), 40)
     largest = []
     for n_steps in (10_000, 100_000):
         leaves, weights = tree.blend(np.linspace([-2, -1.5, 1], [2, 1, -1], n_steps))
@@ -133,38 +135,38 @@ def test_the_blending_weights_are_continuous():
 
 
 @pytest.mark.parametrize("is_given", [False, True])
-def test_one_cell_is_the_exact_posterior_with_replicates_and_precisions(is_given):
+def test_one_expert_is_the_exact_posterior_with_replicates_and_precisions(is_given):
     random = np.random.RandomState(0)
     X, new = random.randn(60, 2)[random.randint(60, size=130)], random.randn(9, 2)
     y, precisions = random.randn(130, 2), random.uniform(0.5, 3, 130)
-    kernel, probes = given_sum(X) if is_given else metric(2), np.array([3, 77])
-    solved = fit_cells(kernel, 0.4, in_batches(X, y, precisions), 130, 500, probes)
+    kernel, validation = given_sum(X) if is_given else metric(2), np.array([3, 77])
+    solved = fit_experts(kernel, 0.4, in_batches(X, y, precisions), 130, 500, validation)
 
     covariance, across = kernel.between(X, X) + np.diag(0.4 / precisions), kernel.between(new, X)
     inverse = np.linalg.inv(covariance)
-    assert np.allclose(solved.cells.blended(formulas.means, new, (2,)), across @ inverse @ y)
+    assert np.allclose(solved.experts.blended(Expert.means, new, (2,)), across @ inverse @ y)
     variances = kernel.diagonal(new) - np.einsum("ij,jk,ik->i", across, inverse, across)
-    assert np.allclose(solved.cells.blended(formulas.variances, new, ()), variances)
+    assert np.allclose(solved.experts.blended(Expert.variances, new, ()), variances)
 
     left_out = pick(solved.left_out, np.arange(130))
-    assert np.allclose(left_out.residuals, inverse @ y / inverse.diagonal()[:, None], atol=1e-6)
+    assert np.allclose(y - left_out.local, inverse @ y / inverse.diagonal()[:, None], atol=1e-6)
     assert np.allclose(left_out.variances, 1 / inverse.diagonal())
-    kept = cdist(X, X[probes]).min(axis=1) > 0
+    kept = cdist(X, X[validation]).min(axis=1) > 0
     without = across[:, kept] @ np.linalg.solve(covariance[np.ix_(kept, kept)], y[kept])
-    assert np.allclose(solved.without_probes.blended(formulas.means, new, (2,)), without)
+    assert np.allclose(solved.without_validation.blended(Expert.means, new, (2,)), without)
 
 
-def test_many_cells_come_close_to_the_exact_posterior():
+def test_many_experts_come_close_to_the_exact_posterior():
     random = np.random.RandomState(0)
     X, new, kernel = random.uniform(0, 30, (1500, 2)), random.uniform(0, 30, (300, 2)), metric(2)
     covariance = kernel.between(X, X) + 0.05 * np.eye(1500)
     y = np.linalg.cholesky(covariance) @ random.randn(1500, 1)
-    cells = fit_cells(
+    experts = fit_experts(
         kernel, 0.05, in_batches(X, y, np.ones(1500)), 1500, 120, np.zeros(1, int)
-    ).cells
+    ).experts
     exact = kernel.between(new, X) @ np.linalg.solve(covariance, y)
-    assert cells.tree.n_leaves > 20
-    assert np.mean((cells.blended(formulas.means, new, (1,)) - exact) ** 2) < 0.002 * exact.var()
+    assert experts.tree.n_leaves > 20
+    assert np.mean((experts.blended(Expert.means, new, (1,)) - exact) ** 2) < 0.002 * exact.var()
 
 
 def test_a_gaussians_coordinates_are_its_columns_rotated():
@@ -174,30 +176,28 @@ def test_a_gaussians_coordinates_are_its_columns_rotated():
     assert np.allclose(ratios, ratios.mean(), rtol=1e-4)
 
 
-@pytest.mark.parametrize("is_given", [False, True])
-def test_the_neighbourhoods_evidence_and_its_gradient(is_given):
-    random = np.random.RandomState(0)
-    groups = [(random.randn(n, 2), random.randn(n, 4), random.uniform(0.5, 2, n)) for n in (9, 60)]
-    family = StretchFamily(metric(2), np.arange(2), 1.3)
-    family = SumFamily(given_sum(groups[1][0]), 1.3) if is_given else family
-    evidence, z = NearbyEvidence(family, groups), 0.4 * random.randn(len(family.scales))
-
-    (kernel, noise), value = family.at(z), z @ z / 2
-    for X, y, precisions in groups:
-        covariance = kernel.between(X, X) + np.diag(noise / precisions)
-        value += np.linalg.slogdet(covariance)[1] + np.sum(y * np.linalg.solve(covariance, y)) / 4
-    assert np.isclose(evidence(z).value, value)
-    slopes = [(evidence(z + h).value - evidence(z - h).value) / 2e-5 for h in 1e-5 * np.eye(len(z))]
-    assert np.allclose(evidence(z).gradient, slopes, atol=1e-4)
+def test_a_neighbourhoods_evidence_and_its_gradient(rng):
+    X, y, precisions = rng.randn(50, 2), rng.randn(50, 4), rng.uniform(0.5, 2, 50)
+    (points,) = in_batches(X, y, precisions).fetch()
+    base = SimpleNamespace(feature_columns=np.arange(2))
+    family = LocalFamily(replace(metric(2), base=base), points)
+    z = 0.4 * rng.randn(family.prior.size)
+    (kernel, noise), (value, gradient) = family.at(z), family.evidence(z, points)
+    covariance = kernel.between(X, X) + np.diag(noise / precisions)
+    assert value == pytest.approx(-multivariate_normal(cov=covariance).logpdf(y.T).mean())
+    values = [
+        [family.evidence(z + s * h, points)[0] for s in (1, -1)] for h in 1e-5 * np.eye(len(z))
+    ]
+    assert np.allclose(gradient, -np.diff(values)[:, 0] / 2e-5, atol=1e-4)
 
 
 def test_screening_finds_the_scale_of_a_fine_pattern_and_none_in_noise():
     random = np.random.RandomState(0)
     X, noise = random.rand(20_000, 3), random.standard_t(3, (20_000, 1))
-    stretch = finer_stretch(X, noise + random.randn(300, 1)[(300 * X[:, 1]).astype(int)])
+    stretch = finer_scales(X, noise + random.randn(300, 1)[(300 * X[:, 1]).astype(int)])
     assert stretch[0] == stretch[2] == 0
     assert 50 < stretch[1] < 900
-    assert not finer_stretch(X, noise).any()
+    assert not finer_scales(X, noise).any()
 
 
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=200))
@@ -210,12 +210,3 @@ def test_copies_are_counted_across_batches(values):
 @given(st.integers(1, 70))
 def test_pairwise_keeps_the_order(count):
     assert pairwise(([k] for k in range(count)), list.__add__) == list(range(count))
-
-
-def test_the_cells_take_the_rough_kernel_of_the_trend_only_if_it_is_larger():
-    nearby = OnFeatures(None, np.arange(2), np.ones((2, 2)), np.array([0.3, 0.1]))
-    trend = KernelSum([Gaussian(1.0), Gaussian(9.0)], [1.0, 2.0], False, 2)
-    rough = with_rough_part(nearby, trend, target_variance=4.0)
-    assert rough.weights.tolist() == [0.3, 0.5]
-    assert rough.stretch.tolist() == [[1, 1], [3, 3]]
-    assert with_rough_part(nearby, trend, target_variance=40.0) is nearby

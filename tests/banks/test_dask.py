@@ -24,7 +24,7 @@ from tests.samples import classification, mixed_kernels
 dask = pytest.importorskip("dask", reason="The extra 'dask' is not installed")
 distributed = pytest.importorskip("distributed", reason="The extra 'dask' is not installed")
 # Dask leaves sockets to the garbage collector.
-pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ResourceWarning")]
 
 X, y = classification(80, 3)
 

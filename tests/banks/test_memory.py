@@ -107,6 +107,7 @@ def test_ridge_by_iteration_copes_with_an_indefinite_kernel(no_room):
     assert tight.score(K, y) == pytest.approx(free.score(K, y), abs=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["hinge", "tube", "ridge", "one_class"])
 def test_fitting_and_predicting_stay_within_a_third_of_one_matrix(task):
     model, n_classes = TASKS[task]
@@ -159,6 +160,7 @@ def stack_file(tmp_path):
     return tmp_path / "K.npy", y
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not psutil.LINUX, reason="Only Linux reports resident file pages")
 def test_a_memory_map_larger_than_the_limit_is_streamed(stack_file):
     path, y = stack_file

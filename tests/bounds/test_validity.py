@@ -30,6 +30,7 @@ def test_no_valid_bound_beats_a_coin(rng, normalize, penalty, C):
     assert lowest_on_coin_flips(model, X if inputs == "fixed" else scale(X), inputs) >= 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Kernel .* nearly constant")
 @pytest.mark.parametrize("model", [MKLClassifier(C=100), LPBoostMKLClassifier()])
 def test_a_kernel_that_matches_the_labels_by_luck_is_paid_for(rng, model):
@@ -47,6 +48,7 @@ def test_the_printed_forms_fail_on_a_model_that_memorises(rng):
         assert not entry.valid or entry.value >= 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_repeated_samples(scenario):
     trials = [trial(scenario, seed, n_rows=240, n_test=3000, delta=0.1) for seed in range(10)]

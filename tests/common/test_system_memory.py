@@ -56,6 +56,7 @@ except MemoryError as error:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not psutil.LINUX, reason="Only Linux enforces a limit on address space")
 @pytest.mark.parametrize("limit", [None, 1e12])
 def test_a_fit_keeps_within_ulimit(limit):

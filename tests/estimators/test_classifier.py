@@ -40,6 +40,7 @@ def excused_checks(estimator):
     return dict.fromkeys(WEIGHT_CHECKS, reason)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Kernel .* is (not positive semidefinite|nearly constant)")
 @pytest.mark.filterwarnings("ignore:The fit stopped with no certificate")
 @parametrize_with_checks(

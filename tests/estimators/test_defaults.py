@@ -58,6 +58,7 @@ def needs(*names):
     return pytest.mark.skipif(not all(map(is_available, names)), reason=HOW_TO_GET_DATA)
 
 
+@pytest.mark.slow
 @each(EVERY_DEFAULT)
 @settings(max_examples=4)
 @given(st.tuples(*[FACTORS] * 4), st.tuples(*[SHIFTS] * 4))
@@ -245,6 +246,7 @@ def test_a_search_that_starts_from_one_example_finds_its_like(rng, kernels):
 TABLES = (*raw_tables.CHOSEN_ON, *raw_tables.CONFIRMED_ON)
 
 
+@pytest.mark.slow
 @needs(*TABLES)
 def test_raw_tables_beat_a_standardised_svm():
     small = ("heart", "sonar", "ionosphere", "diabetes")  # Their few test rows need more splits.

@@ -101,6 +101,7 @@ def test_a_subclass_keeps_its_own_docstring():
     assert Mine.__doc__ == "{kernels}"
 
 
+@pytest.mark.slow
 def test_the_package_imports_without_docstrings():
     """Only the package's own are stripped, so that its dependencies need no new byte code."""
     code = """

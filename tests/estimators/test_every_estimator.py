@@ -112,6 +112,7 @@ def test_a_bad_value_is_located(name, value, word):
             action()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_any_labels(name):
     y = (np.median(SCORE) < SCORE).astype(int)
@@ -133,6 +134,7 @@ def test_any_labels(name):
         assert make(name).fit(X, np.append(y[:-1], 2)).decision_function(X).shape == (30, 3)
 
 
+@pytest.mark.slow
 @each_estimator
 def test_any_array_layout_and_it_is_never_written_to(name):
     whole = np.round(4 * X)
@@ -188,6 +190,7 @@ def test_constant_columns_give_a_finite_model(name, normalize):
         assert np.isfinite(outputs(model, X[:, :3])).all()
 
 
+@pytest.mark.slow
 @each_with_kernels
 def test_hopeless_scaling_ends_with_advice(name):
     options = {} if name == "sign_free" else {"normalize": None}
@@ -214,12 +217,14 @@ def test_an_interrupted_refit_leaves_the_earlier_model(name, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("mklearn.fitting.fit.run", interrupt)
         patch.setattr("mklearn.fitting.methods.boosting.run", interrupt)
+        patch.setattr("mklearn.gp.outcome.run", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X[:, :2], targets(model, -SCORE))
     assert pickle.dumps(model) == saved
     assert model.fit(X[:, :2], targets(model, SCORE)).n_features_in_ == 2
 
 
+@pytest.mark.slow
 def test_refits_leave_nothing_behind():
     model, y, sizes = MKLClassifier(mixed_kernels()), SCORE > 3, []
     tracemalloc.start()

@@ -53,6 +53,7 @@ def test_the_prior_ball_has_the_fixed_point_of_cortes():
     assert_allclose(model.kernel_weights_, prior + 2 * prices / np.linalg.norm(prices), atol=1e-4)
 
 
+@pytest.mark.slow
 @given(st.integers(-6, 9), st.sampled_from([0, 1e6]), st.sampled_from(["l1", "l2"]))
 def test_the_units_of_y_change_nothing(power, offset, penalty):
     unit = 10.0**power

@@ -109,6 +109,7 @@ LABELS = [
 ]
 
 
+@pytest.mark.slow
 @each_estimator
 @pytest.mark.parametrize("labels", LABELS, ids=lambda labels: str(labels[0]))
 def test_columns_are_found_by_labels_of_any_type(name, labels):

@@ -145,6 +145,7 @@ def test_feedback_on_objects_accumulates():
     assert len(LinRel(CALLABLES).select(STRINGS, 3)) == 3
 
 
+@pytest.mark.slow
 def test_a_pickle_scores_the_same_in_a_new_process_and_agrees_with_an_svm():
     model = MKLClassifier(CALLABLES, tol=1e-9).fit(STRINGS, y)
     svc = SVC(kernel=model.kernel_, C=model.C, tol=1e-9).fit(STRINGS, y)

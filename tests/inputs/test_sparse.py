@@ -75,6 +75,7 @@ def test_bounds_are_those_of_dense_rows(inputs):
         assert entry.value == pytest.approx(expected[name].value, rel=1e-4, nan_ok=True)
 
 
+@pytest.mark.slow
 def test_a_wide_matrix_is_never_dense(rng):
     n, width = 400, 40_000
     places = np.repeat(np.arange(n), 10), (width * rng.rand(10 * n) ** 6).astype(int)

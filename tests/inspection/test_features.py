@@ -33,9 +33,9 @@ KERNELS = [Gaussian(0.2), Gaussian(0.05), Laplacian(0.1), Polynomial(2), Chi2(),
     ],
 )
 def test_the_quick_way_is_the_same_as_predicting_on_shuffled_columns(model, table, monkeypatch):
-    monkeypatch.setattr(features, "MOST_PAIRS", 100)
+    monkeypatch.setattr(features, "MOST_ROWS", 100)
     quick = feature_importances(model.fit(table, y + (TABLE["kind"] == "u")), table, n_jobs=2)
-    monkeypatch.setattr(features, "ADDITIVE_GEOMETRY", ())
+    monkeypatch.setattr("mklearn.resampling.perturbations.ADDITIVE_GEOMETRY", ())
     assert quick == pytest.approx(feature_importances(model, table), abs=1e-7)
 
 
@@ -65,7 +65,7 @@ def test_a_view_counts_only_its_own_kernels_and_rows_that_have_it():
 
 @each_estimator
 def test_every_estimator_has_them(name, monkeypatch):
-    monkeypatch.setattr(features, "MOST_PAIRS", 100)
+    monkeypatch.setattr(features, "MOST_ROWS", 100)
     table, model = X + np.random.RandomState(1).rand(80, 5), make(name)
     shares = feature_importances(model.fit(table, targets(model, table[:, 3])), table)
     assert sum(shares.values()) == pytest.approx(1)

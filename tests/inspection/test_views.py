@@ -33,6 +33,7 @@ RIDGE = MKLRidge(per_view(Linear(), VIEWS), covariates=[20])
 QUICK = {"n_folds": 4, "n_repeats": 1}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in MODELS if "overfitted" not in name])
 def test_the_signal_is_found_and_no_noise(name):
     kind, model = MODELS[name]
@@ -43,6 +44,7 @@ def test_the_signal_is_found_and_no_noise(name):
     assert not hasattr(model, "kernel_weights_")
 
 
+@pytest.mark.slow
 def test_the_level_holds_and_the_interval_is_of_the_true_gain():
     """Age and the signal each have a third of the variance. The step keeps 15/16 of that."""
     found = [view_significance(RIDGE, *simulate("numbers", seed), **QUICK) for seed in range(40)]
@@ -59,6 +61,7 @@ def test_the_level_holds_and_the_interval_is_of_the_true_gain():
     assert_allclose(list(found[0].p_values.values()), np.minimum([2, 1] * plain, 1))
 
 
+@pytest.mark.slow
 def test_an_echo_earns_nothing_by_averaging_out_the_errors_of_the_useful_view():
     kind, model = MODELS["Ridge, averaged and overfitted"]
     found = [view_significance(model, *simulate(kind, seed), **QUICK) for seed in range(15)]
@@ -196,6 +199,7 @@ def test_any_penalty_and_the_kernels_are_built_once(penalty, monkeypatch):
     assert built == [1]
 
 
+@pytest.mark.slow
 def test_workers_and_ready_matrices_change_nothing():
     model = MKLRidge(per_view(Gaussian(0.1), VIEWS))
     expected = view_significance(model, X, y, **QUICK).gains
@@ -205,6 +209,7 @@ def test_workers_and_ready_matrices_change_nothing():
     assert_allclose(list(found.values()), list(expected.values()), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_default_kernels_lose_the_columns_of_a_view(rng):
     table = pd.DataFrame(rng.randn(120, 3), columns=["a", "b", "age"])
     table["kind"] = rng.choice(["u", "v"], 120)

@@ -24,6 +24,7 @@ from tests.samples import mixed_kernels, patient_kernels, patients, regression
 X, y = regression(15)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernels", "rows"),
     [

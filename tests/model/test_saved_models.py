@@ -2,6 +2,7 @@
 
 import copy
 import io
+import json
 import pickle
 from pathlib import Path
 
@@ -18,11 +19,16 @@ from mklearn.kernels import Delta, Gaussian, Precomputed
 from mklearn.penalties import VSKL, ElasticNet
 from tests.catalogue import each_with_kernels, make, outputs, targets
 from tests.samples import mixed_kernels, patient_kernels, patients, regression
-from tests.saved_models.add import fitted_models
+from tests.saved_models.add import fitted_models, spreads
 
 FOLDER = Path(__file__).parents[1] / "saved_models"
 FILES = sorted(FOLDER.glob("*/*.pickle"))
 SKOPS_NAMES = set((FOLDER / "skops_names.txt").read_text().split())
+SPREADS = {
+    f"{path.parent.name}/{name}": values
+    for path in sorted(FOLDER.glob("*/spreads.json"))
+    for name, values in json.loads(path.read_text()).items()
+}
 PUBLIC = ("mklearn", "mklearn.kernels", "mklearn.penalties")
 WITHOUT_BOUNDS = (
     mklearn.MKLRidge,
@@ -68,6 +74,7 @@ def models():
     return fitted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "save", [lambda model: pickle.loads(pickle.dumps(model)), through_joblib, through_skops]
 )
@@ -116,6 +123,14 @@ def test_a_model_from_an_earlier_release_opens_whole(path):
     assert outputs(model.fit(X, y), X).shape == expected.shape
 
 
+@pytest.mark.parametrize("name", SPREADS)
+def test_a_bayesian_model_keeps_its_probabilities_and_intervals(name):
+    model, X, *_ = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+    for own in (model, pickle.loads(pickle.dumps(model))):
+        assert_allclose(spreads(own, X), SPREADS[name], rtol=1e-6)
+    assert name.startswith("format_4") or model.likelihood_ == "gaussian"
+
+
 def test_every_estimator_has_a_saved_model():
     public = (getattr(mklearn, name) for name in mklearn.__all__)
     wanted = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
@@ -132,9 +147,9 @@ def test_the_classes_stay_where_skops_files_look_for_them():
 
 def test_a_later_format_is_refused_by_name():
     state = make("ridge").__getstate__()
-    assert state["_format"] == 3
-    with pytest.raises(ValueError, match=r"MKLRidge was saved in format 4.*Upgrade"):
-        make("ridge").__setstate__({**state, "_format": 4})
+    assert state["_format"] == 4
+    with pytest.raises(ValueError, match=r"MKLRidge was saved in format 5.*Upgrade"):
+        make("ridge").__setstate__({**state, "_format": 5})
 
 
 def test_a_model_that_lacks_later_arguments_gets_their_defaults():

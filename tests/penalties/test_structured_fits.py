@@ -31,6 +31,7 @@ def test_auto_reaches_the_optimum_in_few_solves(penalty, C, n_classes):
     assert model.history_[-1]["svm_solves"] <= 30
 
 
+@pytest.mark.slow
 @given(st.integers(0, 999), st.sampled_from([1, 3, np.inf]))
 def test_any_grouping(seed, q):
     groups = np.random.RandomState(seed).randint(4, size=20)

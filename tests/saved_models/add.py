@@ -1,11 +1,13 @@
 """Write one small fitted model for each estimator into a new folder."""
 
+import json
 import pickle
 import sys
 from pathlib import Path
 
 import numpy as np
 from scipy.sparse import csr_matrix
+from sklearn.base import is_classifier
 
 from mklearn.kernels import (
     Chi2,
@@ -56,11 +58,29 @@ def fitted_models():
     for name, (model, X) in cases.items():
         y = targets(model, score)
         yield name, model.fit(X, y), X, y
-    yield from models_with_cells()
+    yield from other_bayesian_models()
+    yield from approximate_models()
 
 
-def models_with_cells():
-    """So little memory gives 240 rows several cells. A column has levels that are fitted apart."""
+def other_bayesian_models():
+    """Two classes; weights for each target; a kernel of low rank; and ready matrices."""
+    random = np.random.RandomState(0)
+    X = random.randn(30, 3)
+    Y = np.sin(2 * X[:, :2]) + 0.2 * random.randn(30, 2)
+    kernels = [Gaussian(columns=k) for k in (0, 1)]
+    cases = {
+        "two_classes": (make("bayesian_classifier"), X, Y[:, 0] > 0),
+        "two_classes_given": (make("bayesian_classifier", kernels), X, Y[:, 0] > 0),
+        "per_target": (make("bayesian_regressor", kernels, per_target=True), X, Y),
+        "low_rank": (make("bayesian_regressor", [Linear()]), X, X[:, 2] + Y[:, 0]),
+        "bayesian_stack": (make("bayesian_regressor", "precomputed"), kernels[0](X), Y[:, 0]),
+    }
+    for name, (model, X, y) in cases.items():
+        yield name, model.fit(X, y), X, y
+
+
+def approximate_models():
+    """So little memory gives 240 rows several local experts. One column is a random effect."""
     random = np.random.RandomState(0)
     X = random.rand(240, 4).astype(object)
     X[:, 3] = [f"shop {k}" for k in np.arange(240) % 60]
@@ -77,9 +97,27 @@ def models_with_cells():
         yield f"cells_{kind}", model.fit(X, y), X, y
 
 
+def spreads(model, X):
+    """Return a Bayesian model's probabilities or standard deviations on the first rows of X."""
+    found = model.predict_proba(X) if is_classifier(model) else model.predict(X, True)[1]
+    return found[:6]
+
+
+def write_spreads(folder):
+    """Record the `spreads` of a folder's Bayesian models."""
+    saved = {path.stem: pickle.loads(path.read_bytes()) for path in sorted(folder.glob("*.pickle"))}
+    lines = [
+        f"{json.dumps(name)}: {json.dumps(spreads(model, X).tolist())}"
+        for name, (model, X, *_) in saved.items()
+        if hasattr(model, "noise_variance_")
+    ]
+    (folder / "spreads.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
 if __name__ == "__main__":
     folder = Path(__file__).with_name(sys.argv[1])
     folder.mkdir()
     for name, model, X, y in fitted_models():
         saved = pickle.dumps((model, X, y, outputs(model, X)), protocol=4)
         (folder / f"{name}.pickle").write_bytes(saved)
+    write_spreads(folder)

@@ -20,6 +20,7 @@ from tests.samples import classification
 X, y = classification()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:With nu=")
 @parametrize_with_checks(
     [LPBoostClassifier(), LPBoostClassifier(DecisionTreeClassifier(max_depth=2))],

@@ -49,6 +49,7 @@ def assert_optimal(model, grams, y, optimum, weights=None):
     return scores
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Kernel .* is (not positive semidefinite|nearly constant)")
 @pytest.mark.filterwarnings("ignore:The fit stopped with no certificate", "ignore:With nu=")
 @parametrize_with_checks(
@@ -67,6 +68,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize(("n_classes", "nu"), [(2, 0.1), (2, 0.5), (2, 1), (3, 0.4)])
 def test_the_optimum_and_its_gap(route, n_classes, nu):
@@ -82,6 +84,7 @@ def test_the_optimum_and_its_gap(route, n_classes, nu):
     )
 
 
+@pytest.mark.slow
 @given(
     seed=st.integers(0, 10**4),
     n_classes=st.integers(2, 4),

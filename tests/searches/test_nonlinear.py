@@ -45,6 +45,7 @@ def targets_for(model):
     return LABELS if is_classifier(model) else regression(45)[1]
 
 
+@pytest.mark.slow
 @parametrize_with_checks(MODELS, expected_failed_checks=excused_checks)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

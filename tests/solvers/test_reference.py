@@ -71,6 +71,7 @@ def test_reference_optimum(case):
     fit_case(case, tol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", PROMISED_GAPS)
 @pytest.mark.parametrize("C", [0.02, 1])
 def test_classical_solvers_on_the_l1_cases(solver, C):
@@ -105,6 +106,7 @@ def test_workload_optimum(workload, name, optimum, kept):
     assert np.count_nonzero(job.model.kernel_weights_) == kept
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["auto", "column_generation"])
 @pytest.mark.parametrize("case", [case for case in EVERY_CASE if case["task"] == "lpboost"])
 def test_lpboost_over_kernels(case, solver):
@@ -123,5 +125,6 @@ def test_string_kernels_on_splice_junctions():
     assert real_data.splice() >= 0.955
 
 
+@pytest.mark.slow
 def test_adult_goes_in_with_its_categories():
     assert real_data.adult(step=5) > 0.84

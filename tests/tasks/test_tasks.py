@@ -65,6 +65,7 @@ def optimum(task, penalty):
     return truth.conic_optimum(grams, y, penalty, None, model.fit(X, y))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Kernel .* is not positive semidefinite")
 @pytest.mark.filterwarnings("ignore:The fit stopped with no certificate")
 @parametrize_with_checks(
@@ -83,6 +84,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.slow
 @each_task
 @pytest.mark.parametrize("penalty", PENALTIES, ids=repr)
 def test_every_solver_that_takes_a_penalty_reaches_the_optimum(task, penalty):
@@ -173,6 +175,7 @@ def test_a_warm_start_saves_iterations(task, solver):
     assert model.set_params(warm_start=False).fit(X, y).n_iter_ == cold
 
 
+@pytest.mark.slow
 @given(st.sampled_from(list(TASKS)), st.sampled_from(list(PENALTIES)), st.integers(0, 999))
 def test_a_warm_start_from_any_other_fit_reaches_the_optimum(task, penalty, seed):
     rng = np.random.RandomState(seed)

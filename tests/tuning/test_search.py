@@ -26,6 +26,7 @@ KERNELS = [Gaussian(), *per_feature(Gaussian(), 4)]
 SQUARED = {"cv": LeaveOneOut(), "scoring": "neg_mean_squared_error"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tuner", "targets"), [(MKLClassifierCV, y > 0), (MKLRegressorCV, y), (MKLRidgeCV, y)]
 )
@@ -44,6 +45,7 @@ def test_it_skips_most_fits_and_chooses_as_well(tuner, targets, monkeypatch):
     assert len(quick.comparison_.average_scores) == len(quick.fold_view_importances_) == 5
 
 
+@pytest.mark.slow
 def test_the_finalists_get_the_scores_of_their_own_fits_whatever_the_memory_or_threads():
     tuner = MKLClassifierCV(KERNELS, cv=KFold(6), scoring="roc_auc", penalties=["l1", "l2"])
     scores = split_scores(tuner.fit(X[:900], y[:900] > 0))

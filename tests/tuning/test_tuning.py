@@ -58,6 +58,7 @@ def mean_margin(model, X, y):
     return (scores * (2 * y - 1) if scores.ndim == 1 else scores[np.arange(len(y)), y]).mean()
 
 
+@pytest.mark.slow
 @parametrize_with_checks(
     [
         MKLClassifierCV(Cs=2, penalties=["l1"], cv=2),
@@ -159,6 +160,7 @@ def test_the_report_matches_fits_made_by_hand():
     assert len(tuner.cv_results_["params"]) == 1
 
 
+@pytest.mark.slow
 def test_folds_in_parallel_and_precomputed_kernels_change_nothing():
     kernels = [Gaussian(0.3, columns=[0, 1]), Gaussian(0.1), Linear()]
     tuner = MKLClassifierCV(kernels, **QUICK, scoring="roc_auc", multi_class="crammer_singer")

@@ -15,7 +15,7 @@ from mklearn.batches.base import Batches, Step, pairwise, unchanged, watcher
 from mklearn.batches.graphs import each, held, shuffled
 
 CLOSED = (
-    "This model's cells are on a Dask cluster, whose client has been closed. To keep such a model, "
+    "This model's experts are on a Dask cluster whose client has been closed. To keep a model, "
     "save it with pickle or joblib while the client runs."
 )
 

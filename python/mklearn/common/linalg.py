@@ -47,6 +47,17 @@ def solve_with_factor(factor: Floats, vectors: Floats) -> Floats:
     return vectors
 
 
+def whitener(gram: Floats) -> Floats:
+    """Return the Cholesky factor of a Gram matrix, with a little jitter on its diagonal."""
+    return jittered_cholesky(gram.copy, np.full(len(gram), 1e-9 * gram.diagonal().mean()))
+
+
+def whitened_squares(factor: Floats, vectors: Floats) -> Floats:
+    """Return vᵀA⁻¹v for each row v, which is overwritten, from the Cholesky factor of A."""
+    solve_triangular(factor, vectors, True)
+    return np.einsum("ij,ij->i", vectors, vectors)
+
+
 class PartialFactor(NamedTuple):
     """A matrix as factor.T @ factor, plus a remainder that is 0 in the rows of the pivots."""
 

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from mklearn.model.expansion import Expansion
+
 
 class Fitted:
     """An attribute that `read` takes from the fitted model.
 
-    It is absent before `fit`, and from models for which `read` finds nothing or None.
+    It is absent before `fit`, and from models for which `read` returns None.
     """
 
     def __init__(self, read: Callable[[Any], Any]) -> None:
@@ -19,10 +21,7 @@ class Fitted:
     def __get__(self, estimator: Any, owner: type | None = None) -> Any:
         if estimator is None:
             return self
-        try:
-            value = self._read(estimator._model)
-        except AttributeError:
-            value = None
+        value = None if estimator._model is None else self._read(estimator._model)
         if value is None:
             raise AttributeError(
                 f"{type(estimator).__name__!r} object has no attribute {self._name!r}"
@@ -31,3 +30,10 @@ class Fitted:
 
     def __set__(self, estimator: Any, value: Any) -> None:
         raise AttributeError(f"{self._name} describes the fitted model, and cannot be set.")
+
+
+def of_expansion(read: Callable[[Expansion], object]) -> Fitted:
+    """Return an attribute of the models whose function is an expansion of kernels."""
+    return Fitted(
+        lambda model: read(model.function) if isinstance(model.function, Expansion) else None
+    )

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ from mklearn.common.arrays import Floats
 from mklearn.common.checks import check_flag
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.threads import threads
-from mklearn.estimators.attributes import Fitted
+from mklearn.estimators.attributes import Fitted, of_expansion
 from mklearn.estimators.docstrings import NEW_ROWS, TRAINING_ROWS
 from mklearn.fitting.fit import Recipe, fit_model
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
@@ -24,8 +25,8 @@ from mklearn.fitting.settings import Settings, is_precomputed
 from mklearn.inputs.row_labels import require_same_rows, row_labels_of
 from mklearn.inputs.targets import read_present
 from mklearn.model.fitted import FittedModel
-from mklearn.model.saving import loaded_attributes, saved_state
 from mklearn.model.summary import Summary, summarize
+from mklearn.saving.state import loaded_attributes, saved_state
 
 EstimatorT = TypeVar("EstimatorT", bound="Estimator")
 
@@ -41,15 +42,15 @@ class Estimator(BaseEstimator):
 
     n_features_in_ = Fitted(lambda model: model.schema.n_columns)
     feature_names_in_ = Fitted(lambda model: model.schema.feature_names)
-    kernel_weights_ = Fitted(lambda model: model.function.weights)
-    kernel_scales_ = Fitted(lambda model: model.function.normalization.scales)
-    kernel_names_ = Fitted(lambda model: model.function.names)
-    kernel_views_ = Fitted(lambda model: model.function.views)
-    kernel_ = Fitted(lambda model: model.function.kernel)
-    support_ = Fitted(lambda model: model.function.support)
-    support_vectors_ = Fitted(lambda model: model.function.support_vectors)
-    dual_coef_ = Fitted(lambda model: model.function.shared_coef)
-    intercept_ = Fitted(lambda model: model.function.intercept)
+    kernel_weights_ = of_expansion(lambda function: function.weights)
+    kernel_scales_ = of_expansion(lambda function: function.normalization.scales)
+    kernel_names_ = of_expansion(lambda function: function.names)
+    kernel_views_ = of_expansion(lambda function: function.views)
+    kernel_ = of_expansion(lambda function: function.kernel)
+    support_ = of_expansion(lambda function: function.support)
+    support_vectors_ = of_expansion(lambda function: function.support_vectors)
+    dual_coef_ = of_expansion(lambda function: function.shared_coef)
+    intercept_ = of_expansion(lambda function: function.intercept)
     view_importances_ = Fitted(lambda model: model.view_importances)
     view_missing_rows_ = Fitted(lambda model: model.view_missing_rows)
     history_ = Fitted(lambda model: model.history)
@@ -70,7 +71,7 @@ class Estimator(BaseEstimator):
         self
             The fitted estimator.
         """
-        self._model = self._fit(self._recipe(), X, y, sample_weight)
+        self._model = self._fit(settings_of(self), X, y, sample_weight)
         return self
 
     @fill_docstring(NEW_ROWS)
@@ -102,8 +103,8 @@ class Estimator(BaseEstimator):
         """Check the estimator's own arguments, and return its loss and its method."""
         raise NotImplementedError
 
-    def _fit(self, recipe: Recipe, X: Any, y: Any, weights: Any) -> FittedModel:
-        return fit_model(settings_of(self), recipe, X, y, weights)
+    def _fit(self, settings: Settings, X: Any, y: Any, weights: Any) -> FittedModel:
+        return fit_model(settings, self._recipe(), X, y, weights)
 
     def _evaluate(self, method: Any, X: Any) -> Floats:
         """Call a method of `FittedModel` on new rows, with the threads and memory allowed."""
@@ -227,9 +228,9 @@ def recipe_of(estimator: Estimator) -> Recipe:
     return estimator._recipe()
 
 
-def fit_by(estimator: Estimator, recipe: Recipe, X: Any, y: Any) -> FittedModel:
-    """Fit by another recipe with an estimator's settings. The model is not stored."""
-    return estimator._fit(recipe, X, y, None)
+def fit_without(estimator: Estimator, columns: tuple[int, ...], X: Any, y: Any) -> FittedModel:
+    """Fit with no default kernel on some `columns`. The model is not stored."""
+    return estimator._fit(replace(settings_of(estimator), ignored=columns), X, y, None)
 
 
 def changed_copy(

@@ -10,27 +10,18 @@ from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
 from mklearn.estimators.attributes import Fitted
-from mklearn.estimators.base import (
-    Classifier,
-    Estimator,
-    EstimatorT,
-    Regressor,
-    model_of,
-    settings_of,
-)
+from mklearn.estimators.base import Classifier, Estimator, EstimatorT, Regressor, model_of
 from mklearn.estimators.docstrings import NEW_ROWS, SHARED
-from mklearn.estimators.lazy import evaluate_lazily
-from mklearn.fitting.evidence.likelihood import ClassLikelihood, RealLikelihood
-from mklearn.fitting.fit import Recipe
-from mklearn.fitting.inference import fit_by_evidence
-from mklearn.fitting.losses import Loss
-from mklearn.fitting.methods.evidence import ByEvidence
-from mklearn.kernels.metric_proposal import propose_metric
+from mklearn.fitting.settings import Settings
+from mklearn.gp.fit import fit_gaussian_process
+from mklearn.gp.lazy import evaluate_lazily
+from mklearn.gp.model import GaussianProcessModel
+from mklearn.gp.problem import Options
 from mklearn.model.fitted import FittedModel
 from mklearn.model.probabilities import probabilities
 
 
-def _apply_to_left_out_outputs(function: Any, model: Any) -> Any:
+def _apply_to_left_out_outputs(function: Any, model: GaussianProcessModel) -> Any:
     outputs = model.details.left_out
     return None if outputs is None else by_rows(function, outputs)
 
@@ -38,16 +29,15 @@ def _apply_to_left_out_outputs(function: Any, model: Any) -> Any:
 class BayesianEstimator(Estimator):
     """The arguments and attributes that the two Bayesian estimators share."""
 
-    _likelihood: Loss
-
     kernel_contributions = optional.kernel_contributions
     kernel_weights_ = Fitted(lambda model: model.details.weights)
     kernel_weight_errors_ = Fitted(lambda model: model.details.weight_errors)
     noise_variance_ = Fitted(lambda model: model.details.noise)
     noise_variance_error_ = Fitted(lambda model: model.details.noise_error)
     log_evidence_ = Fitted(lambda model: model.details.log_evidence)
-    feature_relevances_ = Fitted(lambda model: model.details.relevances)
+    feature_relevances_ = Fitted(lambda model: model.relevances)
     loo_predictions_ = Fitted(lambda model: _apply_to_left_out_outputs(model.coding.predict, model))
+    likelihood_ = Fitted(lambda model: model.details.likelihood)
     inference_ = Fitted(lambda model: "approximate" if model.details.approximation else "exact")
     covariate_names_, covariate_coef_ = optional.covariate_names_, optional.covariate_coef_
     stationarity_ = Fitted(lambda model: model.final("stationarity"))
@@ -58,6 +48,7 @@ class BayesianEstimator(Estimator):
         *,
         views: Any = None,
         covariates: Any = None,
+        likelihood: str = "auto",
         per_target: bool = False,
         inference: str = "auto",
         normalize: str | None = "auto",
@@ -74,6 +65,7 @@ class BayesianEstimator(Estimator):
         self.kernels = kernels
         self.views = views
         self.covariates = covariates
+        self.likelihood = likelihood
         self.per_target = per_target
         self.inference = inference
         self.normalize = normalize
@@ -109,28 +101,30 @@ class BayesianEstimator(Estimator):
         """
         return super().fit(X, y, precision)
 
-    def _fit(self, recipe: Recipe, X: Any, y: Any, weights: Any) -> FittedModel:
-        return fit_by_evidence(settings_of(self), recipe, self.inference, X, y, weights)
+    def _fit(self, settings: Settings, X: Any, y: Any, weights: Any) -> FittedModel:
+        return fit_gaussian_process(settings, options_of(self), X, y, weights)
 
     def _evaluate(self, method: Any, X: Any) -> Any:
         if not is_lazy(X):
             return super()._evaluate(method, X)
         model: Any = model_of(self)
         sizes = {
-            FittedModel.with_deviations: [2],
+            GaussianProcessModel.with_deviations: [2],
             FittedModel.contributions: [len(model.function.weights)],
         }
         shape = (*sizes.get(method, []), len(model.function.intercept))
         return evaluate_lazily(partial(method, memory_limit=self.memory_limit), model, X, shape)
 
-    def _recipe(self) -> Recipe:
-        if self.views is not None and self.kernels is not None:
-            raise ValueError(
-                "views tells the default kernels which columns belong together, so it cannot be "
-                "used with kernels. Give each kernel its columns= and view=, as per_view does."
-            )
-        default_kernels = partial(propose_metric, self.views)
-        return Recipe(self._likelihood, ByEvidence(self.per_target), default_kernels)
+
+def options_of(estimator: BayesianEstimator) -> Options:
+    """Return the arguments that only a Bayesian estimator has, checked."""
+    return Options(
+        are_classes=isinstance(estimator, Classifier),
+        likelihood=estimator.likelihood,
+        views=estimator.views,
+        per_target=estimator.per_target,
+        inference=estimator.inference,
+    )
 
 
 @fill_docstring(SHARED)
@@ -140,8 +134,8 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     The model is y = covariates · b + f_1(x) + … + f_D(x) + noise, where f_j has the covariance
     θ_j K_j. The variances θ and that of the noise maximise the restricted marginal likelihood, the
     evidence, so nothing is tuned by cross-validation. With given kernels that is the linear mixed
-    model of quantitative genetics. With the default ones it also learns which columns the distance
-    should use, under a prior, and is the estimator to start with.
+    model of quantitative genetics. With the default ones it also learns a lengthscale for each
+    column (automatic relevance determination), under a prior, and is the estimator to start with.
 
     The problem is not convex: the fit reports that it has converged, and has no duality gap. Exact
     inference takes time in proportion to the cube of the rows. On many rows it gives way to an
@@ -153,19 +147,22 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         From `mklearn.kernels`, or functions `k(X, Y)`. With "precomputed", X is a stack of shape
         (n, n, D) in `fit` and (n_new, n, D) afterwards; see `mklearn.kernels.stack_kernels`.
         Given kernels get plain REML, with no prior. None builds kernels from raw columns of any
-        kind, and learns their metric.
+        kind, and learns their lengthscales.
     views : dict or None, default=None
         For the default kernels: from each view's name to its columns. Other columns are used too.
     covariates : columns or None, default=None
         Fixed effects, which no prior shrinks: a slope for each column of numbers, and a level for
         each category but the first in sorted order. The default kernels leave these columns out.
+    likelihood : {"auto", "gaussian"}, default="auto"
+        The law of y given the latent function. Both names mean Gaussian noise.
     per_target : bool, default=False
         Give each target its own weights and noise. Otherwise several targets, each divided by its
         standard deviation, share them.
     inference : {"auto", "exact", "approximate"}, default="auto"
-        "approximate" learns the kernel on samples, fits a trend of low rank to all the rows, and
-        solves cells of neighbouring rows exactly for the rest. "auto" chooses it beyond 10,000
-        rows, or if the exact fit would pass `memory_limit`; but not for given kernels of low rank,
+        "approximate" learns the kernel on samples, fits all the rows through inducing points
+        (Nyström), and leaves the rest to local experts on neighbouring rows. "auto" chooses it
+        beyond 10,000 rows (for c > 2 classes under the probit, 10,000 / c but at least 2,000), or
+        if the exact fit would pass `memory_limit`; but not for given kernels of low rank,
         precomputed ones, or `per_target=True`.
     normalize : "auto", "mean_diagonal", "unit_trace", "variance", "cosine" or None, default="auto"
         Divide each kernel by its mean diagonal entry, its trace, or its mean diagonal entry minus
@@ -208,15 +205,16 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     log_evidence_ : float, or ndarray of the shape of `noise_variance_`
         The log of the restricted likelihood. Compare it only under the same rows and covariates.
         An approximate model has none.
+    likelihood_ : {"gaussian", "probit"}
+        The likelihood that was used.
     inference_ : {"exact", "approximate"}
         Which was used. The history and objective of an approximate model are those of its sample.
     {covariate_names_, covariate_coef_}
     covariate_errors_ : ndarray of the shape of `covariate_coef_`
         Their standard errors. `per_target=True` gives none.
     feature_relevances_ : ndarray of shape (n_features,)
-        How much the function varies with each column, as shares that sum to 1: the mean squared
-        change when the column is set to its mean. A given kernel's variance is divided equally
-        among its columns.
+        How much the function varies with each column, as shares that sum to 1: the variance of
+        its change when the column takes its value from another row.
     loo_predictions_ : ndarray of the shape of y
         Each training row's prediction when it is left out.
     {kernel_scales_, kernel_names_, kernel_views_, view_importances_, view_missing_rows_}
@@ -224,8 +222,8 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         The learned kernel, `k(X, Y)`; under `per_target=True`, the targets' mean. After a
         precomputed fit, it maps a stack to one matrix.
     support_ : ndarray of shape (n_support,)
-        The positions of the training rows that the model uses; in an approximate model, of the
-        centres of its trend.
+        The positions of the training rows that the model uses; in an approximate model, of its
+        inducing points.
     {support_vectors_}
     dual_coef_ : ndarray of shape (n_targets, n_support)
         The support rows' coefficients in the posterior mean. An approximate model has none.
@@ -254,8 +252,6 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     1.0 ± 0.1
     """
 
-    _likelihood = RealLikelihood()
-
     covariate_errors_ = optional.covariate_errors_
 
     @fill_docstring(NEW_ROWS)
@@ -278,7 +274,7 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         """
         if not return_std:
             return super().predict(X)
-        both = model_of(self).coding.shaped(self._evaluate(FittedModel.with_deviations, X))
+        both = model_of(self).coding.shaped(self._evaluate(GaussianProcessModel.with_deviations, X))
         return both[:, 0].copy(), both[:, 1].copy()
 
 
@@ -286,13 +282,21 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
 class BayesianMKLClassifier(Classifier, BayesianEstimator):
     """A Gaussian-process classifier that learns its kernel by marginal likelihood.
 
-    It fits `BayesianMKLRegressor` to a target of ±1 for each class, and calibrates the outputs on
-    rows left out. `predict` gives the class that `predict_proba` makes most probable. With two
-    classes, `decision_function` is the log-odds.
+    The likelihood is the probit: a row has a class if a latent function plus standard normal noise
+    is positive. The posterior and the evidence come from expectation propagation. More than two
+    classes get a latent function each, under one kernel. With given kernels it is a generalised
+    linear mixed model, whose weights are variances on the liability scale.
+
+    `predict` gives the class that `predict_proba` makes most probable. With two classes,
+    `decision_function` is the log-odds. In `fit`, `precision` divides the latent noise's variance.
 
     Parameters
     ----------
     {kernels, views, covariates}
+    likelihood : {"auto", "probit", "gaussian"}, default="auto"
+        "gaussian" is least squares on targets of ±1. It needs one factorisation for all the
+        classes, but ranks rare ones worse. "auto" is "probit" for up to 20 classes, and for up to
+        100 if one has under a fifth of the mean class's rows.
     per_target : bool, default=False
         Give each class its own weights and noise. Otherwise the classes share them.
     {inference, normalize, missing, tol, max_iter, max_time, memory_limit, n_jobs, backend}
@@ -302,15 +306,16 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
     ----------
     {classes_}
     kernel_weights_ : ndarray of shape (D,) or (n_outputs, D)
-        The variances of the normalised kernels, for the targets of ±1. For given kernels one can be
+        The variances of the normalised kernels, on the latent scale. For given kernels one can be
         exactly 0. They have an axis of outputs under `per_target=True`.
     kernel_weight_errors_ : ndarray of the shape of `kernel_weights_`
-        Their standard errors. The noise of such targets is not Gaussian, so these are only a guide.
+        Their standard errors. They rest on a Gaussian approximation, and so are only a guide.
     noise_variance_ : float, or ndarray of shape (n_outputs,)
-        The variance of the noise in the targets of ±1: each output's under `per_target=True`.
+        The variance of the latent noise, which the probit fixes at 1: each output's under
+        `per_target=True`.
     noise_variance_error_ : float, or ndarray of the shape of `noise_variance_`
-        Its standard error, which is only a guide too.
-    {log_evidence_, inference_, covariate_names_}
+        Its standard error, which is only a guide too. Under the probit it is 0.
+    {log_evidence_, likelihood_, inference_, covariate_names_}
     covariate_coef_ : ndarray of shape (n_terms,) or (n_outputs, n_terms)
         The coefficient of each of `covariate_names_`, in the units of `decision_function`. A
         redundant term has 0, and is named in a warning.
@@ -339,15 +344,13 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
     array([[1., 0., 0.]])
     """
 
-    _likelihood = ClassLikelihood()
-
     loo_probabilities_ = Fitted(
         lambda model: _apply_to_left_out_outputs(_probability_function(model), model)
     )
 
     @fill_docstring(NEW_ROWS)
     def predict_proba(self, X: Any) -> Floats:
-        """Return each class's probability, as calibrated on the training rows left out.
+        """Return each class's probability.
 
         Parameters
         ----------
@@ -364,4 +367,4 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
 
 
 def _probability_function(model: Any) -> Any:
-    return partial(probabilities, link=model.details.link)
+    return partial(probabilities, link=model.link)

@@ -55,12 +55,12 @@ class TableData:
         """Read and check the columns that the kernels need, for a fit to those `rows`."""
         settings = self._settings
         covariates = ask_for_covariates(settings.covariates, self._source, rows)
-        asked, omissions = (
+        proposal = (
             Proposal(self._given)
             if self._given
-            else self._default_kernels(self._source, rows, list(covariates))
+            else self._default_kernels(self._source, rows, [*covariates, *settings.ignored])
         )
-        resolved = resolve_kernels(asked, self._source.header(rows))
+        resolved = resolve_kernels(proposal.kernels, self._source.header(rows))
         if settings.missing == "ignore":
             resolved = mask_all(resolved)
         request = with_covariates(self._request(resolved), covariates, settings.owner)
@@ -77,12 +77,11 @@ class TableData:
         return TrainingSet(
             settings,
             schema,
-            asked,
+            proposal,
             resolved,
             X,
             rows,
             sample_weight[rows],
-            omissions=omissions,
             covariates=coding,
         )
 
@@ -133,11 +132,27 @@ class StackData:
     def training_set(self, rows: Indices, sample_weight: Floats) -> TrainingSet:
         kernels, X = stack_as_kernels(self._matrices)
         return StackTrainingSet(
-            self._settings, self._schema, (), kernels, X, rows, sample_weight[rows], self._matrices
+            self._settings,
+            self._schema,
+            Proposal([]),
+            kernels,
+            X,
+            rows,
+            sample_weight[rows],
+            self._matrices,
         )
 
     def take(self, rows: Indices) -> Any:
         return stack_kernels(matrix[rows] for matrix in self._matrices)
+
+
+def open_rows(
+    settings: Settings, X: Any, default_kernels: DefaultKernels, dense: bool = False
+) -> TableData | StackData:
+    """Open X as a table, or as a stack of matrices."""
+    if settings.is_precomputed:
+        return StackData(settings, X)
+    return TableData(settings, X, default_kernels, dense)
 
 
 def listed(kernels: Sequence[Kernel], *table: Any) -> Proposal:

@@ -22,6 +22,7 @@ from mklearn.kernels.binding import measure_kernels
 from mklearn.kernels.evaluation import KernelSet
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.kernels.misuse import warn_of_indefinite
+from mklearn.kernels.proposal import Proposal
 from mklearn.model.details import Feedback
 from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import FittedModel
@@ -43,7 +44,13 @@ def with_more_items(settings: Settings, model: FittedModel, X: Any) -> TrainingS
     rows = join_rows(function.support_rows, schema.read(X))
     schema, kernels = schema.having_seen(rows), feedback.resolved
     return TrainingSet(
-        settings, schema, kernels, kernels, rows, np.arange(len(rows)), np.ones(len(rows))
+        settings,
+        schema,
+        Proposal(list(kernels)),
+        kernels,
+        rows,
+        np.arange(len(rows)),
+        np.ones(len(rows)),
     )
 
 

@@ -5,6 +5,7 @@ An estimator takes them once. A tuner reads once, and takes the others for each 
 
 import math
 import time
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget
 from mklearn.common.messages import warn
 from mklearn.common.threads import threads
-from mklearn.fitting.data import DefaultKernels, StackData, TableData
+from mklearn.fitting.data import DefaultKernels, StackData, TableData, open_rows
 from mklearn.fitting.importances import view_importances
 from mklearn.fitting.losses import Loss, Posed, Targets
 from mklearn.fitting.methods.base import Method, Outcome
@@ -26,7 +27,7 @@ from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.inputs.row_labels import require_same_rows
-from mklearn.inputs.targets import require_targets
+from mklearn.inputs.targets import read_sample_weight, require_targets
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.kernels.misuse import warn_of_indefinite
 from mklearn.kernels.proposal import FOR_PREDICTION
@@ -134,9 +135,7 @@ def warn_of_outcome(solved: Solved) -> None:
 def open_data(settings: Settings, recipe: Recipe, X: Any) -> TableData | StackData:
     """Check the settings against the method, and open X as a table or a stack of matrices."""
     recipe.method.check_settings(settings)
-    if settings.is_precomputed:
-        return StackData(settings, X)
-    return TableData(settings, X, recipe.default_kernels, recipe.method.needs_dense_rows)
+    return open_rows(settings, X, recipe.default_kernels, recipe.method.needs_dense_rows)
 
 
 def read_supervision(
@@ -145,9 +144,8 @@ def read_supervision(
     """Check y and the weights against the rows of X, and return them."""
     if loss.reads_y:
         require_targets(settings.owner, y)
-    others = {"y": y if loss.reads_y else None, loss.weights_name: sample_weight}
-    require_same_rows(data.row_labels, **others)
-    weights = loss.read_weights(sample_weight, data.n_rows)
+    require_same_rows(data.row_labels, y=y if loss.reads_y else None, sample_weight=sample_weight)
+    weights = read_sample_weight(sample_weight, data.n_rows)
     return loss.read(y, data.n_rows), weights
 
 
@@ -209,7 +207,7 @@ def assemble(
     posed: Posed,
     training: TrainingSet,
     solved: Solved,
-    importances: Any,
+    importances: Mapping[Hashable, float] | None,
 ) -> FittedModel:
     """Return the `FittedModel` of a finished search, in the units of y."""
     outcome = solved.outcome
@@ -227,5 +225,5 @@ def assemble(
         importances,
         count_missing_rows(outcome.kernels, training.features),
         posed.describe(outcome.solution) if posed.describe else outcome.details,
-        posed.covariate_terms(outcome.solution) or outcome.covariates,
+        posed.covariate_terms(outcome.solution),
     )

@@ -19,7 +19,7 @@ from mklearn.banks.build import build_bank
 from mklearn.common.arrays import Floats, Indices
 from mklearn.fitting.losses import Posed
 from mklearn.fitting.methods.base import Outcome
-from mklearn.fitting.training_set import TrainingSet, find_copies
+from mklearn.fitting.training_set import TrainingSet
 from mklearn.inputs.duplicates import number_distinct
 from mklearn.resampling.folds import sample_folds
 from mklearn.resampling.held_out import HeldOut, LeftOut, add_up, centred, credits_of, shares_of
@@ -29,7 +29,6 @@ from mklearn.solvers.solution import Solution
 CONSTANT = 1e-8  # f counts as constant if it varies by less than this share of its size
 # Out of time, a sample of rows stands in: as many as take this many kernel entries and seconds.
 SAMPLED_ENTRIES, MOST_SAMPLED, SAMPLED_SECONDS = 2e7, 400, 0.25
-FEW_COPIES = 0.02  # Copies of a smaller share of the rows cannot sway a covariance.
 
 Importances = dict[Hashable, float]
 
@@ -40,17 +39,15 @@ def view_importances(
     training: TrainingSet,
     views: Sequence[Hashable],
     cutoff: float,
-    are_free: bool = False,
 ) -> Importances | None:
     """Return each view's share of cov(f, y) on rows left out, summed over the outputs.
 
     The shares sum to 1, or are all 0 if the model has learned nothing, or NaN if there was no time
     to tell. The result is None if the model is not a sum over its kernels. `views` has the view of
-    every candidate kernel, though `outcome` need list only those with weight. `are_free` says that
-    the weights were fitted without a penalty.
+    every candidate kernel, though `outcome` need list only those with weight.
     """
     if outcome.bank is None:
-        return outcome.importances
+        return None
     solution, importances = outcome.solution, dict.fromkeys(views, 0.0)
     if np.ptp(solution.outputs, axis=1).max() <= CONSTANT * np.abs(solution.outputs).max():
         return importances
@@ -58,7 +55,7 @@ def view_importances(
         return dict.fromkeys(views, 1.0)
     kept = [outcome.kernels[j].view for j in np.flatnonzero(solution.weights).tolist()]
     view_of = number_distinct(kept)
-    is_sparse = are_free or len(view_of) < len(views)
+    is_sparse = len(view_of) < len(views)
     try:
         with interrupt_at(cutoff):
             credits = _credits(outcome.bank(), solution, view_of, is_sparse, posed, training)
@@ -134,7 +131,7 @@ def score_left_out(
 
     `view_of` numbers the view of each kernel that has weight.
     """
-    numbers, row_weights = _number_draws(training), training.row_weights
+    numbers, row_weights = training.draws, training.row_weights
 
     def held_out(rows: Indices) -> HeldOut:
         task = posed.reweighted(weight_factors(len(training.X), training.rows[rows])).task
@@ -146,16 +143,3 @@ def score_left_out(
         return HeldOut(row_weights[rows], numbers[rows], f, y[:, rows], terms)
 
     return add_up(map(held_out, sample_folds(numbers)), view_of, row_weights.sum())
-
-
-def _number_draws(training: TrainingSet) -> Indices:
-    """Give each training row a number that its copies share.
-
-    If copies are too few to matter, every row gets its own.
-    """
-    keys = np.einsum("ij,j->i", training.digest, np.sqrt(np.arange(training.digest.shape[1]) + 2))
-    keys = keys[training.rows]
-    are_few = len(np.unique(keys)) > (1 - FEW_COPIES) * len(keys) and not training.covariates
-    if are_few or (copies := find_copies(training)) is None:
-        return np.arange(len(keys))
-    return np.unique(copies[training.rows], return_inverse=True)[1]

@@ -19,12 +19,11 @@ from mklearn.inputs.targets import (
     Labels,
     read_labels,
     read_real_targets,
-    read_sample_weight,
     require_classes,
 )
-from mklearn.model.covariate_terms import CovariateTerms
 from mklearn.model.details import Details
 from mklearn.model.expansion import Expansion
+from mklearn.model.fitted import CovariateTerms
 from mklearn.model.record import ONE_MARGIN
 from mklearn.solvers.solution import Solution
 from mklearn.tasks.base import Task
@@ -48,7 +47,7 @@ Targets: TypeAlias = Labels | NDArray[Any]  # y as a loss has read it: classes, 
 class Posed(NamedTuple):
     """A loss made concrete: its task, and the training rows with weight that the task covers."""
 
-    task: Any  # a `Task`, except in a fit by evidence
+    task: Task
     rows: Indices
     coding: Coding
     targets: NDArray[Any]  # y as numbers, on all the rows
@@ -105,11 +104,6 @@ class Loss(ABC):
     """A loss with its arguments, which are checked when it is made."""
 
     reads_y = True
-    weights_name = "sample_weight"
-
-    def read_weights(self, weights: Any, n_rows: int) -> Floats:
-        """Check the third argument of `fit`, and return a weight for each row."""
-        return read_sample_weight(weights, n_rows)
 
     @abstractmethod
     def read(self, y: Any, n_rows: int) -> Targets:
@@ -146,16 +140,7 @@ class ClassLoss(Loss):
     class_weight: Mapping[Any, float] | str | None = None
 
     def read(self, y: Any, n_rows: int) -> Labels:
-        labels = read_labels(y, n_rows)
-        require_classes(labels)
-        n_classes = len(labels.classes)
-        purpose = f"A classifier for {n_classes} classes on {n_rows} rows"
-        require_memory(
-            8.0 * VECTORS_PER_OUTPUT * n_rows * n_classes,
-            purpose,
-            "Merge some classes, or use fewer rows.",
-        )
-        return labels
+        return read_classes(y, n_rows)
 
     def _pose(self, targets: Labels, sample_weight: Floats) -> Posed:
         labels, codes = targets
@@ -175,7 +160,7 @@ class ClassLoss(Loss):
         )
 
     @abstractmethod
-    def _task(self, signs: Floats, weights: Floats) -> Any:
+    def _task(self, signs: Floats, weights: Floats) -> Task:
         """Return the task for targets ±1 of shape (n_outputs, n), on rows with these weights."""
 
     def _class_weights(self, labels: list[Any], totals: NDArray[Any]) -> Floats:
@@ -355,3 +340,17 @@ def check_cost(C: float | None) -> None:
     """Raise ValueError unless C is None or a positive number."""
     if C is not None:
         check_number("C", C, 0, advice="Values between 0.01 and 1000 are usual.")
+
+
+def read_classes(y: Any, n_rows: int) -> Labels:
+    """Read class labels, and refuse what are no classes, or too many for the memory."""
+    labels = read_labels(y, n_rows)
+    require_classes(labels)
+    n_classes = len(labels.classes)
+    purpose = f"A classifier for {n_classes} classes on {n_rows} rows"
+    require_memory(
+        8.0 * VECTORS_PER_OUTPUT * n_rows * n_classes,
+        purpose,
+        "Merge some classes, or use fewer rows.",
+    )
+    return labels

@@ -32,6 +32,7 @@ class Settings:
     backend: str | None = None
     verbose: int | None = 0
     random_state: Any = None
+    ignored: tuple[int, ...] = ()  # columns that the default kernels must leave out; no argument
 
     @classmethod
     def of(cls, owner: str, attributes: Mapping[str, Any]) -> "Settings":

@@ -30,11 +30,14 @@ from mklearn.kernels import Kernel, KernelSum, Precomputed, StackSum
 from mklearn.kernels.binding import measure_kernels, names_and_views
 from mklearn.kernels.misuse import find_uncentred, warn_of_row_numbers, warn_of_uncentred
 from mklearn.kernels.normalization import Normalization
+from mklearn.kernels.proposal import Proposal
 from mklearn.kernels.requests import leaves_of
 from mklearn.kernels.standardized import has_standardized
 from mklearn.model.expansion import Expansion, RowExpansion, StackExpansion
 from mklearn.model.record import FITTED_TO_ROWS, TrainingRecord, sketch
 from mklearn.solvers.solution import Solution
+
+FEW_COPIES = 0.02  # Copies of a smaller share of the rows cannot sway a score.
 
 
 @dataclass
@@ -46,12 +49,11 @@ class TrainingSet:
 
     settings: Settings
     schema: Schema
-    asked: Sequence[Kernel]  # as the user gave them
+    proposal: Proposal
     resolved: Sequence[Kernel]
     X: Rows  # all the rows, with or without weight
     rows: Indices  # the positions in X of those with weight
     row_weights: Floats  # one for each of `rows`
-    omissions: Sequence[str] = field(default=(), kw_only=True)  # warnings of unused columns
     covariates: Covariates | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -87,6 +89,16 @@ class TrainingSet:
         return [kernel.view for kernel in self.resolved]
 
     @cached_property
+    def draws(self) -> Indices:
+        """For each row with weight, a number that its copies share, unless they are very few."""
+        keys = np.einsum("ij,j->i", self.digest, np.sqrt(np.arange(self.digest.shape[1]) + 2))
+        keys = keys[self.rows]
+        are_few = len(np.unique(keys)) > (1 - FEW_COPIES) * len(keys) and not self.covariates
+        if are_few or (copies := find_copies(self)) is None:
+            return np.arange(len(keys))
+        return np.unique(copies[self.rows], return_inverse=True)[1]
+
+    @cached_property
     def _uncentred(self) -> dict[str, float]:
         return find_uncentred(self.resolved, self.features, self.row_weights)
 
@@ -114,7 +126,7 @@ class TrainingSet:
 
     def warn_of_omissions(self) -> None:
         """Name the columns that the default kernels leave out, and the redundant covariates."""
-        for omission in self.omissions:
+        for omission in self.proposal.omissions:
             warn(omission)
         if self.covariates:
             self.covariates.warn_of_redundant()
@@ -167,7 +179,7 @@ class TrainingSet:
             obstacle = obstacle or FITTED_TO_ROWS
         return TrainingRecord(
             sketch=sketch(self.digest, targets),
-            asked=tuple(self.asked),
+            asked=tuple(self.proposal.kernels),
             kernels=() if obstacle or self.settings.is_precomputed else tuple(kernels),
             indefinite=tuple(indefinite),
             obstacle=obstacle,

@@ -1,13 +1,13 @@
 """Rows that are more than a dense array of numbers, and what can be done with either kind."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_matrix, csr_matrix, hstack, issparse, vstack
+from scipy.sparse import csc_matrix, csr_matrix, issparse, vstack
 
 from mklearn.common.arrays import Floats, Indices
 
@@ -204,15 +204,22 @@ def with_columns(X: Rows, columns: Mapping[int, NDArray[Any]]) -> Rows:
     return as_rows(numbers, objects, is_flat(X))
 
 
-def with_column_from(X: Rows, other: Rows, position: int) -> Rows:
-    """Return X with the column `position` of `other`, which has the same shape and storage."""
-    is_replaced = np.arange(X.shape[1]) == position
+def with_columns_from(X: Rows, other: Rows, positions: Collection[int]) -> Rows:
+    """Return X with some columns of `other`, which has the same shape and storage.
+
+    No cell becomes or stops being missing, since a kernel may need all of its columns or none.
+    """
+    is_replaced = np.isin(np.arange(X.shape[1]), list(positions))
     if is_sparse(X):
-        left, right = (numbers_of(rows).tocsc() for rows in (X, other))
-        blocks = [left[:, :position], right[:, [position]], left[:, position + 1 :]]
-        return Table(hstack(blocks, format="csr"))
-    objects = {k: objects_of(other if k == position else X)[k] for k in objects_of(X)}
-    return as_rows(np.where(is_replaced, numbers_of(other), numbers_of(X)), objects, is_flat(X))
+        # Times 0, a missing cell of X stays missing.
+        kept = stored_values(X) * ~is_replaced[numbers_of(X).indices]
+        taken = np.nan_to_num(stored_values(other)) * is_replaced[numbers_of(other).indices]
+        return Table(with_values(X, kept) + with_values(other, taken))
+    moves = is_replaced & ~(np.isnan(numbers_of(X)) | np.isnan(numbers_of(other)))
+    objects = {
+        k: np.where(moves[:, k], objects_of(other)[k], own) for k, own in objects_of(X).items()
+    }
+    return as_rows(np.where(moves, numbers_of(other), numbers_of(X)), objects, is_flat(X))
 
 
 def column_values(X: Rows, position: int) -> Objects:

@@ -12,9 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.estimators.base import Estimator, changed_copy, fit_by, recipe_of, settings_of
-from mklearn.fitting.data import DefaultKernels
-from mklearn.fitting.evidence.importances import columns_of_views
+from mklearn.estimators.base import Estimator, changed_copy, fit_without, recipe_of, settings_of
+from mklearn.estimators.bayesian import BayesianEstimator, options_of
 from mklearn.fitting.fit import (
     MANY_SEARCHES,
     open_data,
@@ -23,14 +22,15 @@ from mklearn.fitting.fit import (
     reserve_banks,
     solve,
 )
-from mklearn.fitting.methods.evidence import roles_of
+from mklearn.fitting.losses import Loss, RidgeLoss
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
+from mklearn.fitting.smooth_losses import LogLoss
 from mklearn.fitting.training_set import Banks
+from mklearn.gp.default_kernel.structure import ViewColumns
+from mklearn.gp.fit import open_training_rows
 from mklearn.inputs.codings import ClassCoding, NoveltyCoding
 from mklearn.inputs.duplicates import number_distinct
-from mklearn.inputs.source import Source
 from mklearn.inputs.table import Rows, with_columns
-from mklearn.kernels.proposal import Proposal
 from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
 from mklearn.resampling.refits import solve_roughly, terms_of, weight_factors, without_rows
@@ -57,10 +57,16 @@ class Refits(ABC):
     views: list[Hashable]
 
     def __init__(self, estimator: Estimator, X: Any, y: Any) -> None:
-        self.estimator, self.recipe = estimator, recipe_of(estimator)
-        settings, loss = settings_of(estimator), self.recipe.loss
+        self.estimator, settings = estimator, settings_of(estimator)
         settings.start_clock()
-        self.data = open_data(settings, self.recipe, X)
+        if isinstance(estimator, BayesianEstimator):
+            options = options_of(estimator)
+            self.data = open_training_rows(settings, options, X)
+            # The loss by which its outputs are scored reads y, and tells how to deal the folds.
+            loss: Loss = LogLoss(1.0) if options.are_classes else RidgeLoss(1.0)
+        else:
+            loss = recipe_of(estimator).loss
+            self.data = open_data(settings, recipe_of(estimator), X)
         self.targets, weights = read_supervision(settings, loss, self.data, y, None)
         self.posed, self.training = pose_on(self.data, loss, self.targets, weights)
         if len(self.posed.rows) < len(weights):
@@ -78,7 +84,7 @@ class Refits(ABC):
         """The positions of the columns of X that each view reads. Empty for ready matrices."""
         if self.training.settings.is_precomputed:
             return {}
-        return columns_of_views(self.training, roles_of(self.training).joint)[0]
+        return ViewColumns.of(self.training.proposal, self.training.resolved).columns
 
     def fit(
         self, rows: Indices, without: Sequence[Hashable] = (), start: WarmStart | None = None
@@ -97,8 +103,8 @@ class Refits(ABC):
 def open_refits(estimator: Estimator, X: Any, y: Any) -> Refits:
     """Return the quickest refits that suit an estimator."""
     is_listed = settings_of(estimator).kernels is not None
-    is_penalized = isinstance(recipe_of(estimator).method, Penalized)
-    return (OnOneBank if is_listed and is_penalized else FromScratch)(estimator, X, y)
+    has_one_bank = is_listed and not isinstance(estimator, BayesianEstimator)
+    return (OnOneBank if has_one_bank else FromScratch)(estimator, X, y)
 
 
 class OnOneBank(Refits):
@@ -111,7 +117,8 @@ class OnOneBank(Refits):
         super().__init__(estimator, X, y)
         self._view_of = number_distinct(self.training.views)
         self.views = list(dict.fromkeys(self.training.views))
-        self._workspace = self.recipe.method.workspace(self.posed.task, self.training)
+        self._method = recipe_of(estimator).method
+        self._workspace = self._method.workspace(self.posed.task, self.training)
 
     @cached_property
     def _banks(self) -> Banks:
@@ -122,7 +129,7 @@ class OnOneBank(Refits):
         factors = weight_factors(self.data.n_rows, left_out)
         dropped = np.flatnonzero(np.isin(self._view_of, [self.views.index(v) for v in without]))
         banks, limits = self._banks.without(dropped), training.settings.start_clock()
-        method = self.recipe.method
+        method = self._method
         assert isinstance(method, Penalized)
         task = self.posed.reweighted(factors).task
         solved = solve(replace(method, warm_start=start), task, training, banks, limits)
@@ -166,20 +173,19 @@ class FromScratch(Refits):
         self.views = list(self.columns if self._is_default else dict.fromkeys(training.views))
 
     def _fit(self, rows: Indices, without: Sequence[Hashable], start: WarmStart | None) -> Refit:
-        estimator, recipe, training = self.estimator, self.recipe, self.training
+        estimator, training, dropped = self.estimator, self.training, set[int]()
         if self._is_default:
             kept = set[int]().union(*(self.columns[v] for v in self.views if v not in without))
             dropped = set[int]().union(*(self.columns[v] for v in without)) - kept
-            propose = partial(_without_columns, recipe.default_kernels, sorted(dropped))
-            recipe = recipe._replace(default_kernels=propose)
         else:
-            pairs = zip(training.asked, training.views, strict=True)
+            pairs = zip(training.proposal.kernels, training.views, strict=True)
             estimator = changed_copy(
                 estimator, {"kernels": [k for k, v in pairs if v not in without]}
             )
         with warnings.catch_warnings(record=True) as caught:  # The study gave the others.
             warnings.simplefilter("always")
-            model = fit_by(estimator, recipe, self.data.take(rows), _safe_indexing(self._y, rows))
+            y = _safe_indexing(self._y, rows)
+            model = fit_without(estimator, tuple(sorted(dropped)), self.data.take(rows), y)
         stopped_early = any(issubclass(own.category, ConvergenceWarning) for own in caught)
         X: Any = model.schema.read(self.data.take(training.rows), model.function.columns)
         outputs = self._with_all_classes(
@@ -220,13 +226,3 @@ class FromScratch(Refits):
         places = coding.read(model.coding.classes, len(model.coding.classes))
         outputs[places] = np.vstack([-scores.T, scores.T]) / 2 if scores.shape[1] == 1 else scores.T
         return outputs
-
-
-def _without_columns(
-    propose: DefaultKernels,
-    columns: list[int],
-    source: Source,
-    rows: Indices,
-    reserved: Sequence[int],
-) -> Proposal:
-    return propose(source, rows, [*reserved, *columns])

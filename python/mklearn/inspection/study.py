@@ -20,7 +20,7 @@ from mklearn.common.messages import warn
 from mklearn.common.text import Cells, html_block, html_table, printable, shortened, text_table
 from mklearn.common.threads import count_threads
 from mklearn.estimators.base import Estimator, changed_copy, recipe_of
-from mklearn.fitting.methods.evidence import ByEvidence
+from mklearn.estimators.bayesian import BayesianEstimator
 from mklearn.fitting.methods.penalized import Penalized
 from mklearn.fitting.smooth_losses import CoxLoss, LogLoss
 from mklearn.fitting.training_set import find_copies
@@ -232,11 +232,11 @@ def _require_same_views(expected: dict[Hashable, Floats], found: dict[Hashable, 
 
 def _require_supported(estimator: Any) -> None:
     if isinstance(estimator, Estimator) and "kernels" in vars(estimator):
-        if isinstance(estimator, Tuner):
+        if isinstance(estimator, Tuner | BayesianEstimator):
             return
         if hasattr(estimator, "kernel_contributions"):
             loss, method, _ = recipe_of(estimator)
-            if loss.reads_y and isinstance(method, Penalized | ByEvidence):
+            if loss.reads_y and isinstance(method, Penalized):
                 return
     raise ValueError(f"estimator must be {TAKES}; got {type(estimator).__name__}.")
 

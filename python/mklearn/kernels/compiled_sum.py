@@ -1,24 +1,24 @@
-"""A learned sum of kernels between many rows and a few fixed ones, in one compiled pass."""
+"""A learned sum of kernels between any rows and some fixed ones, whose features are kept."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from mklcore.linalg import inner_products
 from mklcore.metric import MetricSum
-from mklearn.common.arrays import Floats
-from mklearn.common.tiling import spans
-from mklearn.inputs.table import Rows, stored_like, take_columns
+from mklcore.threads import call_each
+from mklearn.common.arrays import Floats, aligned
+from mklearn.common.tiling import spans, tile_side
+from mklearn.inputs.table import Rows, dense_numbers, stored_like
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.category_levels import find_levels, is_one_category, number_levels
-from mklearn.kernels.evaluation import group_by_geometry
+from mklearn.kernels.evaluation import Features, PreparedRows, group_by_geometry
 from mklearn.kernels.learned import KernelSum
-from mklearn.kernels.masked import present_rows, unmasked
+from mklearn.kernels.masked import unmasked
 from mklearn.kernels.metric import LearnedMetric
 
 STRIP_ENTRIES, CHUNK_ENTRIES = 2**17, 2**19  # of kernel values, and of X, at a time
+ROWS_PER_CALL = 4096
 FARTHEST = 299.0  # A one-column term's feature is clipped here. Y's lie within 200, so it gives 0.
 
 Strips = Iterator[tuple[slice, Floats]]
@@ -27,124 +27,122 @@ Strips = Iterator[tuple[slice, Floats]]
 class CompiledSum:
     """Evaluates a `KernelSum` between any rows and the fixed rows Y.
 
-    Its terms are sorted by how they are computed. `LearnedMetric` kernels go through one compiled
-    pass, either as groups that share a geometry or as exponentials on one column. `Delta` on one
-    column is a table look-up. Any others are evaluated in the ordinary way.
+    The default kernels of the Bayesian estimators go through one pass of `MetricSum`, and any
+    others through their `KernelSet`.
     """
 
-    def __init__(self, kernel: KernelSum, Y: Rows) -> None:
-        self._kernel, self._Y = kernel, Y
+    def __init__(self, kernel: KernelSum, Y: PreparedRows) -> None:
+        self.kernel, self._Y = kernel, Y
         kernels, everything = kernel.kernels, range(len(kernel.kernels))
         learned = [j for j in everything if isinstance(unmasked(kernels[j]), LearnedMetric)]
-        groups = [] if kernel.cosine else group_by_geometry(kernels, learned)
-        self._geometries = [
-            own for own in groups if len(own) > 1 or not _is_column_term(kernels[own[0]])
+        laplacians = [j for j in learned if unmasked(kernels[j]).shape == "Laplacian"]
+        euclidean = [j for j in learned if j not in laplacians and not kernel.cosine]
+        groups = group_by_geometry(kernels, euclidean)
+        self._spaces = [
+            own for own in groups if len(own) > 1 or not _is_on_one_number(kernels[own[0]])
         ]
-        self._column_terms = [
-            own[0] for own in groups if own not in self._geometries and self._geometries
-        ]
-        self._fixed_features = self._features(Y) if self._geometries else ()
-        self._tables = {}
-        for j in filter(lambda j: is_one_category(kernels[j]), everything):
-            levels, codes = number_levels(Y, kernels[j].columns[0])
-            is_equal = np.arange(len(levels) + 1)[:, None] == codes
-            self._tables[j] = levels, kernel.weights[j] * is_equal
-        self._others = sorted(
-            set(everything).difference(*self._geometries, self._column_terms, self._tables)
+        self._others = list(everything)
+        if not self._spaces:
+            return
+        self._laplacian, self._numbers = (
+            laplacians[:1],
+            [own[0] for own in groups if own not in self._spaces],
         )
+        self._levels = {
+            j: number_levels(Y.rows, kernels[j].columns[0])[0]
+            for j in everything
+            if is_one_category(kernels[j])
+        }
+        compiled = {*euclidean, *self._laplacian, *self._levels}
+        self._others = [j for j in everything if j not in compiled]
+        self._of_Y = self._features(Y.rows)
+
+    def expand(self, X: Rows, coef: Floats, memory_limit: float | None) -> Floats:
+        """Return the matrix between X and Y times coef.T, of shape (len(X), n_outputs)."""
+        if not self._spaces:
+            kernel, side = self.kernel, tile_side(memory_limit)
+            return kernel.terms.expand(kernel.weights, X, self._Y, coef, side)
+
+        def of_part(part: slice) -> Floats:
+            return np.vstack(
+                [inner_products(own, aligned(coef)) for _, own in self.strips(X[part])]
+            )
+
+        return np.vstack(call_each(of_part, spans(len(X), ROWS_PER_CALL)))
 
     def strips(self, X: Rows) -> Strips:
         """Yield the matrix between X and Y, a few rows at a time."""
-        width, kernel = len(self._Y), self._kernel
-        others, weights = (
-            kernel.terms.subset(self._others),
-            [kernel.weights[j] for j in self._others],
-        )
+        width, others = len(self._Y), self.kernel.terms.subset(self._others)
+        weights = [self.kernel.weights[j] for j in self._others]
         for chunk in spans(len(X), max(CHUNK_ENTRIES // X.shape[1], width)):
-            rows = stored_like(X[chunk], self._Y)
-            block = self._compiled(rows)
-            lookups = [
-                (table, find_levels(rows, kernel.kernels[j].columns[0], levels))
-                for j, (levels, table) in self._tables.items()
-            ]
+            rows = stored_like(X[chunk], self._Y.rows)
+            block = self._blocks(rows)
             for own in spans(len(rows), max(STRIP_ENTRIES // width, 256)):
                 stop = min(own.stop, len(rows))
                 values = block(width + own.start, width + stop, width)
-                for table, codes in lookups:
-                    values += table[codes[own]]
                 if weights:
                     values += others.weighted_sum(weights, rows[own], self._Y)
                 yield slice(chunk.start + own.start, chunk.start + stop), values
 
     def matrix(self, X: Rows) -> Floats:
-        return np.vstack([values for _, values in self.strips(X)])
+        result = np.empty((len(X), len(self._Y)))
+        for span, values in self.strips(X):
+            result[span] = values
+        return result
 
-    def _compiled(self, X: Rows) -> Callable[[int, int, int], Floats]:
-        """Return blocks of the learned metrics' kernels among Y's rows and then X's."""
-        if not self._geometries:
+    def _blocks(self, X: Rows) -> Callable[[int, int, int], Floats]:
+        """Return blocks of the compiled terms among Y's rows and then X's."""
+        if not self._spaces:
             return lambda top, bottom, width: np.zeros((bottom - top, width))
-        features, present, columns, widths = self._features(X)
-        terms = [j for group in self._geometries for j in group]
-        leaves = [unmasked(self._kernel.kernels[j]) for j in terms]
-        weights, n_geometries = np.array(self._kernel.weights), len(self._geometries)
-        own, column_weights = self._fixed_features[2], weights[self._column_terms]
-        is_binary, sides, indicators = self._binary_columns
-        block = MetricSum(
-            np.vstack([self._fixed_features[0], features]),
-            np.cumsum([0, *widths], dtype=np.intp),
-            np.zeros(n_geometries),
-            np.hstack([self._fixed_features[1], present]),
-            np.repeat(np.arange(n_geometries), list(map(len, self._geometries))),
-            np.array([leaf.compiled_shape for leaf in leaves], np.intp),
-            np.array([leaf.gamma for leaf in leaves], np.float64),
-            weights[terms],
-            np.hstack([own[~is_binary], columns[~is_binary]]),
-            column_weights[~is_binary],
+        joined = [np.hstack(pair) for pair in zip(self._of_Y, self._features(X), strict=True)]
+        present, manhattan, numbers, codes, *spaces = joined
+        terms, weights = [j for group in self._spaces for j in group], np.array(self.kernel.weights)
+        leaves = [unmasked(self.kernel.kernels[j]) for j in terms]
+        return MetricSum(
+            features=np.ascontiguousarray(np.vstack(spaces).T),
+            starts=np.cumsum([0, *map(len, spaces)], dtype=np.intp),
+            shares=np.zeros(len(spaces)),
+            present=present,
+            spaces=np.repeat(np.arange(len(spaces)), list(map(len, self._spaces))),
+            shapes=np.array([leaf.compiled_shape for leaf in leaves], np.intp),
+            rates=np.array([leaf.gamma for leaf in leaves], np.float64),
+            weights=weights[terms],
+            manhattan=(np.ascontiguousarray(manhattan), weights[self._laplacian].sum()),
+            columns=(numbers, weights[self._numbers]),
+            categories=(codes, weights[list(self._levels)]),
         ).block
-        if not is_binary.any():
-            return block
-        low, high = np.nan_to_num(np.exp(-np.abs(columns[is_binary] - sides)), copy=False)
-        by_row = np.vstack([high - low, np.einsum("q,qi->i", column_weights[is_binary], low)]).T
-        by_row = np.multiply(by_row, np.append(column_weights[is_binary], 1.0), order="C")
 
-        def with_binary_columns(top: int, bottom: int, width: int) -> Floats:
-            values = block(top, bottom, width)
-            values += inner_products(by_row[top - width : bottom - width], indicators)
-            return values
+    def _features(self, X: Rows) -> list[Floats]:
+        """Return the arrays of `MetricSum`, with the rows last: four, and one for each space."""
+        kernels = self.kernel.kernels
 
-        return with_binary_columns
+        def read(j: int) -> tuple[Floats, Floats]:
+            features, leaf = Features.of(kernels[j], X), unmasked(kernels[j])
+            present = (
+                np.ones(len(X)) if features.present is None else features.present.astype(float)
+            )
+            if features.are_absent:
+                return np.zeros((leaf.n_features, len(X))), present
+            return dense_numbers(features.values).T, present
 
-    @cached_property
-    def _binary_columns(self) -> tuple[Any, Floats, Floats]:
-        """A mask of the columns with two values in Y; those two values; and Y's indicators of them.
-
-        The kernels on all such columns together are one matrix product with the indicators.
-        """
-        own = self._fixed_features[2]
-        sides = np.array([own.min(axis=1), own.max(axis=1)])[..., None]
-        is_binary = (own == sides).any(axis=0).all(axis=1)
-        indicators = np.vstack([(own == sides[1])[is_binary], np.ones(own.shape[1])])
-        return is_binary, sides[:, is_binary], indicators.T.copy()
-
-    def _features(self, X: Rows) -> tuple[Any, ...]:
-        def read(j: int) -> tuple[Floats, Any]:
-            kernel = self._kernel.kernels[j]
-            own = take_columns(X, kernel.columns)
-            is_present = present_rows(own) if kernel.allows_missing else np.ones(len(X), bool)
-            return unmasked(kernel).features(own), is_present
-
-        features, present = zip(*(read(group[0]) for group in self._geometries), strict=True)
-        columns = np.empty((len(self._column_terms), len(X)))
-        for column, j in zip(columns, self._column_terms, strict=True):
+        spaces, present = zip(*(read(group[0]) for group in self._spaces), strict=True)
+        manhattan, anywhere = np.zeros((0, len(X))), np.ones(len(X))
+        for j in self._laplacian:
+            manhattan, anywhere = read(j)
+            manhattan = manhattan * unmasked(kernels[j]).gamma
+        numbers = np.empty((len(self._numbers), len(X)))
+        codes = np.empty((len(self._levels), len(X)))
+        for own, j in zip(numbers, self._numbers, strict=True):
             values, is_present = read(j)
-            values = values[:, 0] * np.sqrt(unmasked(self._kernel.kernels[j]).gamma)
-            column[:] = np.where(is_present, np.clip(values, -FARTHEST, FARTHEST), np.nan)
-        masks = np.array([*present, np.ones(len(X))], np.float64)
-        return np.hstack(features), masks, columns, [own.shape[1] for own in features]
+            values = np.clip(values[0] * np.sqrt(unmasked(kernels[j]).gamma), -FARTHEST, FARTHEST)
+            own[:] = np.where(is_present, values, np.nan)
+        for own, (j, levels) in zip(codes, self._levels.items(), strict=True):
+            places = find_levels(X, kernels[j].columns[0], levels)
+            own[:] = np.where(places >= 0, places, np.nan)
+        return [np.array([*present, anywhere]), manhattan, numbers, codes, *spaces]
 
 
-def _is_column_term(kernel: Kernel) -> bool:
+def _is_on_one_number(kernel: Kernel) -> bool:
     """Say whether a `LearnedMetric` is an exponential kernel on a single feature."""
     leaf = unmasked(kernel)
-    is_one_feature = len(leaf.variances) == 1 and leaf.projection is None
-    return bool(leaf.shape == "Exponential" and is_one_feature)
+    return bool(leaf.shape == "Exponential" and leaf.n_features == 1)

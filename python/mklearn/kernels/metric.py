@@ -1,4 +1,4 @@
-"""Kernels on a learned metric: each column is bent towards its ranks, and then stretched."""
+"""Kernels on a learned metric: input warping, and a lengthscale for each column (ARD)."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -7,21 +7,30 @@ import numpy as np
 
 from mklcore.metric import Shape
 from mklearn.common.arrays import Floats, Indices
+from mklearn.inputs.categories import category_key
 from mklearn.inputs.table import Rows, dense_numbers
-from mklearn.kernels._scaling import WIDEST_RANGE, Scaling
+from mklearn.kernels._entrywise import Laplacian
+from mklearn.kernels._scaling import WIDEST_RANGE
 from mklearn.kernels.formulas import Gaussian, Linear
 from mklearn.kernels.standardized import Standardized
 
-N_KNOTS = 34  # quantiles, between which a column's ranks are interpolated
-SMOOTHNESS = {"Gaussian": 0.0, "Exponential": 0.5, "Matern": 2.5}  # as a profile has it
+N_KNOTS = 128  # quantiles, between which a column's ranks are interpolated
+JOINT_VIEW = "all views"  # of a default kernel that spans them
+SMOOTHNESS = {
+    "Gaussian": 0.0,
+    "Laplacian": 0.0,
+    "Exponential": 0.5,
+    "Matern": 2.5,
+}  # as a profile has it
 
 
 class LearnedMetric(Standardized):
     """A kernel on features that the Bayesian estimators learn. They list it in `kernel_.kernels`.
 
     Numbers are scaled as by `Standardized(keep_trends=True)`, categories become indicators, and all
-    are centred. Each feature u then becomes `stretch` · (u + `bend` · (its ranks − u)), and a few
-    more may be linear combinations of them all. With r² = gamma · ‖x − z‖² on those features:
+    are centred. Each feature u then becomes `stretch` · (u + `bend` · (its ranks − u)): that is
+    input warping, and automatic relevance determination (ARD). A few more features may be linear
+    combinations of them all. With r² = gamma · ‖x − z‖² on those features:
 
     =============  ===========================================
     `shape`        Kernel
@@ -30,11 +39,12 @@ class LearnedMetric(Standardized):
     "Gaussian"     exp(−r²)
     "Exponential"  exp(−r)
     "Matern"       (1 + r + r² / 3) exp(−r), of smoothness 5/2
+    "Laplacian"    exp(−gamma · Σ abs(x − z))
     =============  ===========================================
 
     Parameters
     ----------
-    shape : "Linear", "Gaussian", "Exponential" or "Matern"
+    shape : "Linear", "Gaussian", "Exponential", "Matern" or "Laplacian"
         The formula that is applied to the features.
     categories : sequence of int, default=()
         Which of the kernel's columns hold categories, counted from its first.
@@ -44,18 +54,19 @@ class LearnedMetric(Standardized):
     Attributes
     ----------
     gamma : float
-        The factor on the squared distance.
+        The factor on the squared distance; for "Laplacian", on the Manhattan distance.
     bend : ndarray of shape (n_features,)
         How far each feature is moved towards its ranks: first the numbers in the order of
         `columns`, and then the indicators.
     stretch : ndarray of shape (n_features,)
-        The factor on each feature, in the same order.
+        The factor on each feature, in the same order: 1 over its lengthscale.
     projection : ndarray of shape (n_features, n_combinations), or None
         The coefficients of the further linear combinations.
     """
 
     shape: str
     _parameters = (*Standardized._parameters, "shape", "gamma", "bend", "stretch", "projection")
+    _least_share = 0.005  # Rarer categories than `Standardized` takes get an indicator.
     gamma = 1.0
     bend: Any = 0.0
     stretch: Any = 1.0
@@ -65,7 +76,8 @@ class LearnedMetric(Standardized):
     _knots: Any = None
 
     def __init__(self, shape: str, *, categories: Sequence[int] = (), **placement: Any) -> None:
-        formula = Linear(**placement) if shape == "Linear" else Gaussian(1.0, **placement)
+        decaying = Laplacian if shape == "Laplacian" else Gaussian
+        formula = Linear(**placement) if shape == "Linear" else decaying(1.0, **placement)
         super().__init__(formula, keep_trends=True, categories=categories)
         vars(self).update(shape=shape)
 
@@ -75,22 +87,26 @@ class LearnedMetric(Standardized):
 
     @property
     def variances(self) -> Floats:
-        """The features' variances on the training rows, before they are bent or stretched."""
+        """The features' variances on the training rows, before they are warped or scaled."""
         return self._moments[1]
 
-    def straight_features(self, X: Rows) -> Floats:
+    @property
+    def n_features(self) -> int:
+        return len(self.variances) + (0 if self.projection is None else self.projection.shape[1])
+
+    def plain_features(self, X: Rows) -> Floats:
         """Return the kernel's own columns as centred features."""
         return dense_numbers(super().features(X)) - self._moments[0]
 
-    def ranks(self, straight: Floats) -> Floats:
+    def ranks(self, plain: Floats) -> Floats:
         """Return features as their standardised ranks. One with two values stays as it is."""
-        ranks, (values, levels) = straight.T.copy(), self._knots
+        ranks, (values, levels) = plain.T.copy(), self._knots
         for k in np.flatnonzero(values[:, 1] < values[:, -1]).tolist():
             ranks[k] = np.interp(ranks[k], values[k], levels[k])
         return np.ascontiguousarray(ranks.T)
 
     def features(self, X: Rows) -> Floats:
-        features = self.straight_features(X)
+        features = self.plain_features(X)
         if np.any(self.bend):
             features += self.bend * (self.ranks(features) - features)
         if self.projection is None:
@@ -132,11 +148,14 @@ class LearnedMetric(Standardized):
         if self._knots is not None:
             return self
         kernel = self._with_scaling(X, weights)
-        straight = dense_numbers(Standardized.features(kernel, X))
-        means = straight.mean(axis=0)
-        straight = straight - means
-        moments = np.array([means, straight.var(axis=0)])
-        return kernel.with_changes(_moments=moments, _knots=_measure_ranks(straight))
+        # The order of the features must not depend on that of the rows.
+        levels = (sorted(own, key=lambda level: str(category_key(level))) for own in kernel._levels)
+        kernel = kernel.with_changes(_levels=tuple(map(tuple, levels)))
+        plain = dense_numbers(Standardized.features(kernel, X))
+        means = plain.mean(axis=0)
+        plain = plain - means
+        moments = np.array([means, plain.var(axis=0)])
+        return kernel.with_changes(_moments=moments, _knots=_measure_ranks(plain))
 
     @property
     def _metric(self) -> Hashable:
@@ -156,24 +175,17 @@ class LearnedMetric(Standardized):
         return f"LearnedMetric(<{self.name or self.shape}>)"
 
 
-def _measure_ranks(straight: Floats) -> Floats:
-    """Return each feature's distinct quantiles, padded with the last, and their `ranks`.
-
-    Ranks alone would lose how far apart the values lie, so they are averaged with damped values.
-    """
-    n_rows = len(straight)
+def _measure_ranks(plain: Floats) -> Floats:
+    """Return each feature's distinct quantiles, padded with the last, and their scaled ranks."""
+    n_rows = len(plain)
     lower = np.linspace(0, (n_rows - 1) / 2, N_KNOTS // 2).astype(np.intp)
     places = np.union1d(lower, n_rows - 1 - lower)  # Negating a column gives the same knots.
-    damping = Scaling.measure(straight, np.ones(n_rows), keep_trends=False)
-    ordered = np.sort(straight, axis=0)
-    damped = np.asarray(damping.apply(ordered[places])) - damping.fillers
-    knots = np.zeros((2, straight.shape[1], max(len(places), 2)))
-    for k, column in enumerate(np.ascontiguousarray(ordered.T)):
-        values, firsts = np.unique(column[places], return_index=True)
-        if len(values) > 2:
+    knots = np.zeros((2, plain.shape[1], max(len(places), 2)))
+    for k, column in enumerate(np.sort(plain.T, axis=1)):
+        if len(values := np.unique(column[places])) > 2:
             ranks = column.searchsorted(values, "left") + column.searchsorted(values, "right")
             spread = max(np.interp(column, values, ranks).std(), np.ptp(ranks) / WIDEST_RANGE)
-            levels = ((ranks - n_rows) / spread + damped[firsts, k]) / 2
+            levels = (ranks - n_rows) / spread
             knots[:, k] = [[values[-1]], [levels[-1]]]
             knots[:, k, : len(values)] = values, levels
     return knots

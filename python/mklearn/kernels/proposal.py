@@ -31,7 +31,10 @@ ONLY_COVARIATES = "Every column of X is a covariate, so none is left for the ker
 UNUSABLE = "it holds no values of a kind that these kernels take. Convert it, or give it a kernel"
 
 
-class Proposal(NamedTuple):
+@dataclass(frozen=True)
+class Proposal:
+    """Kernels as the user gave them, or as they were proposed for a table."""
+
     kernels: list[Kernel]
     omissions: tuple[str, ...] = ()  # a warning for each kind of column that is left out
 
@@ -210,10 +213,10 @@ def propose_kernels(X: Any, views: Mapping[Any, Any] | None = None) -> list[Kern
     Standardized(Linear(columns=[0]), keep_trends=True)
     Masked(Delta(columns=[1]))
     """
-    kernels, omissions = FOR_PREDICTION(open_source(X), views=views)
-    for omission in omissions:
+    proposal = FOR_PREDICTION(open_source(X), views=views)
+    for omission in proposal.omissions:
         warn(omission)
-    return kernels
+    return proposal.kernels
 
 
 def _groups(header: Header, views: Mapping[Any, Any] | None, takes_rest: bool) -> list[Group]:

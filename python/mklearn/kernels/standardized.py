@@ -30,7 +30,6 @@ from mklearn.kernels.base import Kernel, Memo
 from mklearn.kernels.formulas import EuclideanKernel
 from mklearn.kernels.profile import ProfileKernel
 
-LEAST_SHARE = 0.02  # of the rows, for a category to get an indicator of its own
 MOST_DENSE_COLUMNS = 64  # of a sparse matrix. So few are quicker to compare dense.
 
 StandardizedT = TypeVar("StandardizedT", bound="Standardized")
@@ -69,6 +68,7 @@ class Standardized(ProfileKernel):
     categories: tuple[int, ...]
     _parameters: tuple[str, ...] = ("keep_trends", "categories", "_scaling", "_levels")
     fills_missing = True
+    _least_share = 0.02  # of the rows, for a category to get an indicator of its own
     # Measured in `fit`: the fields of a `Scaling`, and each categorical column's common values.
     _scaling: Any = None
     _levels: tuple[tuple[Hashable, ...], ...] = ()
@@ -199,7 +199,7 @@ class Standardized(ProfileKernel):
                     f"value of type {type(value).__name__}."
                 )
             totals[first.setdefault(category_key(value), value)] += weight
-        least = LEAST_SHARE * weights.sum() * (1 - 1e-9)
+        least = self._least_share * weights.sum() * (1 - 1e-9)
         return tuple(
             value for value, total in totals.items() if total >= least and value is not None
         )

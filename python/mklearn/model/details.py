@@ -1,12 +1,11 @@
 """Results that only some estimators have. A `FittedModel` holds at most one, as its `details`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.kernels import Kernel
-from mklearn.model.approximate.posterior import ApproximatePosterior
-from mklearn.model.posterior import Posterior
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ class Approximation:
 
     n_rows: int
     n_sampled: int
-    n_centres: int
-    n_cells: int
+    n_inducing: int
+    n_experts: int
 
 
 @dataclass(frozen=True)
@@ -61,16 +60,15 @@ class VarianceComponents:
     With `per_target`, the fields from `weights` to `log_evidence` have a first axis of targets.
     """
 
+    likelihood: str
     weights: Floats
     weight_errors: Floats
     noise: Any
     noise_error: Any
     log_evidence: Any
     shares: Floats  # of the variance: each kernel's and then the noise's, as the targets' mean
-    relevances: Floats | None
+    relevances: Floats | Callable[[], Floats] | None  # or what computes them
     left_out: Any  # the outputs on each training row if it is left out; on a cluster, Dask's array
-    posterior: Posterior | ApproximatePosterior | None
-    link: tuple[float, float] | None  # for the probabilities of more than two classes
     approximation: Approximation | None = None
 
 

@@ -13,6 +13,7 @@ from mklearn.common.tiling import tile_side
 from mklearn.inputs.matrices import Matrices, map_row_blocks
 from mklearn.inputs.table import Objects, Rows, plain
 from mklearn.kernels import KernelSum, StackSum
+from mklearn.kernels.compiled_sum import CompiledSum
 from mklearn.kernels.evaluation import PreparedRows
 from mklearn.kernels.normalization import Normalization
 
@@ -119,6 +120,11 @@ class RowExpansion(Expansion[Rows]):
         """The support rows, which keep their features from one prediction to the next."""
         return PreparedRows(self.support_rows)
 
+    @cached_property
+    def compiled(self) -> CompiledSum:
+        """The kernel between any rows and the support rows."""
+        return CompiledSum(self.kernel, self.prepared)
+
     def with_weights(self, weights: Floats, coef: Floats) -> "RowExpansion":
         reweighted = super().with_weights(weights, coef)
         vars(reweighted)["prepared"] = self.prepared
@@ -133,8 +139,7 @@ class RowExpansion(Expansion[Rows]):
         )
 
     def _sum(self, rows: Rows, memory_limit: float | None) -> Floats:
-        kernel, side = self.kernel, tile_side(memory_limit)
-        return kernel.terms.expand(kernel.weights, rows, self.prepared, self.coef, side)
+        return self.compiled.expand(rows, self.coef, memory_limit)
 
     def _terms(self, rows: Rows, memory_limit: float | None) -> Floats:
         kernel, side = self.kernel, tile_side(memory_limit)

@@ -5,11 +5,13 @@ from scipy.special import log_softmax
 
 from mklearn.common.arrays import Floats
 
+Link = tuple[float, float]
 
-def log_probabilities(outputs: Floats, link: tuple[float, float] | None) -> Floats:
+
+def log_probabilities(outputs: Floats, link: Link | None) -> Floats:
     """Return the classes' log probabilities, from outputs of shape (n_rows, n_outputs).
 
-    Without a `link` the outputs are log-odds. With one, they are a Bayesian classifier's, where (f
+    Without a `link` the outputs are log-odds. With one, they are of least squares on ±1, where (f
     + 1) / 2 estimates a probability but can be negative. That is clipped by a softplus, raised to a
     power and normalised; `link` has the softplus's scale and the power. Either way, the class with
     the largest output is the most probable.
@@ -23,5 +25,5 @@ def log_probabilities(outputs: Floats, link: tuple[float, float] | None) -> Floa
     return log_softmax(power * logs, axis=1)
 
 
-def probabilities(outputs: Floats, link: tuple[float, float] | None) -> Floats:
+def probabilities(outputs: Floats, link: Link | None) -> Floats:
     return np.exp(log_probabilities(outputs, link))

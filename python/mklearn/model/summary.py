@@ -200,6 +200,8 @@ def _with_variances(summary: Summary, details: VarianceComponents, order: list[i
         _describe_inference(details),
         f"The noise has the variance {noise:.3g}, a share of {share:.3f}.",
     ]
+    if details.likelihood == "probit":
+        notes.append("The likelihood is the probit, so variances are on its latent scale.")
     if np.ndim(details.noise):
         notes.append(f"Weights and shares are means over the {len(details.noise)} targets.")
     return replace(
@@ -210,14 +212,14 @@ def _with_variances(summary: Summary, details: VarianceComponents, order: list[i
 def _describe_inference(details: VarianceComponents) -> str:
     if not (sizes := details.approximation):
         return f"Exact inference. Log evidence {np.sum(details.log_evidence):.6g}."
-    if not sizes.n_centres:
+    if not sizes.n_inducing:
         return (
             f"Approximate inference: only {sizes.n_sampled:,} of the {sizes.n_rows:,} rows count."
         )
     return (
-        f"Approximate inference on {sizes.n_rows:,} rows: a trend on {sizes.n_centres:,} centres, "
-        f"and {sizes.n_cells:,} cells. The figures above are of the search for the trend's kernel, "
-        f"on {sizes.n_sampled:,} rows."
+        f"Approximate inference on {sizes.n_rows:,} rows: {sizes.n_inducing:,} inducing points, "
+        f"and {sizes.n_experts:,} local experts. The figures above are of the search for the "
+        f"kernel, on {sizes.n_sampled:,} rows."
     )
 
 

@@ -139,6 +139,10 @@ class FoldModel(FittedModel):
     def scores(self, X: Any, memory_limit: float | None = None) -> Floats:
         return self.validation_scores if X is self.validation_X else super().scores(X, memory_limit)
 
+    def _outputs_for(self, X: Any, memory_limit: float | None) -> Floats:
+        assert isinstance(self.function, Expansion)
+        return self.scores(X, memory_limit) + self.function.intercept
+
 
 class LazyImportances(Mapping[Hashable, float]):
     """Importances that are computed only if a scorer reads them."""

@@ -47,7 +47,7 @@ def has_closed_form(
         return False
     if not all(np.array_equal(np.sort(np.append(*fold)), rows) for fold in folds):
         return False
-    if any(callable(leaf.columns) for leaf in leaves_of(training.asked)):
+    if any(callable(leaf.columns) for leaf in leaves_of(training.proposal.kernels)):
         return False
     if list(training.kernels) != list(training.resolved):  # Something was measured on the rows.
         return False

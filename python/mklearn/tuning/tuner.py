@@ -214,7 +214,9 @@ class Tuner(Estimator):
             )
         experiment = Experiment(
             template=changed_copy(template, {"normalize": training.settings.normalize}),
-            default_kernels=partial(listed, training.asked if settings.kernels is None else ()),
+            default_kernels=partial(
+                listed, training.proposal.kernels if settings.kernels is None else ()
+            ),
             n_candidates=len(grid.candidates),
             workspace=workspace,
             X=X,

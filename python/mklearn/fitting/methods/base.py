@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.kernels import Kernel, KernelSum
 from mklearn.kernels.normalization import Normalization
-from mklearn.model.covariate_terms import CovariateTerms
 from mklearn.model.details import Details
 from mklearn.solvers.solution import KernelSearch, Solution
+from mklearn.tasks.base import Task
 
 
 class Outcome(NamedTuple):
@@ -30,8 +30,6 @@ class Outcome(NamedTuple):
     combine: Callable[[KernelSum], KernelSum] | None = None  # from their sum to the learned kernel
     details: Details | None = None
     warning: str | None = None  # for the user, if the model is degenerate or overfits
-    covariates: CovariateTerms | None = None
-    importances: dict[Hashable, float] | None = None  # if the method has measured them itself
 
 
 class Method(ABC):
@@ -48,7 +46,7 @@ class Method(ABC):
         """Return the loss to use on so many columns."""
         return loss
 
-    def workspace(self, task: Any, training: TrainingSet) -> int:
+    def workspace(self, task: Task, training: TrainingSet) -> int:
         """Return the bytes that the search needs beside its bank, or refuse the problem.
 
         It runs before any kernel is measured, and must be quick.
@@ -57,18 +55,18 @@ class Method(ABC):
 
     @abstractmethod
     def start(
-        self, task: Any, training: TrainingSet, banks: Banks, deadline: float
+        self, task: Task, training: TrainingSet, banks: Banks, deadline: float
     ) -> KernelSearch:
         """Build what the search needs, and make its first iteration."""
 
-    def conclude(self, search: Any, task: Any, training: TrainingSet, banks: Banks) -> Outcome:
+    def conclude(self, search: Any, task: Task, training: TrainingSet, banks: Banks) -> Outcome:
         """Return what a search has found. It runs after the deadline too, and must be quick."""
         bank = banks.listed
         return Outcome(
             training.kernels, search.solution(), bank.normalization, bank.indefinite, lambda: bank
         )
 
-    def give_up(self, task: Any, training: TrainingSet) -> tuple[Outcome, dict[str, Any]]:
+    def give_up(self, task: Task, training: TrainingSet) -> tuple[Outcome, dict[str, Any]]:
         """Return a constant model and its one step of history, when time ran out before `start`."""
         kernels = training.resolved if self.builds_listed_kernels else []
         zeros = np.zeros(task.start().shape)

@@ -1,1 +1,0 @@
-"""Fitting the Bayesian estimators: from a training set to a search by evidence, and its model."""

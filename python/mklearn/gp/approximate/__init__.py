@@ -1,0 +1,1 @@
+"""Approximate inference on many rows: a Nyström approximation, and local experts."""

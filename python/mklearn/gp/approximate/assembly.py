@@ -1,0 +1,308 @@
+"""From the stages of an approximate fit, on the latent scale, to a model in the units of y."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from mklcore.deadline import OutOfTime, interrupt_at
+from mklearn.batches.base import Batches
+from mklearn.common.arrays import Floats, Indices, group_places, sums_by
+from mklearn.gp.approximate.experts import FittedExperts
+from mklearn.gp.approximate.local_kernels import LocalMetric
+from mklearn.gp.approximate.nystrom import Nystrom
+from mklearn.gp.approximate.points import Points, pick
+from mklearn.gp.approximate.pool import Pool
+from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
+from mklearn.gp.approximate.random_effects import FittedEffect
+from mklearn.gp.calibration import Calibration, calibrate, probit_slope
+from mklearn.gp.default_kernel.structure import ViewColumns
+from mklearn.gp.importances import credit_views
+from mklearn.gp.model import GaussianProcessModel
+from mklearn.gp.outcome import ExactFit
+from mklearn.kernels import KernelSum
+from mklearn.kernels.binding import names_and_views
+from mklearn.model.details import Approximation
+from mklearn.model.fitted import CovariateTerms
+from mklearn.resampling.held_out import HeldOut, centred, residualize
+from mklearn.resampling.perturbations import changes
+
+LEAST_VALIDATED, MOST_VALIDATED = 200, 2000  # rows
+N_PREDICTIONS, ROWS_FOR_EACH = 12_000, 16  # in all; or one for so many training rows, if more
+MOST_SHUFFLED = 128  # columns. More get their relevances from the sample, not from the whole model.
+N_BLOCKS = 256  # of consecutive leaves, at most, within which residuals may be correlated
+
+
+@dataclass(frozen=True)
+class Stages:
+    """What the stages found. If time ran out after the Nyström part, there are no experts."""
+
+    sample: ExactFit
+    in_nystrom: Floats  # the sample's weights, less those of the random effects
+    nystrom: Nystrom
+    effects: dict[int, FittedEffect]  # by the kernel's position
+    experts: FittedExperts | None
+    left_out: Batches  # of `Points`, with their leave-one-out predictions
+    residual_squares: Floats  # each output's mean, after the Nyström part
+    validation: Points  # whose shares make up for how they were drawn
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.experts is None and bool(self.in_nystrom.any())
+
+
+def count_validation_rows(pool: Pool, n_rows: int) -> int:
+    """Return on how many rows to measure the importances and the relevances."""
+    wanted = max(N_PREDICTIONS, n_rows // ROWS_FOR_EACH) // max(len(_column_sets(pool)[2]), 1)
+    return min(max(wanted, LEAST_VALIDATED), MOST_VALIDATED, len(pool.order) // 4 + 1)
+
+
+class Assembly:
+    """Builds the model of an approximate fit from its stages' results.
+
+    The stages are not one posterior, so the experts' gain, a classifier's log-odds and a
+    regressor's intervals are fitted to the pool's leave-one-out predictions.
+    """
+
+    def __init__(self, pool: Pool, stages: Stages, spans: Sequence[slice], n_rows: int) -> None:
+        self._pool, self._stages, self._spans, self._n_rows = pool, stages, spans, n_rows
+        self._problem, self._units = pool.problem, pool.problem.units
+        self._experts = stages.experts.experts if stages.experts else None
+        self._square = float(np.square(self._units.scales).mean())  # of y's unit, over the outputs
+        self._points = pick(stages.left_out, pool.numbers[pool.order])
+        self._gain, self._calibration = self._calibrate()
+        self._scales = self._calibration.slopes[0] * self._units.scales
+        self._list_kernels()
+
+    def model(
+        self, of_sample: GaussianProcessModel, n_sampled: int, cutoff: float
+    ) -> GaussianProcessModel:
+        """Return the model. Its importances are measured until `cutoff` at the latest."""
+        (function, effects), problem = self._function(is_whole=True), self._problem
+        covariates, posterior, details = None, None, of_sample.details
+        if problem.training.covariates:
+            errors = self._covariate_errors() if problem.classes is None else None
+            covariates = CovariateTerms(problem.training.covariates, effects[:, 1:], errors)
+        if problem.targets.likelihood.has_noise:
+            posterior = self._posterior()
+            if problem.structure:  # The experts have learned a noise of their own.
+                noise = posterior.new_noise * posterior.spreads.mean()
+                details = replace(details, noise=noise, noise_error=math.nan)
+        n_experts = self._experts.tree.n_leaves if self._experts else 0
+        details = replace(
+            details,
+            weights=self._weights,
+            weight_errors=self._errors,
+            shares=np.full(len(self._weights) + 1, math.nan)
+            if problem.structure
+            else details.shares,
+            log_evidence=None,
+            left_out=self._left_out_outputs(),
+            approximation=Approximation(self._n_rows, n_sampled, len(function.support), n_experts),
+        )
+        model = replace(
+            of_sample,
+            function=function,
+            details=details,
+            covariates=covariates,
+            posterior=posterior if problem.classes is None else None,
+            link=self._calibration.link,
+        )
+        with suppress(OutOfTime), interrupt_at(cutoff):
+            return self._explained(model) if problem.structure else model
+        return model
+
+    def _calibrate(self) -> tuple[float, Calibration]:
+        """Return the factor on the experts' means, and the map from the outputs to log-odds."""
+        points, targets = self._points, self._problem.targets
+        if not targets.likelihood.has_noise:
+            slope = probit_slope(self._stages.nystrom.basis.gap)
+            found = calibrate(np.array([points.broad.T, points.local.T]), points.y.T, slope)
+            return found.slopes[1] / found.slopes[0], found._replace(slopes=found.slopes[:1])
+        weighted = points.local * points.precisions[:, None]
+        products = (weighted * (points.y - points.broad)).sum()
+        squares = (weighted * points.local).sum()
+        # Under given kernels, what the inducing points leave is the experts' to fit. Left-out
+        # values hide that when the rows are few, since the Nyström part then bends to each one.
+        basis = self._stages.nystrom.basis
+        least = 0.0 if self._problem.structure else basis.gap / (basis.gap + basis.noise)
+        gain = float(np.clip(products / (squares or 1.0), least, 2.0))
+        if self._problem.classes is None:
+            return gain, Calibration.none(len(targets.y))
+        design = targets.design[:, self._pool.order]
+        outputs = self._units.outputs((points.broad + gain * points.local).T, design)
+        return gain, calibrate(outputs[None], self._units.outputs(points.y.T, design), None)
+
+    def _list_kernels(self) -> None:
+        """Add the experts' kernels to the sample's, and take the random effects' from all rows."""
+        sample, square = self._stages.sample, self._square
+        kernels = list(sample.kernels)
+        scales = sample.normalization.scaled(np.ones(len(sample.kernels)))
+        weights, errors = (
+            own[0, :-1] * square for own in (sample.estimate.variances, sample.estimate.errors)
+        )
+        for j, fitted in self._stages.effects.items():
+            weights[j], errors[j] = (
+                own * square / scales[j] for own in (fitted.variance, fitted.error)
+            )
+        self._in_experts = np.flatnonzero(self._stages.in_nystrom)
+        if self._experts and isinstance(self._experts.kernel, LocalMetric):
+            self._in_experts = len(kernels) + np.arange(2)
+            kernels += self._experts.kernel.kernels()
+            weights = np.append(weights, self._experts.kernel.weights * square)
+            errors, scales = np.append(errors, [math.nan] * 2), np.append(scales, [1.0] * 2)
+        self._kernels, self._weights, self._errors = kernels, weights, errors
+        self._normalization = replace(sample.normalization, scales=scales)
+
+    def _function(self, is_whole: bool) -> tuple[ApproximateExpansion, Floats]:
+        """Return the mean, with or without the validation rows; and the fixed effects."""
+        stages = self._stages
+        nystrom = self._stages.nystrom
+        rank = len(self._stages.nystrom.inducing)
+        coef = nystrom.coef if is_whole else nystrom.coef_without_validation
+        latent = coef[:, rank:].copy()
+        latent[:, 0] -= coef[:, :rank] @ nystrom.basis.offsets
+        effects = self._calibration.slopes[0] * self._units.effects(latent)
+        effects[:, 0] += self._calibration.biases
+        experts = stages.experts and (
+            self._experts if is_whole else stages.experts.without_validation
+        )
+        kept, header = np.flatnonzero(self._weights), self._problem.training.schema.header
+        names, views = names_and_views(self._kernels)
+        function = ApproximateExpansion(
+            names=names,
+            views=views,
+            weights=self._weights,
+            normalization=self._normalization,
+            kernel=KernelSum.of_kept(self._kernels, self._weights, self._normalization, header),
+            support=self._pool.numbers[nystrom.inducing],
+            coef=coef[:, :rank] * self._scales[:, None] / self._square,
+            intercept=effects[:, 0],
+            support_rows=self._problem.X[nystrom.inducing],
+            in_nystrom=np.searchsorted(kept, np.flatnonzero(stages.in_nystrom)),
+            random_effects=[
+                own.effect if is_whole else own.without_validation
+                for own in stages.effects.values()
+            ],
+            in_random_effects=np.searchsorted(kept, list(stages.effects)),
+            experts=replace(experts, gain=self._gain) if experts else None,
+            in_experts=np.searchsorted(kept, self._in_experts),
+            units=self._scales,
+        )
+        return function, effects
+
+    def _posterior(self) -> ApproximatePosterior:
+        """Scale the variances to the errors of complete rows: missing cells are counted apart."""
+        nystrom, points = self._stages.nystrom, self._points
+        if points.is_complete.sum() >= min(500, len(points) / 2):
+            points = points[points.is_complete]
+        errors = points.y - points.broad - self._gain * points.local
+        dispersion = (((1 - points.leverages) / points.variances) @ np.square(errors)) / len(points)
+        # The factor is for the kernel in the units of y, and for a row whose noise is 1.
+        to_units = np.append(
+            np.full(len(nystrom.inducing), self._square), np.ones(len(self._units.from_terms))
+        )
+        factor = nystrom.factors[0] * to_units * math.sqrt(nystrom.basis.noise + nystrom.basis.gap)
+        return ApproximatePosterior(
+            offsets=nystrom.basis.offsets * self._square,
+            from_terms=self._units.from_terms,
+            factor=factor[np.triu_indices_from(factor)],
+            usual_gap=nystrom.usual_gap * self._square,
+            spreads=dispersion * self._units.scales**2,
+            new_noise=(self._experts.noise if self._experts else 1.0) * self._units.precision,
+        )
+
+    def _left_out_outputs(self) -> Floats:
+        """Return the leave-one-out outputs in the rows' order; on a cluster, as Dask's array."""
+        spans, calibration = self._spans, self._calibration
+        gather = partial(
+            _outputs, self._gain, self._scales, calibration.slopes[0], calibration.biases
+        )
+        shapes = [(min(span.stop, self._n_rows) - span.start, len(self._scales)) for span in spans]
+        return self._stages.left_out.shuffle(
+            partial(_by_batch, spans[0].stop), len(spans), gather
+        ).stacked(shapes)
+
+    def _covariate_errors(self) -> Floats:
+        """Return the standard errors of the covariates' coefficients.
+
+        They are those for independent noise, raised by the cluster-robust variance within each
+        random effect's levels and within blocks of neighbouring experts.
+        """
+        stages, basis = self._stages, self._stages.nystrom.basis
+        inverse = stages.nystrom.covariance_with_covariates()[:, len(basis.offsets) + 1 :]
+        independent = np.outer(
+            stages.residual_squares / (basis.noise + basis.gap), inverse.diagonal()
+        )
+        shared = [own.score_squares for own in stages.effects.values()]
+        if self._experts:
+            by_block = stages.left_out.reduce(
+                partial(_sum_scores, self._experts.tree.n_leaves), np.add
+            )
+            shared.append(np.square(by_block).sum(axis=0))
+        variances = independent + sum(np.maximum(own - independent, 0.0) for own in shared)
+        return self._units.scales[:, None] * np.sqrt(variances) @ self._units.from_terms[1:, 1:]
+
+    def _explained(self, model: GaussianProcessModel) -> GaussianProcessModel:
+        """Replace the sample's importances, relevances and shares by those of the whole model.
+
+        With the default kernels the experts have kernels of their own, which the sample never saw.
+        """
+        function, points = self._function(is_whole=False)[0], self._stages.validation
+        (views, columns, sets), weights = _column_sets(self._pool), points.weights
+        terms = function.evaluate_apart(points.rows, None) / function.units
+        whole, y = terms.sum(axis=1).T, residualize(points.y.T, points.design.T, weights)
+        change = dict(zip(sets, changes(function, points.rows, sets) / function.units, strict=True))
+        by_view = np.array([-change[frozenset(own)].T for own in views.columns.values()])
+        held_out = HeldOut(
+            weights, np.arange(len(points)), whole, y, [(np.arange(len(by_view)), by_view)]
+        )
+
+        def size(values: Floats) -> float:
+            return float((np.square(centred(values, weights)) * weights).sum())
+
+        relevances = model.details.relevances
+        if columns:
+            relevances = np.zeros(model.schema.n_columns)
+            relevances[columns] = [size(change[frozenset([k])].T) for k in columns]
+            relevances /= relevances.sum() or 1.0
+        has_noise = self._problem.targets.likelihood.has_noise
+        parts = np.einsum(
+            "i,ijc,ci->j", weights, terms, y if has_noise else centred(whole, weights)
+        )
+        noise = size(y) - parts.sum() if has_noise else weights.sum() * len(y)
+        shares = np.zeros(len(self._weights) + 1)
+        shares[np.append(self._weights != 0, True)] = np.maximum(np.append(parts, noise), 0.0)
+        shares[-1] += not shares.any()
+        details = replace(model.details, shares=shares / shares.sum(), relevances=relevances)
+        importances = credit_views(iter([held_out]), views, len(self._problem.rows))
+        return replace(model, view_importances=importances, details=details)
+
+
+def _column_sets(pool: Pool) -> tuple[ViewColumns, list[int], list[frozenset[int]]]:
+    """Return the views, the columns that are shuffled singly, and all the distinct sets."""
+    training = pool.problem.training
+    views = ViewColumns.of(training.proposal, training.resolved)
+    columns = sorted({k for kernel in training.resolved for k in kernel.columns})
+    columns *= len(columns) <= MOST_SHUFFLED
+    sets = [*map(frozenset, views.columns.values()), *(frozenset([k]) for k in columns)]
+    return views, columns, list(dict.fromkeys(sets))
+
+
+def _sum_scores(n_leaves: int, points: Points) -> Floats:
+    return sums_by(points.leaves * N_BLOCKS // n_leaves, points.scores, N_BLOCKS)
+
+
+def _by_batch(size: int, points: Points) -> dict[int, Indices]:
+    return group_places(points.numbers // size)
+
+
+def _outputs(
+    gain: float, scales: Floats, slope: float, biases: Floats, batch: int, pieces: list[Points]
+) -> Floats:
+    numbers = np.concatenate([piece.numbers for piece in pieces])
+    outputs = [slope * own.trend + scales * (own.broad + gain * own.local) for own in pieces]
+    return np.concatenate(outputs)[np.argsort(numbers)] + biases

@@ -1,0 +1,267 @@
+"""The steps of an approximate fit. Each stage fits what those before it leave."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from mklcore.deadline import OutOfTime, interrupt_at, seconds_left
+from mklcore.threads import use_threads
+from mklearn.batches.base import Batches, watched_by
+from mklearn.common.arrays import Indices
+from mklearn.common.messages import warn
+from mklearn.common.threads import count_threads, one_blas_thread
+from mklearn.fitting.data import StackData, TableData
+from mklearn.fitting.settings import Settings
+from mklearn.gp.approximate.assembly import Assembly, Stages, count_validation_rows
+from mklearn.gp.approximate.experts import fit_experts
+from mklearn.gp.approximate.local_kernels import LocalKernel, LocalSum
+from mklearn.gp.approximate.local_search import (
+    LocalFamily,
+    count_neighbourhoods,
+    first_metric,
+    learn_local_kernel,
+)
+from mklearn.gp.approximate.nystrom import Nystrom
+from mklearn.gp.approximate.points import Points, pick, share_among_copies
+from mklearn.gp.approximate.pool import MOST_LEVELS, Pool
+from mklearn.gp.approximate.random_effects import fit_random_effect, subtract_effect
+from mklearn.gp.approximate.reading import Given
+from mklearn.gp.approximate.sizes import SMALLEST, Sizes, room_within
+from mklearn.gp.assembly import assemble
+from mklearn.gp.exact import fit_exactly
+from mklearn.gp.memory import MemoryPlan
+from mklearn.gp.model import GaussianProcessModel
+from mklearn.gp.outcome import ExactFit
+from mklearn.gp.problem import Options, Problem
+from mklearn.inputs.digest import row_hashes
+from mklearn.kernels import Kernel, KernelSum
+from mklearn.kernels.binding import measure_kernels
+from mklearn.kernels.category_levels import is_one_category, number_levels
+from mklearn.kernels.masked import count_missing_rows, unmasked
+from mklearn.model.details import Approximation
+from mklearn.solvers.loop import Limits
+from mklearn.solvers.progress import LAYOUT, is_watched, open_bar
+
+SEARCH_SHARE = 0.3  # of the time that is left, for the sample's fit and for the experts' kernel
+MOST_MEASURED = 8192  # rows, for the columns' scales and ranks
+CUT_SHORT = "The fit reached max_time={}, so the model {}. Raise max_time, or give it fewer rows."
+# The percentage of the progress bar at which each step starts and ends.
+STEPS = {
+    "reading": (0, 5),
+    "sample": (5, 25),
+    "inducing points": (25, 40),
+    "residuals": (40, 50),
+    "neighbourhoods": (50, 62),
+    "local experts": (62, 92),
+    "calibration": (92, 100),
+}
+
+Step = Callable[[str], AbstractContextManager[None]]
+
+
+def fit_approximately(
+    settings: Settings,
+    options: Options,
+    given: Given,
+    open_table: Callable[[Any], TableData | StackData],
+    limits: Limits,
+) -> GaussianProcessModel:
+    """Fit a Gaussian process by approximate inference, and issue the fit's warnings."""
+    room_within(settings.memory_limit)
+    random = check_random_state(0 if settings.random_state is None else settings.random_state)
+    with ExitStack() as stack, one_blas_thread():
+        step: Step = lambda name: nullcontext()  # noqa: E731
+        if settings.verbose:
+            bar = stack.enter_context(open_bar(total=100, bar_format=LAYOUT, miniters=0))
+            step = partial(_shown_step, bar, settings.verbose, limits.started)
+        with step("reading"):
+            pool = Pool.draw(settings, options, given, open_table, random)
+            batches, training = given.read(pool.reader()), pool.problem.training
+            training.warn_of_omissions()
+            training.warn_of_misuse()
+            missing = batches.reduce(partial(_count_missing, training.resolved), _add_counts)
+        n_covariances = pool.problem.response.n_covariances
+        sizes = Sizes.of(given.n_rows, pool.count_effects(), n_covariances, settings.memory_limit)
+        stack.enter_context(use_threads(min(count_threads(settings.n_jobs), sizes.threads)))
+        with step("sample"):
+            places, problem, sample = _fit_sample(pool, sizes.sample, limits)
+        try:
+            with interrupt_at(-math.inf if sample.gave_up else limits.deadline):
+                if pool.has_copies:
+                    batches = share_among_copies(
+                        batches, training.schema.columns, given.spans[0].stop
+                    )
+                stages = _run_stages(pool, places, sample, batches, given.n_rows, sizes, step)
+        except OutOfTime:
+            model = _of_sample_alone(pool, places, problem, sample, given.n_rows)
+            lack = "rests on a sample of the rows"
+        else:
+            with step("calibration"):
+                model = Assembly(pool, stages, given.spans, given.n_rows).model(
+                    assemble(problem, sample), len(places), limits.cutoff
+                )
+            lack = "has its Nyström part, but no local experts" if stages.is_cut_short else ""
+    sample.warn()
+    if lack and not sample.gave_up:
+        warn(CUT_SHORT.format(limits.max_time, lack), ConvergenceWarning)
+    return replace(model, view_missing_rows=missing)
+
+
+def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, Problem, ExactFit]:
+    """Fit exactly on `size` rows and one more for each covariate term, or as many as have room."""
+    whole, n_terms = pool.problem, len(pool.problem.targets.design) - 1
+    while not (
+        plan := MemoryPlan.of(whole, math.inf, min(size + n_terms, len(whole.rows)))
+    ).has_dense_room:
+        if (size := int(0.8 * min(size, len(whole.rows)))) < SMALLEST / 2:
+            plan.refuse()
+    problem = whole.take(places := np.sort(pool.first(size + n_terms)))
+    training = problem.training
+    training.settings = replace(training.settings, backend=None, verbose=0)
+    # In the sample, a column with rare values could look constant.
+    if structure := whole.structure:
+        rows = np.union1d(pool.order[:MOST_MEASURED], pool.rare)
+        resolved = list(training.resolved)
+        j = structure.joint[0]
+        resolved[j : j + 1] = measure_kernels(
+            resolved[j : j + 1],
+            whole.X[rows],
+            whole.targets.precisions[rows],
+            np.random.RandomState(0),
+        )
+        training.resolved = resolved
+    left = limits.deadline - time.perf_counter()
+    limits = limits._replace(reserve=(1 - SEARCH_SHARE) * left if 0 < left < math.inf else 0.0)
+    # With the default kernels, the whole model's importances replace the sample's.
+    fit = fit_exactly(problem, plan, limits, is_sample=True)
+    assert fit is not None
+    return places, problem, fit
+
+
+def _run_stages(
+    pool: Pool,
+    places: Indices,
+    sample: ExactFit,
+    batches: Batches,
+    n_rows: int,
+    sizes: Sizes,
+    step: Step,
+) -> Stages:
+    """Fit the Nyström part, the random effects and the local experts to all the rows, in turn."""
+    problem, (*listed, noise) = pool.problem, sample.estimate.variances[0]
+    apart = [j for j, kernel in enumerate(sample.kernels) if _has_many_levels(kernel, pool)]
+    weights = np.array(listed)
+    left_apart, weights[apart] = sample.normalization.scaled(weights)[apart].sum(), 0.0
+    kernel = KernelSum.of_kept(
+        sample.kernels, weights, sample.normalization, problem.training.schema.header
+    )
+    held_out, held_out_weights = pool.last(count_validation_rows(pool, n_rows))
+    with step("inducing points"):
+        validation = pick(batches, pool.numbers[held_out])
+        start = (places[sample.rows], sample.estimate.sites)
+        nystrom = Nystrom.fit(kernel, noise, left_apart, start, sizes, pool, batches, validation)
+    with step("residuals"):
+        with_scores = bool(problem.training.covariates) and problem.classes is None
+        batches, effects = nystrom.subtract(batches, n_rows, with_scores), {}
+        squares, freedom = batches.reduce(_sum_squares, np.add)
+        for j in apart:
+            effects[j] = fit_random_effect(
+                sample.kernels[j].columns[0], batches, validation.numbers
+            )
+            batches = batches.map(partial(subtract_effect, effects[j].effect))
+    validation = replace(validation, shares=held_out_weights)
+    stages = Stages(sample, weights, nystrom, effects, None, batches, squares / freedom, validation)
+    if not kernel.kernels:
+        return stages
+    with suppress(OutOfTime):
+        with step("neighbourhoods"):
+            rows = problem.X[pool.order[:2000]]
+            # The default kernels' Matérn comes first, and always has weight.
+            local: LocalKernel = (
+                first_metric(unmasked(kernel.kernels[0]), rows)
+                if problem.structure
+                else LocalSum.of(kernel, rows)
+            )
+            prepared = batches.map(partial(_prepare, local))
+            stages, batches = replace(stages, left_out=batches.map(_without_rows)), prepared
+            if not isinstance(local, LocalSum):
+                family = LocalFamily(local, pick(batches, pool.numbers[pool.order]))
+                anchors = pick(batches, pool.numbers[pool.first(count_neighbourhoods(n_rows))])
+                with interrupt_at(time.perf_counter() + SEARCH_SHARE * seconds_left()):
+                    local, noise = learn_local_kernel(family, batches, anchors)
+        with step("local experts"):
+            experts = fit_experts(local, noise, batches, n_rows, sizes.expert, validation.numbers)
+        return replace(stages, experts=experts, left_out=experts.left_out)
+    return stages
+
+
+def _of_sample_alone(
+    pool: Pool, places: Indices, problem: Problem, sample: ExactFit, n_rows: int
+) -> GaussianProcessModel:
+    """Return the sample's exact model as the result, when there was no time for more."""
+    model = assemble(problem, sample)
+    function = replace(model.function, support=pool.numbers[places][model.function.support])
+    if (classes := pool.problem.classes) is not None:  # The sample has more of the rare ones.
+        odds = np.log(
+            np.bincount(classes) / np.bincount(classes[places], minlength=classes.max() + 1).clip(1)
+        )
+        shifts = np.diff(odds) if len(odds) == 2 else odds * (model.link is None)
+        function = replace(function, intercept=function.intercept + shifts)
+    approximation = Approximation(n_rows, len(places), 0, 0)
+    details = replace(model.details, left_out=None, log_evidence=None, approximation=approximation)
+    return replace(model, function=function, details=details)
+
+
+@contextmanager
+def _shown_step(bar: Any, verbose: int, started: float, name: str) -> Iterator[None]:
+    """Move a progress bar through one of the `STEPS`, and write a line for logs at its end."""
+    start, end = STEPS[name]
+
+    def report(share: float) -> None:
+        bar.update(max(int(start + share * (end - start)) - bar.n, 0))
+
+    bar.set_postfix_str(name)
+    with watched_by(report):
+        yield
+    report(1.0)
+    if verbose > 1 or not is_watched():
+        bar.write(f"{name:15s}  {time.perf_counter() - started:.2f} s", file=sys.stdout)
+
+
+def _has_many_levels(kernel: Kernel, pool: Pool) -> bool:
+    return (
+        is_one_category(kernel)
+        and len(number_levels(pool.problem.X, kernel.columns[0])[0]) > MOST_LEVELS
+    )
+
+
+def _prepare(kernel: LocalKernel, points: Points) -> Points:
+    rows = kernel.prepare(points.rows)
+    return replace(points, rows=rows, keys=row_hashes(rows))
+
+
+def _sum_squares(points: Points) -> Any:
+    """Return the residuals' weighted squares, and their degrees of freedom."""
+    squares = np.einsum("i,ic->c", points.weights, np.square(points.residuals))
+    return np.array([squares, 0 * squares + (points.shares * (1 - points.leverages)).sum()])
+
+
+def _without_rows(points: Points) -> Points:
+    return replace(points, rows=None)
+
+
+def _count_missing(kernels: Sequence[Kernel], points: Points) -> dict[Hashable, int]:
+    return count_missing_rows(kernels, points.rows)
+
+
+def _add_counts(first: dict[Hashable, int], second: dict[Hashable, int]) -> dict[Hashable, int]:
+    return {view: count + second[view] for view, count in first.items()}

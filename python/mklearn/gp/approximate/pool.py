@@ -1,0 +1,117 @@
+"""The pool: a random sample of bounded size, which decides how all the rows are read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mklearn.common.arrays import Floats, Indices, group_places, ranks_in_runs
+from mklearn.fitting.data import StackData, TableData
+from mklearn.fitting.settings import Settings
+from mklearn.gp.approximate.points import Points
+from mklearn.gp.approximate.reading import Given, Reader, find_rare_rows
+from mklearn.gp.approximate.sizes import POOL
+from mklearn.gp.problem import Options, Problem, Response
+from mklearn.kernels.category_levels import number_levels
+
+MOST_LEVELS = 50  # of a category in the Nyström part. One with more is a random effect of its own.
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Random rows, and the `rare` ones that show every class, covariate level and extreme.
+
+    Positions in the pool are among the problem's distinct rows.
+    """
+
+    problem: Problem
+    numbers: Indices  # of its rows among all, increasing
+    order: Indices  # the positions of its random rows, shuffled
+    rare: Indices
+
+    @classmethod
+    def draw(
+        cls,
+        settings: Settings,
+        options: Options,
+        given: Given,
+        open_table: Callable[[Any], TableData | StackData],
+        random: np.random.RandomState,
+    ) -> "Pool":
+        rare = find_rare_rows(given.pieces, options.are_classes, settings.covariates)
+        # Drawing with replacement needs no memory for each row, and loses few when those are many.
+        n_rows = given.n_rows
+        drawn = (
+            random.permutation(n_rows)[:POOL]
+            if n_rows < 4 * POOL
+            else random.randint(n_rows, size=POOL, dtype=np.int64)
+        )
+        numbers = np.union1d(drawn, rare).astype(np.intp)
+        _, X, y, precision = given.take(numbers)
+        data = open_table(X)
+        response = Response.read(
+            settings.owner, options, data.row_labels, data.n_rows, y, precision
+        )
+        training = data.training_set(np.arange(data.n_rows), response.precisions)
+        problem = Problem.of(training, response, per_target=False, always_merges=True)
+        order, rare = (
+            np.unique(problem.place_of[numbers.searchsorted(own)]) for own in (drawn, rare)
+        )
+        return cls(problem, numbers[problem.rows], random.permutation(order), rare)
+
+    @property
+    def has_copies(self) -> bool:
+        return len(self.problem.rows) < len(self.problem.place_of)
+
+    def first(self, count: int) -> Indices:
+        """Return the positions of `count` random rows, of which half go evenly to the classes."""
+        order, classes = self.order, self.problem.classes
+        if classes is not None:
+            order = np.append(order, np.setdiff1d(self.rare, order))
+            codes = classes[order]
+            by_class, ranks = np.argsort(codes, kind="stable"), np.empty(len(order), np.intp)
+            ranks[by_class] = ranks_in_runs(codes[by_class])
+            order = order[np.argsort(ranks >= count / 2 / (codes.max() + 1), kind="stable")]
+        return order[:count]
+
+    def last(self, count: int) -> tuple[Indices, Floats]:
+        """Return about `count` positions from the other end of `order`, and a weight for each.
+
+        Rare classes are oversampled, and the weights undo that.
+        """
+        order, classes = self.order[::-1], self.problem.classes
+        if classes is None:
+            return order[:count], np.ones(len(order[:count]))
+        groups = list(group_places(classes[order]).values())
+        sizes = np.array(list(map(len, groups)))
+        least = np.minimum(count / 4 / len(groups), sizes / 4)
+        counts = np.ceil(np.maximum(sizes * count / len(order), least)).astype(np.intp)
+        places = np.concatenate([group[:k] for group, k in zip(groups, counts, strict=True)])
+        weights = np.repeat(sizes / counts * counts.sum() / len(order), counts)
+        mixed = places.argsort()
+        mixed = np.random.RandomState(0).permutation(mixed)
+        return order[places[mixed]], weights[mixed]
+
+    def points(self, places: Indices) -> Points:
+        """Return some of the pool's rows as a batch."""
+        targets, ones = self.problem.targets.take(places), np.ones(len(places))
+        y, design = (np.ascontiguousarray(own.T) for own in (targets.y, targets.design))
+        rows = self.problem.X[places]
+        return Points(self.numbers[places], ones > 0, y, targets.precisions, ones, rows, design)
+
+    def count_effects(self) -> int | None:
+        """Return about how many numbers describe the columns' own effects under default kernels."""
+        if not (structure := self.problem.structure):
+            return None
+        kernels, X = self.problem.training.resolved, self.problem.X[self.order[:1000]]
+        counts = dict.fromkeys(kernels[structure.joint[0]].columns, 1)
+        for part, most in ((structure.numbers, 10), (structure.categories, MOST_LEVELS)):
+            for column in (kernels[j].columns[0] for j in part):
+                counts[column] = min(len(number_levels(X, column)[0]), most)
+        return sum(counts.values())
+
+    def reader(self) -> Reader:
+        """Return what reads the other rows with the pool's schema, covariates and units."""
+        problem, training = self.problem, self.problem.training
+        return Reader(training.schema, problem.response.coding, training.covariates, problem.units)

@@ -1,0 +1,118 @@
+"""Random effects of a category that has more levels than there are inducing points to spare."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from mklearn.batches.base import Batches
+from mklearn.common.arrays import Floats, Indices, sums_by
+from mklearn.gp.approximate.nystrom import MOST_LEVERAGE
+from mklearn.gp.approximate.points import Points, pick
+from mklearn.inputs.table import Rows
+from mklearn.kernels.category_levels import find_levels, number_levels
+
+LOG_RATIOS = (-14.0, 14.0)  # of the levels' variance to that of the noise
+
+
+@dataclass(frozen=True)
+class RandomEffect:
+    """The posterior of each level's random effect. The last entry serves any unseen level."""
+
+    column: int
+    keys: tuple[Hashable, ...]
+    effects: Floats  # (n_levels + 1, n_outputs), on the latent scale
+    variances: Floats  # of those, over the variance of the noise
+
+    def codes(self, X: Rows) -> Indices:
+        """Return each row's position in `keys`, or -1, which indexes the last entry."""
+        return find_levels(X, self.column, self._place_of)
+
+    @cached_property
+    def _place_of(self) -> dict[Hashable, int]:
+        return dict(zip(self.keys, np.arange(len(self.keys)).tolist(), strict=True))
+
+
+class Sums(NamedTuple):
+    """Sums over the rows of each level."""
+
+    keys: list[Hashable]
+    n_rows: float  # that have a level
+    squares: float  # of those rows' residuals
+    weights: Floats
+    residuals: Floats
+    scores: Floats
+
+
+class FittedEffect(NamedTuple):
+    effect: RandomEffect
+    without_validation: RandomEffect  # as if the validation rows had been left out
+    variance: float  # of the effects
+    error: float  # its standard error
+    score_squares: Floats  # for the covariates' standard errors
+
+
+def fit_random_effect(column: int, batches: Batches, validation: Indices) -> FittedEffect:
+    """Return the one-way random-effects model whose two variances have the most evidence."""
+    sums = batches.reduce(partial(_sums, column), _add)
+    weights, n_outputs = sums.weights, sums.residuals.shape[1]
+    between = np.square(sums.residuals).sum(axis=1) / weights
+
+    def noise_at(ratio: float) -> float:
+        explained = between @ (ratio * weights / (1 + ratio * weights))
+        return max(sums.squares - explained, 1e-12 * sums.squares, 1e-300) / sums.n_rows / n_outputs
+
+    def loss(log_ratio: float) -> float:
+        ratio = math.exp(log_ratio)
+        # The last term is a weak prior. Levels of one row each cannot tell effects from noise.
+        sizes = np.log1p(ratio * weights).sum() + 2 * math.log1p(ratio)
+        return sums.n_rows * math.log(noise_at(ratio)) + float(sizes)
+
+    ratio = math.exp(minimize_scalar(loss, bounds=LOG_RATIOS, method="bounded").x)
+    noise = noise_at(ratio)
+    error = noise * math.sqrt(2 / n_outputs / np.square(weights / (1 + ratio * weights)).sum())
+
+    def posterior(totals: Sums) -> RandomEffect:
+        variances = 1 / (np.append(totals.weights, 0.0) + 1 / ratio)
+        effects = np.pad(totals.residuals, ((0, 1), (0, 0))) * variances[:, None]
+        return RandomEffect(column, tuple(totals.keys), effects, variances)
+
+    held_out = pick(batches, validation)
+    without = _add(sums, _sums(column, replace(held_out, shares=-held_out.shares)))
+    score_squares = np.square(sums.scores).sum(axis=0)
+    return FittedEffect(posterior(sums), posterior(without), ratio * noise, error, score_squares)
+
+
+def subtract_effect(effect: RandomEffect, points: Points) -> Points:
+    """Return the points with their levels' effects moved from the residuals to the predictions."""
+    codes = effect.codes(points.rows)
+    on_level = (codes >= 0) * np.minimum(effect.variances[codes] * points.precisions, MOST_LEVERAGE)
+    residuals = points.residuals - effect.effects[codes]
+    broad = points.broad + effect.effects[codes] - residuals * (on_level / (1 - on_level))[:, None]
+    leverages = 1 - (1 - points.leverages) * (1 - on_level)
+    return replace(points, residuals=residuals, broad=broad, leverages=leverages)
+
+
+def _sums(column: int, points: Points) -> Sums:
+    keys, codes = number_levels(points.rows, column)
+    points, codes = replace(points, rows=None)[codes >= 0], codes[codes >= 0]
+    weighted = points.residuals * points.weights[:, None]
+    scores = np.zeros((len(points), 0)) if points.scores is None else points.scores
+    by_level = (sums_by(codes, values, len(keys)) for values in (points.weights, weighted, scores))
+    squares = float((weighted * points.residuals).sum())
+    return Sums(keys, float(points.shares.sum()), squares, *by_level)
+
+
+def _add(first: Sums, second: Sums) -> Sums:
+    place_of: dict[Hashable, int] = {}
+    codes = [place_of.setdefault(key, len(place_of)) for key in first.keys + second.keys]
+    pairs = zip(first[3:], second[3:], strict=True)
+    added = (
+        sums_by(np.array(codes, np.intp), np.concatenate(pair), len(place_of)) for pair in pairs
+    )
+    n_rows, squares = first.n_rows + second.n_rows, first.squares + second.squares
+    return Sums(list(place_of), n_rows, squares, *added)

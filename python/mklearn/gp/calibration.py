@@ -1,0 +1,93 @@
+"""From a classifier's latent values to log-odds, fitted on rows left out.
+
+Arrays have the shape (n_outputs, n_rows), and `signs` are the targets ±1.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import log_ndtr, log_softmax
+
+from mklearn.common.arrays import Floats
+from mklearn.model.probabilities import Link, log_probabilities
+
+LOGIT_PER_PROBIT = 1.7  # Φ(z) is within 0.01 of expit(1.7 z).
+MOST_ENTRIES, LEAST_ROWS = 2**16, 200  # that are used, from the front
+
+
+class Calibration(NamedTuple):
+    """The outputs are Σ slopes · parts of the latent value + biases. Without a link, log-odds."""
+
+    slopes: Floats
+    biases: Floats
+    link: Link | None = None
+
+    @classmethod
+    def none(cls, n_outputs: int, slope: float = 1.0) -> "Calibration":
+        return cls(np.array([slope]), np.zeros(n_outputs))
+
+    def apply(self, parts: Floats) -> Floats:
+        return np.tensordot(self.slopes, parts, 1) + self.biases[:, None]
+
+
+def probit_slope(variances: Floats | float) -> float:
+    """Return the slope of the log-odds in the mean, for latent values with these variances."""
+    return LOGIT_PER_PROBIT / math.sqrt(1 + float(np.mean(variances)))
+
+
+def probit_log_odds(z: Floats) -> Floats:
+    """Return the log-odds of the probability Φ(z)."""
+    return log_ndtr(z) - log_ndtr(-z)
+
+
+def calibrate(parts: Floats, signs: Floats, slope: float | None) -> Calibration:
+    """Fit to left-out values that are the sum of some `parts`, with the rows in random order.
+
+    `slope` is the one that the likelihood implies, and is the centre of a prior. Least squares
+    implies none; and with many classes its outputs estimate probabilities, which need a link.
+    """
+    count = max(MOST_ENTRIES // len(signs), LEAST_ROWS)
+    parts, signs = parts[..., :count], signs[:, :count]
+    labels = np.vstack([-signs, signs]) > 0 if len(signs) == 1 else signs > 0
+    if slope is None and len(signs) > 1:
+        link = _fit_link(parts.sum(axis=0), labels)
+        return Calibration(np.ones(len(parts)), np.zeros(len(signs)), link)
+    centres, n_parts = parts.mean(axis=2), len(parts)
+    start, strength = (2.0, 0.1) if slope is None else (slope, 1.0)
+    centred = start * (parts - centres[..., None])
+    levels = start * centres.sum(axis=0)
+
+    def loss(x: Floats) -> tuple[float, Floats]:
+        factors = np.exp(x[:n_parts])
+        outputs = np.tensordot(factors, centred, 1) + (levels + x[n_parts:])[:, None]
+        logs = log_softmax(np.pad(outputs, ((len(labels) - len(signs), 0), (0, 0))), axis=0)
+        excess = (np.exp(logs) - labels)[-len(signs) :]
+        gradient = np.append(factors * np.einsum("pci,ci->p", centred, excess), excess.sum(axis=1))
+        return strength * x @ x - logs[labels].sum(), gradient + 2 * strength * x
+
+    size, options = n_parts + len(signs), {"ftol": 1e-14, "gtol": 1e-9}
+    bounds = [(-9, 9)] * n_parts + [(None, None)] * len(signs)
+    x = minimize(
+        loss, np.zeros(size), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    ).x
+    slopes = start * np.exp(x[:n_parts])
+    return Calibration(slopes, levels + x[n_parts:] - slopes @ centres)
+
+
+def _fit_link(outputs: Floats, labels: NDArray[np.bool_]) -> Link:
+    """Return the softness and the power for `log_probabilities`, under a weak prior.
+
+    As in Platt's scaling the labels are softened, so that no model claims certainty.
+    """
+    doubt = 1 / (2 + labels.shape[1] / 2)
+    soft = np.where(labels, 1 - doubt, doubt / (len(labels) - 1)).T
+
+    def loss(x: Floats) -> float:
+        logs = log_probabilities(outputs.T, (math.exp(x[0]), math.exp(x[1])))
+        return float((x[0] + 2) ** 2 / 4 + x[1] ** 2 / 8 - (soft * logs).sum())
+
+    x = minimize(loss, [-2.0, 0.0], jac="3-point", method="L-BFGS-B", bounds=[(-9, 9)] * 2).x
+    return math.exp(x[0]), math.exp(x[1])

@@ -1,0 +1,1 @@
+"""The default kernels: their structure, the prior on their hyperparameters, and the search."""

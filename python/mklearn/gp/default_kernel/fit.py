@@ -1,0 +1,152 @@
+"""The exact fit of the default kernels: their search, and what is measured once it ends."""
+
+import math
+from contextlib import suppress
+
+import numpy as np
+
+from mklcore.deadline import OutOfTime
+from mklearn.banks.bank import Bank
+from mklearn.common.arrays import Floats
+from mklearn.gp import importances
+from mklearn.gp.default_kernel.copies import with_kernel_for_copies
+from mklearn.gp.default_kernel.search import ON_ALL, Evidence, HyperparameterSearch
+from mklearn.gp.default_kernel.structure import Structure, ViewColumns
+from mklearn.gp.ep import MOST_SWEEPS, Conditioned
+from mklearn.gp.likelihoods import Normal
+from mklearn.gp.memory import MemoryPlan
+from mklearn.gp.outcome import ExactFit, run_search, search_weights
+from mklearn.gp.problem import Problem
+from mklearn.gp.reml import Estimate, errors_of, information_of, sizes_beside
+from mklearn.kernels.normalization import Normalization
+from mklearn.solvers.loop import Limits
+
+ON_A_SAMPLE = "The fit reached max_time={}, so the model rests on {:,} of the rows. Raise max_time."
+
+
+def fit_default_kernels(
+    problem: Problem, structure: Structure, plan: MemoryPlan, limits: Limits, is_sample: bool
+) -> ExactFit:
+    """Learn the default kernels, and condition on all the rows. Time cuts off the later steps."""
+    evidence = Evidence(problem, structure, plan.workspace)
+    # A sample needs folds only to choose the projection, which gains classes too little to pay.
+    has_folds = not is_sample or problem.response.n_covariances == 1
+    search, rows = HyperparameterSearch(problem, evidence, has_folds), np.arange(len(problem.rows))
+    history, shortfall = run_search(search, problem, limits)
+    try:
+        z, conditioned = search.z, _condition_on_all(search)
+    except OutOfTime:
+        z, rows, conditioned = search.latest
+        if len(rows) < len(problem.rows):
+            shortfall = ON_A_SAMPLE.format(limits.max_time, len(rows))
+    else:
+        value = conditioned.values.sum() + problem.evidence_shifts.sum()
+        history[-1]["objective"] = float(value + z @ z / 2)
+    kernels, weights = evidence.bind(z)
+    estimate = Estimate.of(conditioned, weights, np.full(len(kernels) + 1, math.nan))
+    seen = conditioned.left_out(problem.sets_of_copies(rows))
+    views = ViewColumns.of(structure, problem.training.resolved)
+    fit = ExactFit(
+        conditioned.targets,
+        rows,
+        kernels,
+        Normalization(None, np.ones(len(kernels))),
+        estimate._replace(left_out=seen),
+        parts=estimate.variances,
+        importances=dict.fromkeys(views.columns, math.nan),
+        history=history,
+        cavity=seen,
+        shortfall=shortfall,
+    )
+    if len(rows) < len(problem.rows):
+        return fit
+    fit.shuffled = search.order
+    with suppress(OutOfTime):
+        bank = problem.bank(
+            kernels, Normalization(problem.training.settings.normalize), plan.workspace
+        )
+        weights, sizes = weights / bank.scales, sizes_beside(fit.targets, bank)
+        if problem.per_target:
+            del conditioned
+            groups = weights * structure.groups(kernels)
+            weighing = search_weights(problem, fit.targets, bank, sizes, groups, plan)
+            more, shortfall = run_search(weighing, problem, limits)
+            fit.history, fit.shortfall = history + more, fit.shortfall or shortfall
+            fit.estimate = weighing.estimate()
+            fit.parts = fit.estimate.variances * np.append(sizes, 1.0)
+        else:
+            fit.estimate, fit.parts = _with_errors(conditioned, bank, weights, sizes)
+            del conditioned
+        mean = fit.estimate.left_out.mean + seen.mean - estimate.left_out.mean
+        fit.estimate = fit.estimate._replace(left_out=seen._replace(mean=mean))
+        fit.normalization = bank.normalization
+        if is_sample:
+            return fit
+        fit.estimate = _cross_fitted(fit.estimate, problem, seen, search)
+        fit.importances = importances.of_default_kernels(problem, search, views)
+    return with_kernel_for_copies(fit, problem, evidence, estimate.left_out)
+
+
+def _condition_on_all(search: HyperparameterSearch) -> Conditioned:
+    """Run expectation propagation on all the rows. It starts on blocks, where sweeps are cheap."""
+    evidence, rows = search.evidence, np.arange(len(search.evidence.targets.precisions))
+    if len(rows) > 1.5 * ON_ALL.block and not evidence.targets.likelihood.has_noise:
+        for block in map(
+            np.sort, np.array_split(search.order, math.ceil(len(rows) / ON_ALL.block))
+        ):
+            evidence.remember(evidence.condition(search.z, block, 3).next_sites(), block)
+    conditioned = evidence.condition(search.z, rows, MOST_SWEEPS, 0.01)
+    evidence.remember(conditioned.sites, rows)
+    return conditioned
+
+
+def _with_errors(
+    conditioned: Conditioned, bank: Bank, weights: Floats, sizes: Floats
+) -> tuple[Estimate, Floats]:
+    """Return the estimate with its standard errors, and the terms' parts of the variance.
+
+    A part is the term's covariance with y, since most of a wide kernel's variance never shows.
+    """
+    variances = np.append(weights, conditioned.noise)
+    errors = errors_of(conditioned, information_of(conditioned, bank), variances, sizes)
+    coef, parts = conditioned.coef[: importances.MOST_OUTPUTS], np.zeros(len(variances))
+    terms = bank.products(coef) * weights[:, None, None]
+    precisions = conditioned.targets.precisions
+    terms -= np.average(terms, axis=2, weights=precisions)[..., None]
+    latent = terms.sum(axis=0)
+    if conditioned.targets.likelihood.has_noise:
+        errors_of_rows = conditioned.noise * coef / precisions
+        latent += errors_of_rows
+        parts[-1] = np.einsum("ci,ci,i->", errors_of_rows, latent, precisions)
+    else:  # The latent values hold none of the noise.
+        parts[-1] = latent.size
+    parts[:-1] = np.einsum("jci,ci,i->j", terms, latent, precisions)
+    parts = np.maximum(parts, 0.0)
+    return Estimate.of(conditioned, weights, errors), (parts if parts.any() else variances)[None]
+
+
+def _cross_fitted(
+    estimate: Estimate, problem: Problem, seen: Normal, search: HyperparameterSearch
+) -> Estimate:
+    """Correct the left-out values and the intervals for the hyperparameters' having seen the rows.
+
+    `seen` has the cavities under the final hyperparameters.
+    """
+    if not search.folds:
+        return estimate
+    evidence, rows = search.evidence, np.sort(search.rows)
+    targets, unseen = evidence.targets.take(rows), search.cross_fitted(search.folds, rows)
+    if len(rows) < seen.mean.shape[1]:
+        seen = evidence.condition(search.z, rows).left_out(problem.sets_of_copies(rows))
+    mean, dispersion = estimate.left_out.mean.copy(), estimate.dispersion
+    if targets.likelihood.has_noise:
+        mean[:, rows] += unseen.mean - seen.mean
+        noise = np.mean([evidence.family.at(fold.z).noise for fold in search.folds])
+        ratios = (targets.y - unseen.mean) ** 2 / (unseen.variance + noise / targets.precisions)
+        # The folds had fewer rows to learn from, and so overrate themselves more.
+        dispersion = dispersion * math.sqrt(max(float(np.nanmean(ratios)), 1.0))
+    else:  # Each fold has a latent scale of its own.
+        mean[:, rows] += (
+            unseen.mean * np.sqrt((1 + seen.variance) / (1 + unseen.variance)) - seen.mean
+        )
+    return estimate._replace(left_out=estimate.left_out._replace(mean=mean), dispersion=dispersion)

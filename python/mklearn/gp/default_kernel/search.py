@@ -1,0 +1,318 @@
+"""The search for the default kernels' most probable hyperparameters.
+
+Adam takes its steps on blocks of rows, so that a step's cost does not grow with the table. The
+hyperparameters are first learned without each of a few folds. That starts the search on all the
+rows, says whether a projection helps, and gives predictions for rows that they have not seen.
+"""
+
+import itertools
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from mklcore.deadline import OutOfTime, interrupt_at, seconds_left
+from mklearn.common.arrays import Floats, Indices
+from mklearn.gp.default_kernel.prior import KernelFamily
+from mklearn.gp.default_kernel.structure import Structure
+from mklearn.gp.ep import Conditioned, propagate
+from mklearn.gp.hyperparameters import Adam
+from mklearn.gp.likelihoods import Normal, Sites
+from mklearn.gp.problem import Problem
+from mklearn.inputs.digest import row_hashes
+from mklearn.inputs.duplicates import number_distinct
+from mklearn.inputs.table import take_columns
+from mklearn.kernels import Kernel
+from mklearn.kernels.binding import measure_kernels
+from mklearn.kernels.normalization import Normalization
+from mklearn.resampling.folds import deal_folds
+
+MOST_SEARCHED = 2000  # rows, from which the blocks are drawn
+N_FOLDS, LEAST_ROWS = 3, 9
+MOST_OUTPUTS = 5  # in one step, if each needs a factorisation of its own
+
+
+class Phase(NamedTuple):
+    """Some of Adam's steps. The rate falls to 0 over their second half."""
+
+    n_steps: int
+    rate: float
+    block: int  # rows in each step
+
+    def rate_at(self, count: int) -> float:
+        return self.rate * min(1.0, 2 * (1 - count / self.n_steps))
+
+
+# On each fold; on it again with a projection; and on all the rows, with smaller blocks at first.
+ON_FOLD, WITH_PROJECTION, ON_ALL = Phase(20, 0.3, 250), Phase(15, 0.25, 250), Phase(30, 0.2, 1000)
+FIRST_BLOCK = 400
+
+
+def largest_block(n_rows: int) -> int:
+    """Return the rows in a late step. Blocks far smaller than the table miss its fine scales."""
+    return min(max(ON_ALL.block, int(0.4 * n_rows)), MOST_SEARCHED)
+
+
+class Gradient(NamedTuple):
+    """The gradient of a negative log evidence, as the outputs' mean."""
+
+    in_z: Floats
+    features: Floats  # the scaled Euclidean ones
+    in_features: Floats
+
+
+class Evidence:
+    """The evidence of any subset of a problem's rows, and its gradient in the hyperparameters.
+
+    It keeps each row's latest site, from which the next sweep starts.
+    """
+
+    def __init__(self, problem: Problem, structure: Structure, workspace: int) -> None:
+        kernels, measured = list(problem.training.resolved), [structure.joint[0], *structure.fixed]
+        random = check_random_state(problem.training.settings.random_state)
+        bound = measure_kernels(
+            [kernels[j] for j in measured], problem.X, problem.targets.precisions, random
+        )
+        for j, kernel in zip(measured, bound, strict=True):
+            kernels[j] = kernel
+        self.targets, self.sites = problem.targets, problem.targets.sites()
+        self.family = KernelFamily(
+            kernels,
+            structure,
+            min(len(problem.rows), MOST_SEARCHED),
+            self.targets.likelihood.signal,
+        )
+        self.features = self.family.features(problem.X)
+        self._fixed = list(structure.fixed)
+        if self._fixed:
+            self._bank = problem.bank(bound[1:], Normalization("variance"), workspace)
+
+    def bind(self, z: Floats) -> tuple[list[Kernel], Floats]:
+        """Return the kernels for the hyperparameters z, and their weights without normalisation."""
+        hyper = self.family.at(z)
+        if self._fixed:
+            hyper.weights[self._fixed] *= self._bank.scales
+        return self.family.bind(hyper), hyper.weights
+
+    def condition(
+        self,
+        z: Floats,
+        rows: Indices,
+        sweeps: int = 1,
+        tol: float = 0.02,
+        outputs: Indices | slice = slice(None),
+    ) -> Conditioned:
+        """Return the posterior given some increasing `rows`, after at most so many `sweeps`."""
+        hyper, targets = self.family.at(z), self.targets.of_outputs(outputs).take(rows)
+        kernel = self.family.compiled(hyper, self.features.take(rows))[0]
+
+        def gram() -> Floats:
+            if self._fixed:
+                matrix = self._bank.sum_matrix(hyper.weights[self._fixed], rows)
+            else:
+                matrix = np.zeros((len(rows), len(rows)))
+            kernel.add_to(matrix)
+            return matrix
+
+        sites = self.sites.of_outputs(outputs).take(rows)
+        noise = hyper.noise if targets.likelihood.has_noise else 1.0
+        is_reused = len(rows) <= MOST_SEARCHED and not targets.likelihood.has_noise
+        return propagate(targets, sites, gram().copy if is_reused else gram, noise, tol, sweeps)
+
+    def remember(self, sites: Sites, rows: Indices, outputs: Indices | slice = slice(None)) -> None:
+        """Keep the sites of some rows."""
+        if not self.targets.likelihood.has_noise:
+            places = np.ix_(np.arange(len(self.targets.y))[outputs], rows)
+            self.sites.means[places], self.sites.precisions[places] = sites
+
+    def gradient(self, z: Floats, rows: Indices, conditioned: Conditioned) -> Gradient:
+        """Differentiate the evidence of the rows that `condition` was given."""
+        hyper, features = self.family.at(z), self.features.take(rows)
+        kernel, scaled = self.family.compiled(hyper, features)
+        slope, by_noise = conditioned.covariances[0].slope()
+        for covariance in conditioned.covariances[1:]:
+            slope += covariance.slope()[0]
+        by = kernel.gradients(slope)
+        by["noise"] = np.array([by_noise * self.targets.likelihood.has_noise])
+        by["fixed weights"] = np.zeros(len(self._fixed))
+        for j in range(len(self._fixed)):
+            products = np.triu(slope * self._bank.matrix(j, rows))
+            by["fixed weights"][j] = 2 * products.sum() - products.trace()
+        gradient = self.family.gradient(z, hyper, features, scaled, by)
+        return Gradient(gradient / (2 * len(conditioned.covariances)), scaled, by["features"])
+
+
+class FoldFit(NamedTuple):
+    """The hyperparameters that were learned without some rows."""
+
+    held_out: Indices
+    z: Floats
+
+
+class Step(NamedTuple):
+    """The posterior on one block of rows."""
+
+    z: Floats
+    rows: Indices
+    conditioned: Conditioned
+
+
+class HyperparameterSearch:
+    """A `Search` by Adam, whose steps shrink on a fixed schedule.
+
+    `order` shuffles the problem's rows in a way that does not depend on their order in the table,
+    and the search learns from the first, its `rows`. `latest` is a model to fall back on, if there
+    is no time to condition on them all.
+    """
+
+    max_iter, patience, stall_advice = 300, 300, "raise tol."
+
+    def __init__(self, problem: Problem, evidence: Evidence, has_folds: bool = True) -> None:
+        self.evidence, self._family, targets = evidence, evidence.family, evidence.targets
+        self._problem, self._random = problem, np.random.RandomState(0)
+        self._has_noise, self._n_outputs = targets.likelihood.has_noise, len(targets.y)
+        self.order = self._random.permutation(_canonical_order(problem, evidence))
+        self.rows = self.order[:MOST_SEARCHED]
+        self.z = self._family.start(evidence.features.take(self.rows), targets.y[:, self.rows])
+        self.folds: list[FoldFit] = []
+        self.can_cross_fit, self._changes = has_folds and len(self.rows) >= LEAST_ROWS, [math.inf]
+        first, started = np.sort(self.rows[:FIRST_BLOCK]), time.perf_counter()
+        self.latest = Step(self.z, first, evidence.condition(self.z, first))
+        self.width = self._objective(self.latest)
+        # The time to leave for conditioning on all the rows. Small matrices are the less efficient.
+        growth, sweeps = len(problem.rows) / len(first), 1 if self._has_noise else 4
+        self._reserve = (time.perf_counter() - started) * sweeps * (growth**3 / 5 + 2 * growth**2)
+        self._steps = self._run()
+
+    def settle(self, tol: float) -> bool:
+        return self.summary()["stationarity"] <= tol
+
+    def advance(self, idle: int) -> bool:
+        left = seconds_left()
+        with interrupt_at(time.perf_counter() + left - (self._reserve < left) * self._reserve):
+            next(self._steps)
+        return True
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "objective": self.width,
+            "stationarity": float(np.mean(self._changes[-3:])),
+            "active_kernels": len(self._family.kernels),
+        }
+
+    def cross_fitted(self, folds: list[FoldFit], rows: Indices, sweeps: int = 1) -> Normal:
+        """Return each row's left-out law among some increasing `rows`, under its fold's z."""
+        mean, variance = np.zeros((2, self._n_outputs, len(rows)))
+        sets = self._problem.sets_of_copies(rows)
+        for fold in folds:
+            left_out = self.evidence.condition(fold.z, rows, sweeps).left_out(sets)
+            is_own = np.isin(rows, fold.held_out)
+            mean[:, is_own], variance[:, is_own] = (own[:, is_own] for own in left_out)
+        return Normal(mean, variance)
+
+    def _run(self) -> Iterator[None]:
+        """Fit the folds and then all the rows, yielding after each iteration."""
+        if self.can_cross_fit:
+            with suppress(OutOfTime), interrupt_at(time.perf_counter() + seconds_left() / 2):
+                self._cross_fit()
+        if self.folds:
+            # Any rotation of a projection is the same metric, so several have no mean.
+            projection, self.z = self._family.projection, np.mean([own.z for own in self.folds], 0)
+            self.z[projection] = self.folds[0].z[projection]
+            yield
+        adam, rate = Adam(self.z), ON_ALL.rate
+        # With a factorisation for each output, smaller blocks cost the same.
+        n_factors = 1 if self._has_noise else min(self._n_outputs, MOST_OUTPUTS)
+        largest = int(largest_block(len(self.order)) / n_factors ** (1 / 4))
+        for count in itertools.count():
+            rate = ON_ALL.rate_at(count) if count < ON_ALL.n_steps else rate / 8
+            is_large = ON_ALL.n_steps / 3 <= count < ON_ALL.n_steps
+            gradient = self._gradient(
+                adam.z, self.rows, largest if is_large else FIRST_BLOCK, count
+            )
+            adam.step(gradient, rate)
+            self._changes.append(float(np.abs(gradient * (adam.z - self.z)).sum()) / len(self.rows))
+            self.z, self.width = adam.z, self._objective(self.latest)
+            yield
+
+    def _cross_fit(self) -> None:
+        """Fit the folds without a projection and then with one, and keep the better set."""
+        rows, classes = self.rows, self._problem.classes
+        draws = number_distinct(self._problem.copies[rows].tolist())
+        strata = None if classes is None else classes[rows]
+        fold_of = deal_folds(draws, N_FOLDS, self._random, strata)
+        parts = [(rows[fold_of == own], rows[fold_of != own]) for own in range(N_FOLDS)]
+        self.can_cross_fit = min(len(part) for pair in parts for part in pair) >= 2
+        if not self.can_cross_fit:
+            return
+        self.folds = [FoldFit(out, self._descend(self.z, kept, ON_FOLD)) for out, kept in parts]
+        if not self._family.rank:
+            return
+        projected = []
+        for fold, (held_out, kept) in zip(self.folds, parts, strict=True):
+            block = np.sort(kept[: 2 * FIRST_BLOCK])
+            gradient = self._on_block(fold.z, block, 1, self._outputs_at(0))
+            z = self._family.with_projection(fold.z, gradient.features, gradient.in_features)
+            projected.append(FoldFit(held_out, self._descend(z, kept, WITH_PROJECTION)))
+        compared = np.sort(rows[: 2 * FIRST_BLOCK])
+        gains = self._losses(self.folds, compared) - self._losses(projected, compared)
+        if gains.sum() > 2 * gains.std() * math.sqrt(len(gains)):  # two standard errors
+            self.folds = projected
+
+    def _descend(self, z: Floats, rows: Indices, phase: Phase) -> Floats:
+        adam = Adam(z)
+        for count in range(phase.n_steps):
+            adam.step(self._gradient(adam.z, rows, phase.block, count), phase.rate_at(count))
+        return adam.z
+
+    def _gradient(self, z: Floats, rows: Indices, size: int, count: int) -> Floats:
+        """Estimate the gradient of the negative log posterior, from one random block of `rows`."""
+        block, outputs = np.sort(self._random.permutation(rows)[:size]), self._outputs_at(count)
+        # The sites of a new block were made among other rows, and need a sweep more.
+        sweeps = 3 if count == 0 else 1 + (len(block) < 0.8 * len(rows))
+        gradient = self._on_block(z, block, sweeps, outputs).in_z
+        # Outputs are seldom independent, and classes never. At full weight they drown the prior.
+        return math.sqrt(self._n_outputs) * len(rows) / len(block) * gradient + z
+
+    def _outputs_at(self, count: int) -> Indices | slice:
+        """Return the outputs that take part in a step: all, or else a few in turn."""
+        if self._has_noise or self._n_outputs <= MOST_OUTPUTS:
+            return slice(None)
+        return np.sort((count * MOST_OUTPUTS + np.arange(MOST_OUTPUTS)) % self._n_outputs)
+
+    def _on_block(
+        self, z: Floats, block: Indices, sweeps: int, outputs: Indices | slice
+    ) -> Gradient:
+        conditioned = self.evidence.condition(z, block, sweeps, outputs=outputs)
+        self.evidence.remember(conditioned.next_sites(), block, outputs)
+        if len(block) >= len(self.latest.rows) and isinstance(outputs, slice):
+            self.latest = Step(z, block, conditioned)
+        return self.evidence.gradient(z, block, conditioned)
+
+    def _losses(self, folds: list[FoldFit], rows: Indices) -> Floats:
+        """Return each row's squared error or negative log likelihood, if it is left out."""
+        targets, left_out = self.evidence.targets.take(rows), self.cross_fitted(folds, rows)
+        if self._has_noise:
+            return np.nansum(np.square(targets.y - left_out.mean), axis=0) * targets.precisions
+        return -targets.likelihood.tilt(targets.y, targets.precisions, left_out).log_mass.sum(
+            axis=0
+        )
+
+    def _objective(self, step: Step) -> float:
+        """Return the negative log posterior of all the rows, as one block suggests it."""
+        value = step.conditioned.values.sum() * len(self._problem.rows) / len(step.rows)
+        return float(value + step.z @ step.z / 2)
+
+
+def _canonical_order(problem: Problem, evidence: Evidence) -> Indices:
+    """Sort the rows by their contents, so that neither their order nor the units matter."""
+    family, X = evidence.family, problem.X
+    by_column = np.random.RandomState(0).uniform(1, 2, (X.shape[1],))[family.feature_columns]
+    sizes = np.einsum("ij,ij,j->i", *[evidence.features.values] * 2, by_column)
+    hashes = row_hashes(take_columns(X, problem.training.schema.columns))
+    # Single precision hides the rounding in which the features differ from one order to another.
+    return np.lexsort((*evidence.targets.y[:8], hashes, sizes.astype(np.float32)))

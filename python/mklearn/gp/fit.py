@@ -1,0 +1,96 @@
+"""The steps of a Bayesian fit: read the input, choose the inference, learn, and assemble."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mklearn.batches.dask_rows import is_lazy
+from mklearn.common.threads import threads
+from mklearn.fitting.data import StackData, TableData, open_rows
+from mklearn.fitting.settings import Settings
+from mklearn.gp.approximate.fit import fit_approximately
+from mklearn.gp.approximate.reading import GivenInMemory, GivenOnCluster
+from mklearn.gp.approximate.sizes import LARGEST, MOST_EXACT
+from mklearn.gp.assembly import assemble
+from mklearn.gp.default_kernel.structure import propose_structure
+from mklearn.gp.exact import fit_exactly
+from mklearn.gp.memory import MemoryPlan
+from mklearn.gp.model import GaussianProcessModel
+from mklearn.gp.problem import Options, Problem, Response
+from mklearn.kernels import Precomputed
+from mklearn.kernels.binding import read_kernels
+
+
+def fit_gaussian_process(
+    settings: Settings, options: Options, X: Any, y: Any, precision: Any
+) -> GaussianProcessModel:
+    """Fit exactly if that is asked for, or is quick and fits in memory; and else approximately."""
+    limits, need = settings.start_clock(), _need_for_exact(settings, options)
+    open_table = partial(open_training_rows, settings, options)
+    if is_lazy(X):
+        given = GivenOnCluster(settings, X, y, precision)
+        if given.n_rows > MOST_EXACT and need:
+            raise ValueError(
+                f"With {need} all the rows must be in this process, and X is a Dask collection of "
+                f"{given.n_rows:,} rows. If they fit, call its compute()."
+            )
+        if given.n_rows > MOST_EXACT or options.inference == "approximate":
+            return fit_approximately(settings, options, given, open_table, limits)
+        _, X, y, precision = given.take(np.arange(given.n_rows))
+    data = open_table(X)
+    response = Response.read(settings.owner, options, data.row_labels, data.n_rows, y, precision)
+
+    # With a factorisation for each class, the exact fit is quick on fewer rows. Given kernels may
+    # have low rank, and then it is linear in the rows.
+    most_rows = math.inf if need else max(MOST_EXACT / response.n_covariances, LARGEST)
+    may_be_quick = data.n_rows <= most_rows or settings.kernels is not None
+    if may_be_quick and options.inference != "approximate":
+        with threads(settings.n_jobs):
+            training = data.training_set(np.arange(data.n_rows), response.precisions)
+            problem = Problem.of(training, response, options.per_target)
+            plan = MemoryPlan.of(problem, most_rows)
+            training.warn_of_omissions()
+            training.warn_of_misuse()
+            if fit := fit_exactly(problem, plan, limits):
+                fit.warn()
+                return assemble(problem, fit)
+        if need:
+            plan.refuse()
+    in_memory = GivenInMemory(settings, data, response)
+    return fit_approximately(settings, options, in_memory, open_table, limits).fetched()
+
+
+def open_training_rows(settings: Settings, options: Options, X: Any) -> TableData | StackData:
+    """Check the arguments that choose the kernels, and open X."""
+    if options.views is not None and settings.kernels is not None:
+        raise ValueError(
+            "views tells the default kernels which columns belong together, so it cannot be "
+            "used with kernels. Give each kernel its columns= and view=, as per_view does."
+        )
+    if settings.kernels is None and settings.normalize == "cosine":
+        raise ValueError(
+            'normalize="cosine" needs kernels that you give. The default ones are learned at '
+            "their own scale: use another rule."
+        )
+    return open_rows(settings, X, partial(propose_structure, options.views))
+
+
+def _need_for_exact(settings: Settings, options: Options) -> str | None:
+    """Name an argument that rules out approximate inference, or raise if that is asked for too."""
+    need = None
+    if options.inference == "exact":
+        need = 'inference="exact"'
+    elif options.per_target:
+        need = "per_target=True"
+    elif settings.is_precomputed:
+        need = 'kernels="precomputed"'
+    elif settings.kernels is not None:
+        parts = (part for kernel in read_kernels(settings.kernels) for part in kernel.family())
+        need = (
+            "A Precomputed kernel" if any(isinstance(own, Precomputed) for own in parts) else None
+        )
+    if need and options.inference == "approximate":
+        raise ValueError(f'{need} needs exact inference, so set inference="auto".')
+    return need

@@ -1,0 +1,73 @@
+"""The memory that an exact fit needs, known before any kernel is built."""
+
+from typing import NamedTuple, NoReturn
+
+from mklearn.banks.placement import least_bytes
+from mklearn.common.memory import Budget, MemoryLimitError
+from mklearn.gp.default_kernel.search import largest_block
+from mklearn.gp.problem import Problem
+
+# Matrices of n × n, beside one for each covariance: for Newton's method, for a step of the default
+# kernels' search, and for each target's own weights, which also take two for each kernel.
+FOR_NEWTON, FOR_SEARCH, FOR_MANY = 3, 4, 6
+FOR_TARGETS, FOR_FEATURES, FOR_FACTOR = 10, 30, 5  # copies of y, of the features, and of a factor
+# Up to these shares of the rows, a factor pays: for shared weights, and for each target's own.
+RANK_SHARES, MOST_RANK = (1 / 3, 0.7), 4000
+QUICK_RANK = 2000  # the most, if approximate inference could take over
+BATCH_SHARE, MOST_BATCH_BYTES = 0.1, 2**28
+
+
+class MemoryPlan(NamedTuple):
+    """The bytes that an exact fit needs beside its banks, with n × n matrices or at low rank."""
+
+    n_rows: int
+    budget: Budget
+    dense: int  # bytes, if the kernels have full rank
+    workspace: int  # bytes to reserve: `dense` if that fits, or else enough for `most_rank`
+    most_rank: int
+    for_batches: int
+    has_dense_room: bool
+
+    @classmethod
+    def of(cls, problem: Problem, most_rows: float, n_rows: int | None = None) -> "MemoryPlan":
+        """Plan a fit to `n_rows`, or to all, that may hold whole matrices for up to `most_rows`."""
+        kernels = problem.training.resolved
+        structure = problem.structure
+        per_target = problem.per_target
+        n, n_outputs = n_rows or len(problem.training.rows), len(problem.targets.y)
+        budget = Budget.within(problem.training.settings.memory_limit)
+        budget.used = least_bytes(kernels, n)
+        for_batches = int(min(BATCH_SHARE * budget.limit, MOST_BATCH_BYTES)) * per_target
+        n_groups = len(structure.groups(kernels)) if structure else len(kernels)
+        always = 8 * FOR_TARGETS * n * n_outputs + for_batches
+        always += 8 * per_target * n_outputs * (n_groups + 1) ** 2
+        n_covariances = problem.response.n_covariances
+        # Newton's method holds the covariances of its last step beside those of the next.
+        n_matrices = n_covariances + 1 if structure else 2 * n_covariances + FOR_NEWTON
+        if per_target:
+            n_matrices = 2 * n_covariances + FOR_MANY - 1 + 2 * n_groups
+        dense = always + 8 * n_matrices * n**2
+        if structure:
+            block = min(n, largest_block(n))
+            width = sum(len(kernels[j].columns) for j in structure.linear)
+            dense += 8 * block * ((FOR_SEARCH + n_covariances) * block + FOR_FEATURES * width)
+            dense += 8 * FOR_TARGETS * (n - block) * width
+        most_rank, workspace = int(RANK_SHARES[per_target] * n), dense
+        if not (has_dense_room := dense <= budget.left and n <= most_rows):
+            for_rank = FOR_FACTOR * n_covariances * n + n_matrices * min(most_rank, MOST_RANK)
+            most_rank = int(min(most_rank, MOST_RANK, (budget.left - always) / 16 / for_rank))
+            most_rank = min(most_rank, QUICK_RANK // n_covariances) if n > most_rows else most_rank
+            workspace = always + 8 * for_rank * most_rank
+        return cls(n, budget, dense, workspace, most_rank, for_batches, has_dense_room)
+
+    def refuse(self) -> NoReturn:
+        """Say that the exact fit has no room for its matrices."""
+        message = (
+            f"The exact evidence of {self.n_rows:,} rows needs whole matrices, unless the kernels "
+            "are given and have low rank."
+        )
+        try:
+            self.budget.require(self.dense)
+        except MemoryLimitError as error:
+            message += f" {error} Approximate inference, MKLRegressor and MKLClassifier need less."
+        raise MemoryLimitError(message)

@@ -1,0 +1,88 @@
+"""The outcome of an exact fit, and the running of the searches that lead to it."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from mklearn.banks.bank import Bank
+from mklearn.common.arrays import Floats, Indices
+from mklearn.common.messages import warn
+from mklearn.gp.calibration import Calibration
+from mklearn.gp.ep import Targets
+from mklearn.gp.likelihoods import Normal
+from mklearn.gp.many_targets import EachTarget, ManyTargets
+from mklearn.gp.memory import MemoryPlan
+from mklearn.gp.problem import Problem
+from mklearn.gp.reml import Estimate, Reml
+from mklearn.kernels import Kernel
+from mklearn.kernels.misuse import warn_of_indefinite
+from mklearn.kernels.normalization import Normalization
+from mklearn.solvers.loop import History, Limits, Search, run
+from mklearn.solvers.progress import progress
+
+
+@dataclass
+class ExactFit:
+    """A posterior on the latent scale, with the bound kernels that it is under."""
+
+    targets: Targets
+    rows: Indices  # that those are of, among the problem's distinct rows
+    kernels: Sequence[Kernel]
+    normalization: Normalization
+    estimate: Estimate
+    parts: Floats  # of the variance: each kernel's and then the noise's, for each row of variances
+    importances: dict[Hashable, float]
+    history: History
+    shortfall: str | None = None  # why it stopped before reaching `tol`, if it did
+    warning: str | None = None
+    bank: Bank | None = None  # of given kernels, on the support rows
+    shuffled: Indices | None = None  # positions in `rows`, whatever the order of the table
+    shared_noise: Floats | float = 0.0  # the part of the noise that the last kernel holds
+    cavity: Normal | None = None  # left out under the final hyperparameters, which saw every row
+    calibration: Calibration | None = None  # if it had to be fitted together with a kernel
+    gave_up: bool = False  # Time ran out before there was a model, and so it has no kernel.
+
+    @property
+    def order(self) -> Indices:
+        """The positions in `rows`, in a random order."""
+        if self.shuffled is None:
+            return np.random.RandomState(0).permutation(len(self.rows))
+        return self.shuffled
+
+    def warn(self) -> None:
+        """Warn of indefinite kernels, of stopping before `tol`, and of overfitting."""
+        warn_of_indefinite([self.kernels[j] for j in (self.bank.indefinite if self.bank else ())])
+        if self.shortfall:
+            warn(self.shortfall, ConvergenceWarning)
+        if self.warning:
+            warn(self.warning)
+
+    @property
+    def support(self) -> Indices:
+        low_rank = self.targets.low_rank
+        return self.rows[low_rank.support] if low_rank else self.rows
+
+
+def run_search(search: Search, problem: Problem, limits: Limits) -> tuple[History, str | None]:
+    """Run a search, and return its history in the units of y."""
+    shift = float(problem.evidence_shifts.sum())
+    with progress(problem.training.settings.verbose, limits.tol) as report:
+
+        def in_units_of_y(history: History, is_finished: bool) -> None:
+            history[-1]["objective"] += shift
+            report(history, is_finished)
+
+        return run(search, limits, in_units_of_y)
+
+
+def search_weights(
+    problem: Problem, targets: Targets, bank: Bank, sizes: Floats, groups: Floats, plan: MemoryPlan
+) -> Reml | ManyTargets | EachTarget:
+    """Start the search for the weights of `groups`, whose rows are sums of the bank's kernels."""
+    if not problem.per_target:
+        return Reml(targets, bank, sizes, groups)
+    if targets.likelihood.has_noise:
+        return ManyTargets(targets, bank, sizes, groups, plan.for_batches)
+    return EachTarget(targets, bank, sizes, groups)

@@ -1,0 +1,198 @@
+"""The spread of a new observation around the mean of an exact posterior.
+
+With the covariance V, the design Z, and k and z for the new row, r = z − ZᵀV⁻¹k and
+
+    variance = k(x, x) − kᵀV⁻¹k + rᵀ(ZᵀV⁻¹Z + the prior's precision)⁻¹r + the noise.
+
+The factor of V is computed when it is first needed, so that a saved model holds no n × n matrix.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mklcore.linalg import inner_products, invert_triangular
+from mklearn.common.arrays import Floats, Indices
+from mklearn.common.linalg import jittered_cholesky
+from mklearn.common.memory import require_memory
+from mklearn.common.tiling import spans
+from mklearn.gp.covariance import Spectrum, mixed_matrix, on_support
+from mklearn.inputs.table import (
+    Rows,
+    as_rows,
+    incomplete_rows,
+    is_flat,
+    is_sparse,
+    join_rows,
+    numbers_of,
+    objects_of,
+    stored_values,
+    with_values,
+)
+from mklearn.model.expansion import Expansion, RowExpansion
+
+BATCH_ENTRIES = 2**22
+N_MATRICES = 4
+N_DONORS = 32  # of the cells that a row lacks
+NO_DIAGONAL = (
+    'return_std needs k(x, x) for the new rows. With kernels="precomputed" that is known only if '
+    "each matrix has a constant diagonal, and these do not. Wrap each whole matrix in "
+    "mklearn.kernels.Precomputed, and let X hold the row numbers."
+)
+
+
+class OutputGroup(NamedTuple):
+    """Outputs whose kernels are multiples of one kernel: V⁻¹ = Uᵀ diag(gains) U, for one U."""
+
+    outputs: Indices | slice
+    weights: Floats
+    multiples: Floats  # of the kernel, one for each output or one for all
+    directions: Floats  # U, as coefficients of the support rows
+    gains: Floats  # (n_multiples, m)
+    along: Floats  # (n_multiples, q, m): ZᵀUᵀ diag(gains)
+    effects: Floats  # (n_multiples, q, q): the fixed effects' covariance
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What predictive standard deviations need, beyond the model's `Expansion`.
+
+    `mixing` and `design` are the fields of the training `Observations`.
+    """
+
+    mixing: Floats
+    design: Floats
+    from_terms: Floats  # [1, a row's covariate terms] to the design's coordinates
+    effect_precisions: Floats  # of the prior, in those coordinates
+    variances: Floats  # of kernels and noise, on the latent scale: shared, or for each output
+    spreads: Floats  # for each output: turns a latent variance into the output's units
+    new_noise: float  # of a row with precision 1, over that of a typical training row
+    # For ready matrices: the kept ones on the support rows, or their sum; and their k(x, x).
+    grams: Floats | None
+    diagonals: Floats
+
+    def deviations(
+        self, function: Expansion, rows: Any, terms: Floats, memory_limit: float | None
+    ) -> Floats:
+        """Return the standard deviations, of shape (n_rows, n_outputs)."""
+        size, n_effects = self.design.shape[1], len(self.design)
+        require_memory(8.0 * N_MATRICES * size**2, "return_std", "Fit on fewer rows.")
+        design = inner_products(np.column_stack([np.ones(len(terms)), terms]), self.from_terms)
+        result = np.empty((len(terms), len(self.spreads)))
+        for group in self._groups(function):
+            reweighted = function.with_weights(group.weights, group.directions)
+            multiples, along = group.multiples, group.along.reshape(-1, size)
+            step = min(BATCH_ENTRIES, (memory_limit or np.inf) / 32) // (size + len(along))
+            for batch in spans(len(terms), max(int(step), 1)):
+                part = (
+                    rows[batch] if isinstance(function, RowExpansion) else [K[batch] for K in rows]
+                )
+                images = reweighted.evaluate(part, memory_limit)
+                left = np.outer(self._diagonal(reweighted, part) * np.ones(len(images)), multiples)
+                left -= inner_products(np.square(images), group.gains) * multiples**2
+                known = inner_products(images, along).reshape(len(images), -1, n_effects)
+                rest = (design[batch, None] - multiples[:, None] * known).swapaxes(0, 1)
+                left += np.einsum("tiq,tiq->it", rest @ group.effects, rest)
+                result[batch, group.outputs] = np.maximum(left, 0.0)
+        result = (result + self.new_noise * self.variances[:, -1]) * self.spreads
+        if isinstance(function, RowExpansion):
+            result += variances_of_missing(function, rows, memory_limit)
+        return np.sqrt(result)
+
+    @cached_property
+    def _shared(self) -> list[OutputGroup]:
+        """A cache for the one group of a model whose outputs share their weights."""
+        return []
+
+    def _groups(self, function: Expansion) -> Iterator[OutputGroup]:
+        """Yield the outputs in groups whose kernel weights are proportional."""
+        weights = self.variances[:, :-1]
+        if len(weights) == 1:
+            if not self._shared:
+                self._shared.append(self._group(function, slice(None), weights[0], np.ones(1)))
+            yield self._shared[0]
+            return
+        multiples = weights.sum(axis=1)
+        ratios = weights / np.where(multiples > 0, multiples, 1.0)[:, None]
+        numbers = np.unique(ratios.round(9), axis=0, return_inverse=True)[1].ravel()
+        for number in range(numbers.max() + 1):
+            outputs = np.flatnonzero(numbers == number)
+            yield self._group(function, outputs, ratios[outputs[0]], multiples[outputs])
+
+    def _group(
+        self, function: Expansion, outputs: Indices | slice, weights: Floats, multiples: Floats
+    ) -> OutputGroup:
+        noise, size = self.variances[outputs, -1], self.design.shape[1]
+
+        def covariance(multiple: float = 1.0) -> Floats:
+            return mixed_matrix(multiple * self._gram(function, weights), self.mixing)
+
+        if len(multiples) == 1:
+            factor = jittered_cholesky(lambda: covariance(multiples[0]), np.full(size, noise[0]))
+            directions = np.ascontiguousarray(invert_triangular(factor).T)
+            gains = np.ones((1, size))
+        else:
+            values, directions = Spectrum.of(covariance(), self.design[:0])
+            gains = 1 / (multiples[:, None] * values + noise[:, None])
+        design = inner_products(self.design, directions)
+        along = gains[:, None] * design
+        effects = np.linalg.inv(along @ design.T + np.diag(self.effect_precisions))
+        coef = on_support(directions, self.mixing)
+        return OutputGroup(
+            outputs, weights, multiples, coef, gains, along, np.asarray(effects, float)
+        )
+
+    def _gram(self, function: Expansion, weights: Floats) -> Floats:
+        """Return the sum of the kernels under `weights`, among the support rows."""
+        if not weights.any():
+            return np.zeros((len(function.support),) * 2)
+        if isinstance(function, RowExpansion):
+            return function.with_weights(weights, function.coef).compiled.matrix(
+                function.support_rows
+            )
+        assert self.grams is not None
+        if len(self.variances) == 1:
+            return self.grams[0]
+        return np.einsum("j,jik->ik", weights[function.weights != 0], self.grams)
+
+    def _diagonal(self, function: Expansion, rows: Any) -> Floats:
+        """Return the learned kernel's k(x, x) for each row, or one number if it is constant."""
+        if isinstance(function, RowExpansion):
+            return function.kernel.terms.weighted_diagonal(function.kernel.weights, rows)
+        kept = function.weights != 0
+        if np.isnan(self.diagonals[kept]).any():
+            raise ValueError(NO_DIAGONAL)
+        return function.weights[kept] @ self.diagonals[kept]
+
+
+def variances_of_missing(function: RowExpansion, rows: Rows, memory_limit: float | None) -> Floats:
+    """Return the variance that missing cells add to each output, in shape (n_rows, n_outputs).
+
+    It is the mean squared change in the function when random support rows donate the missing
+    values. The donors are not matched to the row's other cells, so it errs on the wide side.
+    """
+    result = np.zeros((len(rows), len(function.coef)))
+    lacking = np.flatnonzero(incomplete_rows(rows, function.columns))
+    if len(lacking):
+        donors = np.random.RandomState(0).permutation(len(function.support))[:N_DONORS]
+        joined = join_rows(rows[lacking], function.support_rows[donors])
+        incomplete = joined[: len(lacking)]
+        expected = function.evaluate(incomplete, memory_limit)
+        for k in range(len(lacking), len(joined)):
+            filled = function.evaluate(_filled(incomplete, joined[k : k + 1]), memory_limit)
+            result[lacking] += (filled - expected) ** 2 / len(donors)
+    return result
+
+
+def _filled(rows: Rows, donor: Rows) -> Rows:
+    numbers, given = numbers_of(rows), numbers_of(donor)
+    given = given.toarray()[0, numbers.indices] if is_sparse(rows) else given
+    values = np.where(np.isnan(stored_values(rows)), given, stored_values(rows))
+    objects = {
+        k: np.where(np.isnan(numbers[:, k]), objects_of(donor)[k], column)
+        for k, column in objects_of(rows).items()
+    }
+    return as_rows(with_values(rows, values), objects, is_flat(rows))

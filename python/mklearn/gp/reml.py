@@ -1,0 +1,262 @@
+"""Variance components by restricted maximum likelihood (REML), with the average information."""
+
+import math
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag, cholesky, solve_triangular
+from scipy.optimize import nnls
+
+from mklearn.banks.bank import Bank
+from mklearn.common.arrays import Floats
+from mklearn.gp.covariance import LEAST_NOISE, Covariance, NotDefinite, Observations, on_support
+from mklearn.gp.ep import Conditioned, Targets, propagate
+from mklearn.gp.likelihoods import Normal, Sites
+
+LEAST_DAMPING, DAMPING_FACTOR = 1e-8, 8.0
+FASTEST_FALL = 30.0  # the largest factor by which one step may lower the noise
+JITTER = 1e-11  # The noise stays above this share of the kernels' diagonal.
+# Without noise to learn, separable classes would drive the variances to infinity. So each then has
+# an exponential prior of this mean, which ordinary estimates of up to 10 hardly feel.
+PRIOR_MEAN = 200.0
+STALL_ADVICE = "raise tol, or standardise the kernels' columns."
+
+
+class Estimate(NamedTuple):
+    """Variance components, and the posterior under them. The first axis is that of the outputs."""
+
+    variances: Floats  # of the kernels, and then of the noise; one row if the outputs share them
+    errors: Floats  # their standard errors
+    values: Floats  # the negative log evidence
+    coef: Floats  # for each support row
+    effects: Floats  # for each row of the design
+    left_out: Normal  # the latent values, by leave-one-out
+    sites: Sites
+    dispersion: Floats  # The variance of an output's errors is this times what the model says.
+    # R, where R.T @ R is the covariance of `effects`; None unless the outputs share it.
+    effects_root: Floats | None = None
+
+    @classmethod
+    def of(cls, conditioned: Conditioned, weights: Floats, errors: Floats) -> "Estimate":
+        """Return the estimate for outputs that share these kernel weights."""
+        covariance, dispersion = conditioned.covariances[0], np.ones(len(conditioned.values))
+        has_noise = conditioned.targets.likelihood.has_noise
+        if has_noise and covariance.squares.any():
+            dispersion = covariance.squares / covariance.squares.mean()
+        return cls(
+            variances=np.append(weights, conditioned.noise)[None],
+            errors=errors[None],
+            values=conditioned.values,
+            coef=conditioned.coef,
+            effects=conditioned.effects,
+            left_out=conditioned.cavity,
+            sites=conditioned.sites,
+            dispersion=dispersion,
+            effects_root=covariance.effects_root if has_noise else None,
+        )
+
+
+class Slopes(NamedTuple):
+    """The derivatives in the variances of L, the negative log restricted likelihood."""
+
+    traces: Floats
+    gradient: Floats
+    information: Floats
+
+
+def newton_step(
+    slopes: Slopes, variances: Floats, least_noise: float, freedom: int, damping: float
+) -> tuple[Floats, float]:
+    """Minimise a damped quadratic model of L over variances >= 0, of which the noise is last.
+
+    Returns those variances, and the decrease that the undamped model predicts. A variance whose
+    trace is 0 is not free, and gets its least value.
+    """
+    traces, gradient, information = slopes
+    lowest = np.zeros(len(variances))
+    lowest[-1] = min(variances[-1], max(variances[-1] / FASTEST_FALL, least_noise))
+    if not len(free := np.flatnonzero(traces > 0)):
+        return lowest, 0.0
+    # The expected information is at least tr(PK)² / 2n, even where the average one vanishes.
+    units = (np.abs(information.diagonal()) + traces**2 / (2 * freedom) + 1e-300) ** -0.5
+    units, floor = units[free], ((lowest - variances) / units)[free]
+    hessian = information[np.ix_(free, free)] * units * units[:, None]
+    slope, shift = gradient[free] * units, damping - min(np.linalg.eigvalsh(hessian)[0], 0.0)
+    triangle = cholesky(hessian + shift * np.eye(len(free)))
+    goal = -solve_triangular(triangle, slope, trans="T") - triangle @ floor
+    above = nnls(triangle, goal, maxiter=50 * len(free))[0]
+    step, proposal = above + floor, lowest.copy()
+    proposal[free] += above * units
+    return proposal, max(float(-slope @ step - step @ hessian @ step / 2), 0.0)
+
+
+class Reml:
+    """A `Search` by Newton's method for one set of variances, which all the outputs share.
+
+    `bank` has the kernels on the support rows, and `sizes` their variances among the rows. Each
+    row of `groups` has the weights of a sum of them, which counts as one component. Under a
+    likelihood without noise, the evidence is that of expectation propagation.
+    """
+
+    max_iter, patience, stall_advice = 200, 20, STALL_ADVICE
+
+    def __init__(self, targets: Targets, bank: Bank, sizes: Floats, groups: Floats) -> None:
+        self._targets, self._bank, self._groups = targets, bank, block_diag(groups, 1.0)
+        self._sizes = sizes = groups @ sizes
+        self._has_noise = targets.likelihood.has_noise
+        self._charges = np.append(sizes, 0.0) * (not self._has_noise) / PRIOR_MEAN / len(targets.y)
+        self._damping, self._fall = LEAST_DAMPING, np.inf
+        self._slopes: Slopes | None = None
+        self._before: tuple[Floats, Floats] | None = None  # the last variances, and their gradient
+        weights = 1 / np.where(sizes > 0, sizes, np.inf) / (np.count_nonzero(sizes) or 1)
+        while True:
+            with suppress(NotDefinite):
+                found = self._evaluate(np.append(weights, 1.0), targets.sites())
+                self._variances, self._conditioned, self.width = found
+                break
+            weights = weights / 16
+
+    def settle(self, tol: float) -> bool:
+        variances, least_noise = self._variances, 1.0
+        self._slopes = self._slopes or self._differentiate()
+        if self._has_noise:
+            signal = float((variances @ self._groups)[:-1] @ self._bank.mean_diagonals())
+            least_noise = max(LEAST_NOISE, JITTER * signal)
+        freedom = self._conditioned.covariances[0].observations.freedom
+        self._proposal, self._fall = newton_step(
+            self._with_secant(self._slopes), variances, least_noise, freedom, self._damping
+        )
+        # A weight on its way to 0 should get there, however little that gains.
+        is_vanishing = (self._proposal[variances > 0] == 0).any() and self._damping == LEAST_DAMPING
+        return self._fall <= tol and not is_vanishing
+
+    def advance(self, idle: int) -> bool:
+        with suppress(NotDefinite):
+            variances, conditioned, value = self._evaluate(self._proposal, self._conditioned.sites)
+            if (fall := self.width - value) > 0:
+                self._before = self._slopes and (self._variances, self._slopes.gradient)
+                self._variances, self._conditioned, self.width = variances, conditioned, value
+                self._slopes = None
+                if fall > self._fall / 4:
+                    self._damping = max(self._damping / DAMPING_FACTOR**2, LEAST_DAMPING)
+                    return True
+        if not self._has_noise:  # The sites may have been too rough to show so small a fall.
+            found = self._evaluate(self._variances, self._conditioned.sites)
+            (_, self._conditioned, self.width), self._slopes = found, None
+            self._before = None
+        self._damping = max(self._damping * DAMPING_FACTOR, 0.05)
+        return True
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "objective": self.width * len(self._targets.y),
+            "stationarity": self._fall,
+            "active_kernels": int(np.count_nonzero(self._variances[:-1])),
+        }
+
+    def estimate(self) -> Estimate:
+        variances, errors = self._variances, np.full(len(self._variances), np.nan)
+        if self._slopes:  # Otherwise time ran out.
+            errors = errors_of(self._conditioned, self._slopes.information, variances, self._sizes)
+        return Estimate.of(
+            self._conditioned, (variances @ self._groups)[:-1], errors @ self._groups
+        )
+
+    def _evaluate(self, variances: Floats, sites: Sites) -> tuple[Floats, Conditioned, float]:
+        """Return the variances at their best scale, the posterior, and L as the outputs' mean."""
+        gram = partial(self._bank.sum_matrix, (variances @ self._groups)[:-1])
+        # The error in L is about the rows times the squared mismatch, and must not hide the fall.
+        tol = min(math.sqrt(self._fall / sites.means.shape[1]) / 20, 0.01) + 1e-9
+        conditioned = propagate(self._targets, sites, gram, variances[-1], tol)
+        if self._has_noise:
+            variances = variances * conditioned.covariances[0].rescale()
+        return variances, conditioned, float(conditioned.values.mean() + self._charges @ variances)
+
+    def _differentiate(self) -> Slopes:
+        terms = [self._terms(own) for own in self._conditioned.covariances]
+        traces, prices = np.mean(terms, axis=0) @ self._groups.T
+        traces *= np.append(self._sizes > 0, self._has_noise)
+        gradient = (traces - prices) / 2 + self._charges
+        information = self._groups @ information_of(self._conditioned, self._bank) @ self._groups.T
+        return Slopes(traces, gradient, information)
+
+    def _with_secant(self, slopes: Slopes) -> Slopes:
+        """Correct the curvature along the last step by the change in the gradient, as BFGS does.
+
+        The average information takes the sites as fixed. They follow the variances, which makes L
+        much flatter in their overall scale, and Newton's method would need five times the steps.
+        """
+        if self._has_noise or self._before is None:
+            return slopes
+        step, change = self._variances - self._before[0], slopes.gradient - self._before[1]
+        change, image = change * (slopes.traces > 0), slopes.information @ step
+        if not (expected := step @ image) > 0:
+            return slopes
+        # Where L is not convex along the step, the curvature falls by a fixed factor.
+        if step @ change < expected / 50:
+            change = image / 50
+        correction = np.outer(change, change) / (step @ change) - np.outer(image, image) / expected
+        return slopes._replace(information=slopes.information + correction)
+
+    def _terms(self, covariance: Covariance) -> Floats:
+        """Return tr(P K_j) and the outputs' mean of βᵀK_jβ: the terms of dL, the noise's last."""
+        whole, absorbed, prices = (
+            self._bank.price(on_support(vectors, covariance.observations.mixing))
+            for vectors in (covariance.root.T, covariance.absorbed, covariance.coef)
+        )
+        of_kernels = [whole - absorbed, prices / len(covariance.coef)]
+        return np.column_stack([of_kernels, covariance.noise_terms()])
+
+
+def sizes_beside(targets: Targets, bank: Bank) -> Floats:
+    """Return each kernel's variance among the rows, once the fixed effects are projected out.
+
+    It is 0 for a kernel that they absorb.
+    """
+    observations = Observations.of(
+        targets.y[:1], targets.precisions, targets.design, 0.0, targets.low_rank
+    )
+    mixing = observations.mixing
+    traces = bank.mean_diagonals(mixing**2) if mixing.ndim == 1 else bank.price(mixing)
+    left = traces - bank.price(on_support(observations.design, mixing))
+    return np.where(left > 1e-10 * traces, left, 0.0) / observations.freedom
+
+
+def information_of(conditioned: Conditioned, bank: Bank) -> Floats:
+    """Return the average information about the variances, as the mean over the outputs."""
+    each = [own.information(bank.products, bank.n_kernels) for own in conditioned.covariances]
+    return np.mean(each, axis=0)
+
+
+def errors_of(
+    conditioned: Conditioned, information: Floats, variances: Floats, sizes: Floats
+) -> Floats:
+    """Return the standard errors of the variances. That of a noise that is not learned is 0."""
+    information = information * len(conditioned.targets.y)
+    if conditioned.targets.likelihood.has_noise:
+        return standard_errors(information, variances, np.append(sizes, 1.0))
+    information[-1, :-1] = information[:-1, -1] = 0.0
+    return np.append(standard_errors(information, variances, np.append(sizes, 1.0))[:-1], 0.0)
+
+
+def standard_errors(information: Floats, variances: Floats, sizes: Floats) -> Floats:
+    """Return the standard errors of variance components, from their `information` matrix.
+
+    `sizes` are the kernels' variances among the rows. A component at 0 gets the error that it would
+    have if it alone joined those in use. No error exceeds the total variance, which keeps those of
+    nearly equal kernels finite.
+    """
+    units = (variances @ sizes) / np.where(sizes > 0, sizes, 1.0)
+    scaled = information * units * units[:, None]
+    scaled[np.diag_indices_from(scaled)] += 1 / np.maximum(variances / units, 1) ** 2
+    scaled[np.diag_indices_from(scaled)] *= 1 + 1e-12
+    used = variances > 0
+    covariance = np.linalg.pinv(scaled[np.ix_(used, used)], 0.0, hermitian=True)
+    across = scaled[np.ix_(~used, used)]
+    squares = np.empty(len(variances))
+    squares[used] = covariance.diagonal()
+    left = scaled.diagonal()[~used] - ((across @ covariance) * across).sum(axis=1)
+    squares[~used] = 1 / np.maximum(left, 1.0)
+    return units * np.sqrt(np.abs(squares))

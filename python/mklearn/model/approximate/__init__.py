@@ -1,1 +1,0 @@
-"""The parts of a Gaussian process whose time is linear in the rows."""

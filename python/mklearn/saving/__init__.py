@@ -1,0 +1,1 @@
+"""Saving estimators as plain data, and opening those of every earlier format."""

@@ -1,0 +1,49 @@
+"""Turning the plain data of formats 2 and 3 into that of format 4.
+
+Format 2 only lacks fields that have defaults. In both, a Gaussian process was an ordinary model
+whose details held its posterior, and some parts and fields had other names.
+"""
+
+from typing import Any
+
+import numpy as np
+
+PART_KEY = "mklearn part"  # In a saved dict, its value is the name of a part of a model.
+
+# From the former name of a part: its name now, and the fields that were renamed.
+RENAMED: dict[str, tuple[str, dict[str, str]]] = {
+    "approximate expansion": (
+        "approximate expansion",
+        {
+            "in_trend": "in_nystrom",
+            "levels": "random_effects",
+            "in_levels": "in_random_effects",
+            "cells": "experts",
+            "in_cells": "in_experts",
+        },
+    ),
+    "approximation": ("approximation", {"n_centres": "n_inducing", "n_cells": "n_experts"}),
+    "cells": ("local experts", {}),
+    "levels": ("random effect", {}),
+    "nearby metric": ("local metric", {"stretch": "scales"}),
+    "nearby sum": ("local sum", {}),
+}
+
+
+def to_format_4(value: Any) -> Any:
+    """Return a saved model, or any value inside one, as format 4 has it."""
+    if isinstance(value, list):
+        return list(map(to_format_4, value))
+    if not (isinstance(value, dict) and PART_KEY in value):
+        return value
+    name, fields = RENAMED.get(value[PART_KEY], (value[PART_KEY], {}))
+    part: dict[Any, Any] = {fields.get(key, key): to_format_4(own) for key, own in value.items()}
+    part[PART_KEY] = name
+    if name == "posterior":
+        part["effect_precisions"] = np.zeros(len(part["design"]))
+    details = part.get("details")
+    if name == "model" and details and details[PART_KEY] == "variances":
+        moved = {key: details.pop(key) for key in ("posterior", "link")}
+        part |= {PART_KEY: "gaussian process", **moved}
+        details["likelihood"] = "gaussian"
+    return part

@@ -1,1 +1,0 @@
-"""Kernel weights, and a metric, by marginal likelihood: the evidence, or REML."""

@@ -341,3 +341,11 @@ def test_a_rough_given_kernel_keeps_the_accuracy_of_the_exact_fit():
         errors.append(np.mean((model.predict(rows[1200:]) - targets[1200:]) ** 2))
         assert 0.91 < coverage(model, rows[1200:], targets[1200:]) < 0.98
     assert errors[0] < 1.1 * errors[1]
+
+
+@pytest.mark.slow
+def test_a_single_sweep_with_high_leverages_still_gives_sound_probabilities(monkeypatch):
+    monkeypatch.setattr("mklearn.gp.approximate.nystrom.MOST_SWEEPS", 1)
+    model = classifier(memory_limit=4e7).fit(X, y > 0)
+    true = norm.cdf(truth(NEW) / NOISE)
+    assert log_loss(NEW_Y > 0, model.predict_proba(NEW)) < log_loss(NEW_Y > 0, true) + 0.08

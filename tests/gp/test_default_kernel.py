@@ -341,3 +341,10 @@ def test_probabilities_are_near_the_true_ones(slope, rng):
 def test_bad_arguments(options, precision, message):
     with pytest.raises(ValueError, match=message):
         BayesianMKLRegressor(**options).fit(*regression(30), precision)
+
+
+@pytest.mark.slow
+def test_one_column_can_have_a_far_finer_scale_than_the_others(rng):
+    X = np.column_stack([rng.randn(1400, 4), rng.randint(100, size=1400)])
+    y = X[:, 0] + np.sin(X[:, 1]) + rng.randn(100)[X[:, 4].astype(int)] + 0.5 * rng.randn(1400)
+    assert BayesianMKLRegressor().fit(X[:900], y[:900]).score(X[900:], y[900:]) > 0.8

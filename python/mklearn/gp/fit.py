@@ -12,7 +12,7 @@ from mklearn.fitting.data import StackData, TableData, open_rows
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.fit import fit_approximately
 from mklearn.gp.approximate.reading import GivenInMemory, GivenOnCluster
-from mklearn.gp.approximate.sizes import LARGEST, MOST_EXACT
+from mklearn.gp.approximate.sizes import MOST_EXACT
 from mklearn.gp.assembly import assemble
 from mklearn.gp.default_kernel.structure import propose_structure
 from mklearn.gp.exact import fit_exactly
@@ -44,7 +44,7 @@ def fit_gaussian_process(
 
     # With a factorisation for each class, the exact fit is quick on fewer rows. Given kernels may
     # have low rank, and then it is linear in the rows.
-    most_rows = math.inf if need else max(MOST_EXACT / response.n_covariances, LARGEST)
+    most_rows = math.inf if need else MOST_EXACT / min(response.n_covariances, 5)
     may_be_quick = data.n_rows <= most_rows or settings.kernels is not None
     if may_be_quick and options.inference != "approximate":
         with threads(settings.n_jobs):

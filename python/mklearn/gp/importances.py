@@ -1,6 +1,6 @@
 """The views' importances and the columns' relevances, from rows that are left out of the fit."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats, Indices
+from mklearn.fitting.importances import Importances
 from mklearn.gp.default_kernel.search import HyperparameterSearch
 from mklearn.gp.default_kernel.structure import ViewColumns
 from mklearn.gp.ep import Conditioned, Targets
@@ -27,8 +28,6 @@ from mklearn.solvers.solution import Solution
 MOST_OUTPUTS = 32  # that are scored
 MOST_FITTED, MOST_HELD_OUT = 1200, 500  # rows of one refit with the default kernels
 ENTRIES = 4e7  # of kernels, over all the sets of columns that are shuffled
-
-Importances = dict[Hashable, float]
 
 
 def of_given_kernels(

@@ -191,10 +191,13 @@ class Problem:
         return self.response.y[self.rows] if isinstance(self.response.coding, ClassCoding) else None
 
     @property
+    def has_unmerged_copies(self) -> bool:
+        return len(np.unique(self.copies)) < len(self.copies)
+
+    @property
     def draws(self) -> Indices:
         """For each distinct row, a number that it shares with all that must stay in its fold."""
-        has_copies = len(np.unique(self.copies)) < len(self.copies)
-        return self.copies if has_copies else self.training.draws[self.rows]
+        return self.copies if self.has_unmerged_copies else self.training.draws[self.rows]
 
     def sets_of_copies(self, places: Indices) -> list[Indices]:
         """Return the positions in `places` of each set of copies that were not merged."""

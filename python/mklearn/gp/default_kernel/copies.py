@@ -21,7 +21,7 @@ from mklearn.inputs.digest import row_hashes
 def with_kernel_for_copies(
     fit: ExactFit, problem: Problem, evidence: Evidence, alone: Normal
 ) -> ExactFit:
-    """Add the kernel if there are copies. No prediction for a new row changes.
+    """Add the kernel if there are copies. It adds nothing to the latent value of a new row.
 
     `alone` has each row's cavity if its copies stay.
     """
@@ -30,7 +30,7 @@ def with_kernel_for_copies(
     weight = 0 * noise
     if has_noise:
         weight = _shared_noise(problem, features, noise)
-    elif fit.cavity and len(np.unique(problem.copies)) < len(problem.copies):
+    elif fit.cavity and problem.has_unmerged_copies:
         gain, calibration = _calibrate(fit, problem, fit.cavity, alone)
         weight, fit = weight + gain, replace(fit, calibration=calibration)
     if not weight.any():

@@ -75,7 +75,7 @@ def of_default_kernels(
 
     def folds() -> Iterator[HeldOut]:
         for fold in search.folds:
-            kept = np.sort(search.rows[~np.isin(search.rows, fold.held_out)][:MOST_FITTED])
+            kept = np.sort(fold.kept[:MOST_FITTED])
             coef = _coef_for_y(evidence.condition(fold.z, kept, outputs=outputs))
             kernels, weights = evidence.bind(fold.z)
             solution = Solution(weights, coef, np.zeros(len(coef)), coef, problem.rows[kept])

@@ -29,7 +29,7 @@ def fit_default_kernels(
 ) -> ExactFit:
     """Learn the default kernels, and condition on all the rows. Time cuts off the later steps."""
     evidence = Evidence(problem, structure, plan.workspace)
-    # A sample needs folds only to choose the projection, which gains classes too little to pay.
+    # On a sample, whose classes are balanced, folds would cost many classes more than they gain.
     has_folds = not is_sample or problem.response.n_covariances == 1
     search, rows = HyperparameterSearch(problem, evidence, has_folds), np.arange(len(problem.rows))
     history, shortfall = run_search(search, problem, limits)
@@ -135,7 +135,7 @@ def _cross_fitted(
     if not search.folds:
         return estimate
     evidence, rows = search.evidence, np.sort(search.rows)
-    targets, unseen = evidence.targets.take(rows), search.cross_fitted(search.folds, rows)
+    targets, unseen = evidence.targets.take(rows), search.cross_fitted(evidence, search.folds, rows)
     if len(rows) < seen.mean.shape[1]:
         seen = evidence.condition(search.z, rows).left_out(problem.sets_of_copies(rows))
     mean, dispersion = estimate.left_out.mean.copy(), estimate.dispersion

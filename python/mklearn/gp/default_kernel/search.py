@@ -2,14 +2,18 @@
 
 Adam takes its steps on blocks of rows, so that a step's cost does not grow with the table. The
 hyperparameters are first learned without each of a few folds. That starts the search on all the
-rows, says whether a projection helps, and gives predictions for rows that they have not seen.
+rows, and gives predictions for rows that they have not seen. Those say whether a projection helps,
+and whether the evidence of least squares finds a better kernel than the likelihood's own, as it
+does for classes with rough borders and little overlap.
 """
 
+import copy
 import itertools
 import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +25,7 @@ from mklearn.gp.default_kernel.prior import KernelFamily
 from mklearn.gp.default_kernel.structure import Structure
 from mklearn.gp.ep import Conditioned, propagate
 from mklearn.gp.hyperparameters import Adam
-from mklearn.gp.likelihoods import Normal, Sites
+from mklearn.gp.likelihoods import Gaussian, Normal, Sites
 from mklearn.gp.problem import Problem
 from mklearn.inputs.digest import row_hashes
 from mklearn.inputs.duplicates import number_distinct
@@ -47,9 +51,10 @@ class Phase(NamedTuple):
         return self.rate * min(1.0, 2 * (1 - count / self.n_steps))
 
 
-# On each fold; on it again with a projection; and on all the rows, with smaller blocks at first.
-ON_FOLD, WITH_PROJECTION, ON_ALL = Phase(20, 0.3, 250), Phase(15, 0.25, 250), Phase(30, 0.2, 1000)
+# On each fold; on it again for each variant; and on all the rows, with smaller blocks at first.
+ON_FOLD, ON_VARIANT, ON_ALL = Phase(20, 0.3, 250), Phase(15, 0.25, 250), Phase(30, 0.2, 1000)
 FIRST_BLOCK = 400
+PROJECTION_LEAD, SQUARES_LEAD = 2.0, 0.5  # standard errors, by which each must predict better
 
 
 def largest_block(n_rows: int) -> int:
@@ -80,6 +85,7 @@ class Evidence:
         for j, kernel in zip(measured, bound, strict=True):
             kernels[j] = kernel
         self.targets, self.sites = problem.targets, problem.targets.sites()
+        self._learns_noise = self.targets.likelihood.has_noise
         self.family = KernelFamily(
             kernels,
             structure,
@@ -90,6 +96,13 @@ class Evidence:
         self._fixed = list(structure.fixed)
         if self._fixed:
             self._bank = problem.bank(bound[1:], Normalization("variance"), workspace)
+
+    def of_least_squares(self) -> "Evidence":
+        """Return the evidence under Gaussian noise, for kernels in units of that noise."""
+        other = copy.copy(self)
+        other.targets = replace(self.targets, likelihood=Gaussian())
+        other.sites = other.targets.sites()
+        return other
 
     def bind(self, z: Floats) -> tuple[list[Kernel], Floats]:
         """Return the kernels for the hyperparameters z, and their weights without normalisation."""
@@ -119,7 +132,7 @@ class Evidence:
             return matrix
 
         sites = self.sites.of_outputs(outputs).take(rows)
-        noise = hyper.noise if targets.likelihood.has_noise else 1.0
+        noise = hyper.noise if self._learns_noise else 1.0
         is_reused = len(rows) <= MOST_SEARCHED and not targets.likelihood.has_noise
         return propagate(targets, sites, gram().copy if is_reused else gram, noise, tol, sweeps)
 
@@ -133,16 +146,18 @@ class Evidence:
         """Differentiate the evidence of the rows that `condition` was given."""
         hyper, features = self.family.at(z), self.features.take(rows)
         kernel, scaled = self.family.compiled(hyper, features)
+        is_relative = self.targets.likelihood.has_noise and not self._learns_noise
+        size = conditioned.covariances[0].rescale() if is_relative else 1.0
         slope, by_noise = conditioned.covariances[0].slope()
         for covariance in conditioned.covariances[1:]:
             slope += covariance.slope()[0]
         by = kernel.gradients(slope)
-        by["noise"] = np.array([by_noise * self.targets.likelihood.has_noise])
+        by["noise"] = np.array([by_noise * self._learns_noise])
         by["fixed weights"] = np.zeros(len(self._fixed))
         for j in range(len(self._fixed)):
             products = np.triu(slope * self._bank.matrix(j, rows))
             by["fixed weights"][j] = 2 * products.sum() - products.trace()
-        gradient = self.family.gradient(z, hyper, features, scaled, by)
+        gradient = size * self.family.gradient(z, hyper, features, scaled, by)
         return Gradient(gradient / (2 * len(conditioned.covariances)), scaled, by["features"])
 
 
@@ -150,6 +165,7 @@ class FoldFit(NamedTuple):
     """The hyperparameters that were learned without some rows."""
 
     held_out: Indices
+    kept: Indices
     z: Floats
 
 
@@ -174,7 +190,9 @@ class HyperparameterSearch:
     def __init__(self, problem: Problem, evidence: Evidence, has_folds: bool = True) -> None:
         self.evidence, self._family, targets = evidence, evidence.family, evidence.targets
         self._problem, self._random = problem, np.random.RandomState(0)
-        self._has_noise, self._n_outputs = targets.likelihood.has_noise, len(targets.y)
+        self._n_outputs, has_noise = len(targets.y), targets.likelihood.has_noise
+        self._squares = evidence if has_noise else evidence.of_least_squares()
+        self._guide = evidence if has_folds else self._squares  # whose gradient the steps follow
         self.order = self._random.permutation(_canonical_order(problem, evidence))
         self.rows = self.order[:MOST_SEARCHED]
         self.z = self._family.start(evidence.features.take(self.rows), targets.y[:, self.rows])
@@ -184,7 +202,7 @@ class HyperparameterSearch:
         self.latest = Step(self.z, first, evidence.condition(self.z, first))
         self.width = self._objective(self.latest)
         # The time to leave for conditioning on all the rows. Small matrices are the less efficient.
-        growth, sweeps = len(problem.rows) / len(first), 1 if self._has_noise else 4
+        growth, sweeps = len(problem.rows) / len(first), 1 if has_noise else 4
         self._reserve = (time.perf_counter() - started) * sweeps * (growth**3 / 5 + 2 * growth**2)
         self._steps = self._run()
 
@@ -204,12 +222,14 @@ class HyperparameterSearch:
             "active_kernels": len(self._family.kernels),
         }
 
-    def cross_fitted(self, folds: list[FoldFit], rows: Indices, sweeps: int = 1) -> Normal:
+    def cross_fitted(
+        self, evidence: Evidence, folds: list[FoldFit], rows: Indices, sweeps: int = 1
+    ) -> Normal:
         """Return each row's left-out law among some increasing `rows`, under its fold's z."""
         mean, variance = np.zeros((2, self._n_outputs, len(rows)))
         sets = self._problem.sets_of_copies(rows)
         for fold in folds:
-            left_out = self.evidence.condition(fold.z, rows, sweeps).left_out(sets)
+            left_out = evidence.condition(fold.z, rows, sweeps).left_out(sets)
             is_own = np.isin(rows, fold.held_out)
             mean[:, is_own], variance[:, is_own] = (own[:, is_own] for own in left_out)
         return Normal(mean, variance)
@@ -226,81 +246,88 @@ class HyperparameterSearch:
             yield
         adam, rate = Adam(self.z), ON_ALL.rate
         # With a factorisation for each output, smaller blocks cost the same.
-        n_factors = 1 if self._has_noise else min(self._n_outputs, MOST_OUTPUTS)
-        largest = int(largest_block(len(self.order)) / n_factors ** (1 / 4))
+        n_factors = 1 if self._guide is self._squares else min(self._n_outputs, MOST_OUTPUTS)
+        largest = int(largest_block(len(self.order)) / n_factors**0.25)
         for count in itertools.count():
             rate = ON_ALL.rate_at(count) if count < ON_ALL.n_steps else rate / 8
             is_large = ON_ALL.n_steps / 3 <= count < ON_ALL.n_steps
-            gradient = self._gradient(
-                adam.z, self.rows, largest if is_large else FIRST_BLOCK, count
-            )
+            size = largest if is_large else FIRST_BLOCK
+            gradient = self._gradient(self._guide, adam.z, self.rows, size, count)
             adam.step(gradient, rate)
             self._changes.append(float(np.abs(gradient * (adam.z - self.z)).sum()) / len(self.rows))
-            self.z, self.width = adam.z, self._objective(self.latest)
+            self.z = adam.z
             yield
 
     def _cross_fit(self) -> None:
-        """Fit the folds without a projection and then with one, and keep the better set."""
-        rows, classes = self.rows, self._problem.classes
+        """Fit the folds under each evidence, and with a projection, and keep the best set."""
+        rows, classes, own, squares = self.rows, self._problem.classes, self.evidence, self._squares
         draws = number_distinct(self._problem.copies[rows].tolist())
         strata = None if classes is None else classes[rows]
         fold_of = deal_folds(draws, N_FOLDS, self._random, strata)
-        parts = [(rows[fold_of == own], rows[fold_of != own]) for own in range(N_FOLDS)]
-        self.can_cross_fit = min(len(part) for pair in parts for part in pair) >= 2
+        folds = [FoldFit(rows[fold_of == k], rows[fold_of != k], self.z) for k in range(N_FOLDS)]
+        self.can_cross_fit = min(len(part) for fold in folds for part in fold[:2]) >= 2
         if not self.can_cross_fit:
             return
-        self.folds = [FoldFit(out, self._descend(self.z, kept, ON_FOLD)) for out, kept in parts]
-        if not self._family.rank:
-            return
-        projected = []
-        for fold, (held_out, kept) in zip(self.folds, parts, strict=True):
-            block = np.sort(kept[: 2 * FIRST_BLOCK])
-            gradient = self._on_block(fold.z, block, 1, self._outputs_at(0))
-            z = self._family.with_projection(fold.z, gradient.features, gradient.in_features)
-            projected.append(FoldFit(held_out, self._descend(z, kept, WITH_PROJECTION)))
-        compared = np.sort(rows[: 2 * FIRST_BLOCK])
-        gains = self._losses(self.folds, compared) - self._losses(projected, compared)
-        if gains.sum() > 2 * gains.std() * math.sqrt(len(gains)):  # two standard errors
-            self.folds = projected
+        self.folds = folds = [self._descend(own, fold, ON_FOLD) for fold in folds]
+        if squares is not own:
+            folds = [self._descend(squares, fold, ON_VARIANT) for fold in folds]
+        if self._family.rank:
+            projected = [
+                self._descend(squares, self._projected(fold), ON_VARIANT) for fold in folds
+            ]
+            folds = projected if self._lead(squares, projected, folds) > PROJECTION_LEAD else folds
+        if squares is own or self._lead(own, folds, self.folds) > SQUARES_LEAD:
+            self.folds, self._guide = folds, squares
 
-    def _descend(self, z: Floats, rows: Indices, phase: Phase) -> Floats:
-        adam = Adam(z)
+    def _projected(self, fold: FoldFit) -> FoldFit:
+        block = np.sort(fold.kept[: 2 * FIRST_BLOCK])
+        gradient = self._on_block(self._squares, fold.z, block, 1, slice(None))
+        return fold._replace(z=self._family.with_projection(fold.z, *gradient[1:]))
+
+    def _descend(self, evidence: Evidence, fold: FoldFit, phase: Phase) -> FoldFit:
+        adam = Adam(fold.z)
         for count in range(phase.n_steps):
-            adam.step(self._gradient(adam.z, rows, phase.block, count), phase.rate_at(count))
-        return adam.z
+            gradient = self._gradient(evidence, adam.z, fold.kept, phase.block, count)
+            adam.step(gradient, phase.rate_at(count))
+        return fold._replace(z=adam.z)
 
-    def _gradient(self, z: Floats, rows: Indices, size: int, count: int) -> Floats:
+    def _gradient(
+        self, evidence: Evidence, z: Floats, rows: Indices, size: int, count: int
+    ) -> Floats:
         """Estimate the gradient of the negative log posterior, from one random block of `rows`."""
-        block, outputs = np.sort(self._random.permutation(rows)[:size]), self._outputs_at(count)
-        # The sites of a new block were made among other rows, and need a sweep more.
-        sweeps = 3 if count == 0 else 1 + (len(block) < 0.8 * len(rows))
-        gradient = self._on_block(z, block, sweeps, outputs).in_z
+        block = np.sort(self._random.permutation(rows)[:size])
+        outputs: Indices | slice = slice(None)
+        if evidence is not self._squares and self._n_outputs > MOST_OUTPUTS:  # They take turns.
+            outputs = np.sort((count * MOST_OUTPUTS + np.arange(MOST_OUTPUTS)) % self._n_outputs)
+        gradient = self._on_block(evidence, z, block, 1 if count else 3, outputs).in_z
         # Outputs are seldom independent, and classes never. At full weight they drown the prior.
         return math.sqrt(self._n_outputs) * len(rows) / len(block) * gradient + z
 
-    def _outputs_at(self, count: int) -> Indices | slice:
-        """Return the outputs that take part in a step: all, or else a few in turn."""
-        if self._has_noise or self._n_outputs <= MOST_OUTPUTS:
-            return slice(None)
-        return np.sort((count * MOST_OUTPUTS + np.arange(MOST_OUTPUTS)) % self._n_outputs)
-
     def _on_block(
-        self, z: Floats, block: Indices, sweeps: int, outputs: Indices | slice
+        self, evidence: Evidence, z: Floats, block: Indices, sweeps: int, outputs: Indices | slice
     ) -> Gradient:
-        conditioned = self.evidence.condition(z, block, sweeps, outputs=outputs)
-        self.evidence.remember(conditioned.next_sites(), block, outputs)
+        step = Step(z, block, conditioned := evidence.condition(z, block, sweeps, outputs=outputs))
+        evidence.remember(conditioned.next_sites(), block, outputs)
         if len(block) >= len(self.latest.rows) and isinstance(outputs, slice):
-            self.latest = Step(z, block, conditioned)
-        return self.evidence.gradient(z, block, conditioned)
+            self.latest = step if evidence is self.evidence else self.latest
+            self.width = self._objective(step)
+        return evidence.gradient(z, block, conditioned)
 
-    def _losses(self, folds: list[FoldFit], rows: Indices) -> Floats:
-        """Return each row's squared error or negative log likelihood, if it is left out."""
-        targets, left_out = self.evidence.targets.take(rows), self.cross_fitted(folds, rows)
-        if self._has_noise:
-            return np.nansum(np.square(targets.y - left_out.mean), axis=0) * targets.precisions
-        return -targets.likelihood.tilt(targets.y, targets.precisions, left_out).log_mass.sum(
-            axis=0
-        )
+    def _lead(self, evidence: Evidence, first: list[FoldFit], second: list[FoldFit]) -> float:
+        """Return by how many standard errors the first folds predict left-out rows better."""
+        n_factors = len(evidence.sites.precisions)
+        rows = np.sort(self.rows[: int(2 * FIRST_BLOCK / n_factors**0.25)])
+        targets = evidence.targets.take(rows)
+
+        def losses(folds: list[FoldFit], sweeps: int) -> Floats:
+            left_out = self.cross_fitted(evidence, folds, rows, sweeps)
+            if targets.likelihood.has_noise:
+                return np.square(targets.y - left_out.mean) * targets.precisions
+            return -targets.likelihood.tilt(targets.y, targets.precisions, left_out).log_mass
+
+        # The sites that are at hand were made under the second.
+        gains = np.nansum(losses(second, 1) - losses(first, 3), axis=0)
+        return float(gains.sum() / (gains.std() * math.sqrt(len(gains)) + 1e-300))
 
     def _objective(self, step: Step) -> float:
         """Return the negative log posterior of all the rows, as one block suggests it."""

@@ -3,12 +3,15 @@
 import copy
 import os
 import pickle
+import signal
+from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning
 
-from mklearn import BayesianMKLRegressor
+from mklearn import BayesianMKLRegressor, MKLRidge
 from mklearn.batches.on_cluster import OnCluster
 from mklearn.gp.approximate import fit, pool
 from mklearn.gp.approximate.sizes import LEAST_BATCH
@@ -74,6 +77,46 @@ def test_a_raw_dataframe_with_copies_covariates_and_missing_cells(client):
     assert np.array_equal(model.predict(frame[frame["a"] > 1.99]).compute(), local.predict(some))
     parts = model.kernel_contributions(frame.partitions[0]).compute()
     assert np.allclose(parts, local.kernel_contributions(table[: len(parts)]))
+
+
+def test_columns_of_one_parquet_table_stay_paired(client, tmp_path):
+    table = pd.DataFrame(X[:, :2], columns=["a", "chunks"]).assign(
+        key=np.arange(3000) % 97, y=X[:, 0]
+    )
+    for k in range(8):
+        table[k::8].to_parquet(tmp_path / f"{k}.parquet")
+    whole = dd.read_parquet(tmp_path)
+    shuffled, model = whole.set_index("key"), BayesianMKLRegressor([Linear()], backend="dask")
+    model.fit(shuffled.drop(columns="y"), shuffled["y"])
+    assert model.score(table, table["y"]) > 0.999
+    assert model.score(shuffled.drop(columns="y"), shuffled["y"]) > 0.999
+    found = model.predict(whole[whole["a"] > 0]).compute()
+    assert np.allclose(np.sort(found), np.sort(X[X[:, 0] > 0, 0]), atol=1e-3)
+    with suppress(ValueError):  # Older Dask pairs these, and newer Dask cannot.
+        model.fit(shuffled.drop(columns="y"), shuffled["y"].to_dask_array())
+    assert model.score(table, table["y"]) > 0.999
+
+
+def test_row_labels_are_compared_over_all_the_batches(client):
+    table, model = pd.DataFrame({"a": X[:, 0]}), BayesianMKLRegressor([Linear()], backend="dask")
+    frame, target = dd.from_pandas(table, npartitions=3), table["a"].sample(frac=1, random_state=0)
+    for own in (target, dd.from_pandas(target, npartitions=5, sort=False)):
+        with pytest.raises(ValueError, match="different row labels"):
+            model.fit(frame, own)
+    assert model.fit(frame, table["a"].set_axis(table.index + 1)).score(table, X[:, 0]) > 0.999
+
+
+def test_a_frozen_worker_is_not_waited_for_beyond_max_time(client, monkeypatch):
+    monkeypatch.setattr("mklearn.solvers.loop.GRACE", 0.5)
+    pid = min(client.run(os.getpid).values())
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(RuntimeError, match="does not answer"):
+            regressor(backend="dask", max_time=1).fit(da.from_array(X, chunks=100), y)
+        with pytest.warns(ConvergenceWarning, match="max_time"):
+            MKLRidge([Linear(), Linear(columns=0)], backend="dask", max_time=1).fit(X[:99], y[:99])
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def test_a_lost_worker_costs_only_time(client, monkeypatch):

@@ -203,7 +203,7 @@ def test_screening_finds_the_scale_of_a_fine_pattern_and_none_in_noise():
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=200))
 def test_copies_are_counted_across_batches(values):
     X = np.array(values, float)[:, None]
-    batches = share_among_copies(in_batches(X, X, np.ones(len(X))), np.arange(1), 50)
+    batches = share_among_copies(in_batches(X, X, np.ones(len(X))), np.arange(1), X, 50)
     assert np.allclose(1 / pick(batches, np.arange(len(X))).shares, np.bincount(values)[values])
 
 

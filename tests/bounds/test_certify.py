@@ -98,9 +98,9 @@ def test_repeated_samples(name):
 
 def test_subjects_stay_whole_and_count_once(rng):
     subjects = np.repeat(np.arange(80), rng.randint(1, 9, 80))
-    rows = rng.randn(80, 4)[subjects] + rng.randn(len(subjects), 4) / 100
+    rows = rng.randn(80, 4)[subjects] + rng.randn(len(subjects), 4) / 10
     labels, model = rng.randint(2, size=80)[subjects], KNeighborsClassifier(1)
-    assert certified(model, rows, labels, None).value < 0.1  # It recognises the subjects.
+    assert certified(model, rows, labels, None).value < 0.3  # It recognises the subjects.
     found = certified(model, rows, labels, None, groups=subjects)
     assert found.value > 0.5
     assert found.bound.terms["n"] == 20
@@ -197,7 +197,6 @@ def test_repeated_subjects_reach_the_tuner_and_void_the_bounds_from_training_row
 
 FRAME = pd.DataFrame(ROWS, columns=list("abcd"))
 DAYS = np.arange(500).astype("M8[D]")
-OVERSAMPLED = np.append(np.arange(150), RANDOM.randint(30, size=50))
 
 
 @pytest.mark.parametrize(
@@ -205,10 +204,7 @@ OVERSAMPLED = np.append(np.arange(150), RANDOM.randint(30, size=50))
     [
         ({"U": X}, "overlaps X: 200"),
         ({"U": ROWS}, "overlaps X: 200"),
-        ({"X": FRAME[:200], "U": FRAME.iloc[199:, ::-1]}, "overlaps X: 1 of"),
-        ({"X": X[np.arange(200) // 2], "U": None}, "X repeats its rows.*100 are copies"),
-        ({"X": X[OVERSAMPLED]}, "X repeats its rows"),
-        ({"U": np.repeat(U, 3, axis=0)}, "X_unlabelled repeats.*groups_unlabelled"),
+        ({"X": FRAME[:200], "U": FRAME.iloc[150:, ::-1].round(3)}, "overlaps X: 50 of"),
         ({"U": U[:, :3]}, "columns of X"),
         ({"U": U[:0]}, "at least one row"),
         ({"groups": np.arange(200)}, "Give groups_unlabelled"),
@@ -219,7 +215,6 @@ OVERSAMPLED = np.append(np.arange(150), RANDOM.randint(30, size=50))
         ({"groups": np.arange(200) % 3, "U": None}, "quarter of the groups"),
         ({"groups": [None, *range(199)], "U": None}, "missing value"),
         ({"groups": "id", "U": None}, "one label for each of the 200 rows"),
-        ({"X": X[RANDOM.randint(200, size=200)], "U": None}, "X repeats its rows"),
         ({"X": FRAME[:200].set_axis([f"p{k // 2}" for k in range(200)])}, r"groups=X\.index"),
         ({"groups": DAYS[:200], "groups_unlabelled": DAYS[199:499].astype("M8[ns]")}, "in both"),
         ({"model": GridSearchCV(make_pipeline(SVC()), {"svc": [FrozenEstimator(SVC())]})}, "never"),

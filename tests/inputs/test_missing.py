@@ -1,5 +1,7 @@
 """Rows that lack a whole view."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,10 +9,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_matrix
 from sklearn.base import clone
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.preprocessing import StandardScaler
 
 from mklearn import (
+    BayesianMKLRegressor,
     ContinuousMKLClassifier,
     GeneralizedMKLClassifier,
     LinRel,
@@ -24,6 +28,7 @@ from mklearn.kernels import (
     Linear,
     Masked,
     Polynomial,
+    Standardized,
     exp,
     per_view,
 )
@@ -89,9 +94,10 @@ def test_the_continuum_is_certified_with_missing_views():
 def test_a_view_may_first_go_missing_in_predict():
     model = MKLRidge(KERNELS, penalty="l2", missing="ignore").fit(FULL, SCORE)
     strict = MKLRidge(KERNELS, penalty="l2").fit(FULL, SCORE)
-    present = np.array([~np.isnan(X[:, kernel.columns[0]]) for kernel in KERNELS]).T
-    expected = (strict.kernel_contributions(FULL) * present).sum(axis=1) + strict.intercept_
-    assert_allclose(model.predict(X), expected, atol=1e-8)
+    is_whole, terms = ~np.isnan(X).any(axis=1), model.kernel_contributions(X)
+    assert_allclose(model.predict(X)[is_whole], strict.predict(FULL)[is_whole])
+    assert_allclose(terms.sum(axis=1) + model.intercept_, model.predict(X))
+    assert_allclose(model.predict(X[5:6]), model.predict(X)[5:6])
     with pytest.raises(ValueError, match='missing="ignore"'):
         strict.predict(X)
 
@@ -191,3 +197,41 @@ def test_bounds_repair_scales_that_were_measured_around_the_gaps():
 def test_what_cannot_take_missing_rows_says_so(model, message):
     with pytest.raises(ValueError, match=message):
         clone(model).fit(X, y)
+
+
+def two_views(rng, n_rows):
+    """Both views show one factor. The first shows it better, and is far from centred."""
+    factor = rng.randn(n_rows, 1)
+    return np.hstack(
+        [3 + factor + 0.2 * rng.randn(n_rows, 8), factor + rng.randn(n_rows, 8)]
+    ), factor[:, 0]
+
+
+TWO = {"rna": slice(0, 8), "mirna": slice(8, 16)}
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        BayesianMKLRegressor(views=TWO),
+        BayesianMKLRegressor(views=TWO, missing="ignore", inference="approximate"),
+        MKLRidge(per_view(Standardized(Gaussian(multiplier=0.2)), TWO), penalty="l2"),
+        MKLRidge(per_view(Gaussian(multiplier=0.2), TWO), penalty="l2", missing="ignore"),
+    ],
+)
+def test_a_view_that_is_absent_only_at_predict_is_made_up_for_by_the_others(model, rng):
+    (rows, target), (new, truth) = two_views(rng, 150), two_views(rng, 500)
+    new[:, :8] = np.nan
+    alone = LinearRegression().fit(rows[:, 8:], target).score(new[:, 8:], truth)
+    fitted = clone(model).fit(rows, target)
+    assert fitted.score(new, truth) > alone - 0.07
+    assert_allclose(pickle.loads(pickle.dumps(fitted)).predict(new), fitted.predict(new), atol=1e-6)
+
+
+def test_a_row_that_lacks_the_only_view_with_weight_is_refused(rng):
+    rows, target = two_views(rng, 100)
+    model = MKLRidge(per_view(Standardized(Linear()), TWO), alpha=30).fit(rows, target)
+    assert model.kernel_weights_[1] == 0
+    rows[3, :8] = np.nan
+    with pytest.raises(ValueError, match=r'Row 3 of X lacks the view "rna".*penalty="l2"'):
+        model.predict(rows)

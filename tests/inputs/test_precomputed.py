@@ -166,6 +166,11 @@ def test_a_low_rank_matrix_from_a_text_file_passes_quietly(form):
     assert MKLClassifier("precomputed").fit(rounded, y).duality_gap_ <= 1e-4
 
 
-def test_a_formula_on_the_row_numbers_gets_a_warning():
-    with pytest.warns(UserWarning, match="Gaussian.*row numbers"):
-        MKLClassifier([Precomputed(GRAMS[0], columns=0), Gaussian()]).fit(np.c_[:60, X], y)
+def test_a_formula_without_columns_does_not_read_the_row_numbers():
+    ready, table = Precomputed(GRAMS[0], columns=0), np.c_[:60, X]
+    for combine in (lambda own: [ready, own], lambda own: [ready * own]):
+        found, expected = (
+            MKLClassifier(combine(Gaussian(columns=columns)), penalty="l2").fit(table, y)
+            for columns in (None, slice(1, None))
+        )
+        assert found.objective_ == expected.objective_

@@ -158,6 +158,8 @@ def test_copies_and_groups_do_not_leak(rng):
     model, groups = MKLRidge([Gaussian(multiplier=8)], alpha=0.1), np.arange(40).repeat(5)
     assert not view_significance(model, base.repeat(5, axis=0), noise, **QUICK).significant
     near = base.repeat(5, axis=0) + 0.01 * rng.randn(200, 10)
+    assert not view_significance(model, near, noise, **QUICK).significant
+    near = base.repeat(5, axis=0) + 0.2 * rng.randn(200, 10)  # Visits, which must be declared.
     assert view_significance(model, near, noise, **QUICK).significant
     assert not view_significance(model, near, noise, groups=groups, **QUICK).significant
     assert not view_stability(model, near, noise, groups=groups, n_pairs=3).selected

@@ -102,8 +102,6 @@ def test_names_views_and_ready_matrices_work_inside():
     ).all()
     (placed,) = per_view(Linear(columns=[1]) * Linear(), {"view": ["c", "e"]})
     assert_allclose(placed(table), np.outer(X[:, 4], X[:, 4]) * (X[:, [2, 4]] @ X[:, [2, 4]].T))
-    with pytest.warns(UserWarning, match="row numbers"):
-        MKLClassifier([ready * Gaussian()]).fit(table, y)
 
 
 def test_overflow_names_the_kernel():

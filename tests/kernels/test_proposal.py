@@ -89,10 +89,8 @@ def test_it_says_what_it_cannot_use():
 
 IDENTIFIERS = {
     "row numbers": np.arange(60),
-    "floats": np.arange(60.0) + 1001,
-    "tens": 10 * np.arange(60),
-    "a shuffled sample": RANDOM.permutation(100)[:60],
-    "one lost": np.where(np.arange(60) == 7, np.nan, np.arange(60)),
+    "floats from 1": np.arange(60.0) + 1,
+    "numbered names": [f"Patient {k}" for k in range(60)],
     "numerals": list(map(str, range(60))),
     "padded": [f"{k:05}" for k in range(60)],
     "codes": [f"P{k}" for k in range(60)],
@@ -104,6 +102,12 @@ IDENTIFIERS = {
     "long integers": 2**60 + np.arange(60),
 }
 MEASUREMENTS = {
+    "years": np.arange(1960, 2020),
+    "temperatures": RANDOM.permutation(np.arange(100, 400, 5)),
+    "ranks": RANDOM.permutation(60),
+    "titles": [
+        f"{a} {b}" for a in ("red", "old", "big", "wet", "shy", "new") for b in "abcdefghij"
+    ],
     "ages": RANDOM.randint(20, 90, 60),
     "prices": RANDOM.randint(10**4, 10**6, 60),
     "a grid": np.linspace(0, 10, 60),
@@ -127,6 +131,26 @@ def test_an_identifier_is_left_out_by_name(kind):
 @pytest.mark.parametrize("kind", MEASUREMENTS)
 def test_other_distinct_values_stay(kind):
     assert "key" in columns_read(propose_kernels(FRAME.assign(key=MEASUREMENTS[kind])))
+
+
+@pytest.mark.parametrize("label", ["id", "PatientID", "sample_id", "Unnamed: 0", "USUBJID", "row"])
+def test_numbers_whose_label_says_so_are_identifiers(label):
+    with pytest.warns(UserWarning, match="only seems to name"):
+        found = propose_kernels(FRAME.assign(**{label: 7 * RANDOM.permutation(900)[:60]}))
+    assert found == propose_kernels(FRAME)
+    visits = FRAME.assign(**{label: 100 + np.arange(60) // 3})
+    assert Masked(Delta(columns=label)) in propose_kernels(visits)
+
+
+@pytest.mark.parametrize("label", ["acid", "body mass index", "valid", "row_count", "paid"])
+def test_other_labels_say_nothing(label):
+    assert label in columns_read(propose_kernels(FRAME.assign(**{label: 7 * np.arange(60)})))
+
+
+def test_row_numbers_are_known_in_a_shuffled_dataframe():
+    frame = FRAME.assign(key=np.arange(1, 61)).sample(40, random_state=0)
+    with pytest.warns(UserWarning, match='"key"'):
+        assert "key" not in columns_read(propose_kernels(frame))
 
 
 def test_ranks_are_not_identifiers():

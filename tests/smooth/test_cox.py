@@ -91,9 +91,9 @@ def test_every_form_of_y_gives_the_same_fit(library):
     for columns in (
         {"event": EVENTS, "time": TIMES},
         {"time": TIMES, "event": EVENTS.astype(int)},
-        {"Time": TIMES.astype(int), "id": np.arange(80), "EVENT": 1.0 * EVENTS},
-        {"OS.time": TIMES, "OS": EVENTS.astype(np.int8)},
-        {"status": EVENTS, "time": np.log1p(TIMES)},
+        {"Time": TIMES.astype(int), "EVENT": 1.0 * EVENTS},
+        {"OS.time": TIMES, "OS_event": EVENTS.astype(np.int8)},
+        {"isDead": EVENTS, "time": np.log1p(TIMES)},
     ):
         as_records = np.rec.fromarrays(list(columns.values()), names=list(columns))
         for own in (make_frame(library, columns), as_records, np.asarray(as_records)):
@@ -106,16 +106,20 @@ def test_every_form_of_y_gives_the_same_fit(library):
         ({"event": 0 * EVENTS, "time": TIMES}, "no event: all 80 samples are censored"),
         ({"event": EVENTS, "time": TIMES - 1}, r"negative time, -1, in row \d"),
         ({"event": EVENTS + 1, "time": TIMES}, r"row \d+ has 2\. Compare it"),
-        ({"status": np.where(EVENTS, "dead", "alive"), "time": TIMES}, "must be True or 1"),
+        ({"event": np.where(EVENTS, "dead", "alive"), "time": TIMES}, "must be True or 1"),
         ({"event": EVENTS, "time": np.append(TIMES[1:], np.nan)}, r"time.*NaN.*row 79"),
         ({"event": np.append(np.nan, EVENTS[1:]), "time": TIMES}, r"event.*NaN.*row 0"),
         ({"event": EVENTS, "time": np.append(TIMES[1:], np.inf)}, "infinity"),
         ({"event": EVENTS, "time": pd.to_timedelta(TIMES, "D")}, "dates or durations"),
-        ({"a": 1 * EVENTS, "b": 1 * (TIMES > 1)}, 'name two of them "event" and "time"'),
-        ({"censored": ~EVENTS, "time": TIMES}, "could mark the events, or the rows without"),
-        ({"censor": 1 * EVENTS, "time": TIMES}, "could mark the events"),
-        ({"is_alive": ~EVENTS, "days": TIMES}, "could mark the events"),
-        ({"start": TIMES / 2, "event": EVENTS, "time": TIMES}, "late entry is not supported"),
+        ({"a": 1 * EVENTS, "b": 1 * (TIMES > 1)}, 'Name it "event"'),
+        ({"censored": ~EVENTS, "time": TIMES}, "can mark the events, or the rows without"),
+        *(
+            ({name: flags, "AVAL": TIMES}, "can mark the events")
+            for name in ("CNSR", "event_free", "is_alive", "no_event", "status", "censor", "OS")
+            for flags in (1 * EVENTS, EVENTS)
+        ),
+        ({"event": EVENTS, "time": TIMES, "weight": TIMES}, "would ignore any other"),
+        ({"start": TIMES / 2, "event": EVENTS, "time": TIMES}, "no late entry"),
         ({"event": EVENTS[1:], "time": TIMES[1:]}, "80 rows and 79 outcomes"),
         ({"event": np.arange(80) == 79, "time": np.arange(80)}, "Only 1 sample is at risk"),
     ],

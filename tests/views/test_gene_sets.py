@@ -31,6 +31,7 @@ def write(tmp_path):
         ("XIST\n", "XIST"),
         ("XIST\n", "XIST\nTHIRD\tagain\tXIST\n"),
         ("SECOND", '"SECOND"'),
+        ("MYC", "MYC,1.0"),
         ("c, d", "c\u2028d"),
         ("c, d", "℃ µm ㎡ № 👩\u200d🔬"),
         ("http://a.b/c, d", '"an open quote'),
@@ -53,8 +54,21 @@ def test_what_is_present_is_used_and_the_rest_is_named(write):
         per_view(Gaussian(), {"THIRD": []})
 
 
+def test_a_file_without_descriptions_and_with_a_repeated_name(write):
+    path = write("A\tTP53\tMYC\nA\tMYC\tKRAS\nA\tKRAS\tMYC")
+    assert read_gmt(path, descriptions=False) == {"A": ["TP53", "MYC"], "A (2)": ["MYC", "KRAS"]}
+    assert read_gmt(write("A\tMYC\tMYC\tMAX"), descriptions=True) == {"A": ["MYC", "MAX"]}
+
+
+def test_case_is_ignored_only_if_that_finds_far_more_genes(write):
+    mouse = read_gmt(write("A\t\tC3\tMYC\tKRAS\tTP53"), ["C3", "Myc", "Kras", "Trp53"])
+    assert mouse == {"A": ["C3", "Myc", "Kras"]}
+    fly = ["Dl", "N", "Ser", "wg", "hh"]
+    assert read_gmt(write("\t".join(["A", "", "dl", *fly[1:]])), fly) == {"A": fly[1:]}
+
+
 def test_genes_that_two_parts_share_need_a_part(write):
-    rna = pd.DataFrame(np.eye(3), columns=["XIST", "MYC", "KRAS"])
+    rna = pd.DataFrame(np.eye(3), columns=["XIST", "MYC", "KRAS"]).rename_axis("sample")
     X, views = join_views({"rna": rna, "copies": rna[["MYC"]]})
     with pytest.raises(ValueError, match=r"'MYC' names 2 columns.*MYC \(copies\)"):
         read_gmt(write(), X.columns)
@@ -68,11 +82,13 @@ def test_genes_that_two_parts_share_need_a_part(write):
     ("text", "options", "message"),
     [
         (CLEAN, {"columns": ["MYC", "KRAS", "MYC"]}, "'MYC' names 2 columns"),
-        (CLEAN, {"columns": ["Myc", "Kras"]}, r'No gene of any set.*"TP53".*"Myc"'),
+        (CLEAN, {"columns": ["ENSG1", "ENSG2"]}, r'No gene of any set.*"TP53".*"ENSG1"'),
         (CLEAN, {"columns": [7157, 4609]}, "must be strings"),
         (CLEAN, {"min_size": 4}, "The largest has 3"),
         (CLEAN.replace("\t", ","), {}, "Line 1 of sets.gmt.*tabs"),
-        (CLEAN + "THIRD\t\tMYC", {}, "Line 4.*'THIRD' again"),
+        ("A\tTP53\tMYC\nB\tMYC\tKRAS", {}, "'MYC' in the place of.*descriptions=False"),
+        ("A\tTP53\tMYC", {"columns": ["MYC", "TP53"]}, "descriptions=False"),
+        ("A\tg1\tg2\nB\tg3\tg4", {}, "descriptions=False"),
         ("\n", {}, "no gene sets"),
     ],
 )

@@ -3,8 +3,12 @@
 import asyncio
 import math
 import time
+import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from operator import itemgetter
 from typing import Any
 
 from mklcore.deadline import OutOfTime, check_deadline, seconds_left
@@ -13,6 +17,9 @@ PATIENCE = 0.25  # seconds between checks that a silent worker is still there
 WAIT_FOR_WORKER = 60  # seconds
 LONGEST_PAUSE = 5.0  # seconds for which a worker may stand still for lack of memory
 MOST_FAILURES = 4  # in a row, for one object
+LONGEST_SILENCE = 2.0  # seconds, and more in a large cluster, whose heartbeats are slower
+
+overdue: ContextVar[float] = ContextVar("mklearn.overdue", default=math.inf)
 
 
 class WorkerPausedError(RuntimeError):
@@ -23,6 +30,35 @@ class WorkerPausedError(RuntimeError):
             f"The Dask worker {self.args[0]} has paused for lack of memory. Lower memory_limit, "
             "free what else it holds, or give the cluster more memory or more workers."
         )
+
+
+class WorkerSilentError(RuntimeError):
+    """A Dask worker has stopped answering, and the fit has no time left to wait for it."""
+
+
+def require_answers(client: Any) -> None:
+    """Raise if the fit is `overdue`, and a worker has missed its heartbeats."""
+    if time.perf_counter() > overdue.get():
+        silences = client.run_on_scheduler(
+            lambda dask_scheduler: [
+                (time.time() - w.last_seen, k) for k, w in dask_scheduler.workers.items()
+            ]
+        )
+        if (longest := max(silences, default=(0.0, "")))[0] > LONGEST_SILENCE + len(silences) / 40:
+            raise WorkerSilentError(
+                f"The fit reached max_time while it waited for the Dask worker {longest[1]}, "
+                "which does not answer. Restart or retire that worker."
+            )
+
+
+@contextmanager
+def overdue_after(deadline: float) -> Iterator[None]:
+    """Within the block, give up on silent workers once `time.perf_counter()` passes a deadline."""
+    token = overdue.set(deadline)
+    try:
+        yield
+    finally:
+        overdue.reset(token)
 
 
 def current_client() -> Any:
@@ -136,7 +172,12 @@ class Residents:
     def _submit(self, k: int, method: str, arguments: tuple[Any, ...]) -> Any:
         home = [self._homes[k]]
         if k not in self._copies:
-            self._copies[k] = self._client.scatter([self._residents[k]], home, hash=False)[0]
+            # Scattering would wait for the worker, however long it is silent.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._copies[k] = self._client.submit(
+                    itemgetter(0), (self._residents[k],), workers=home, pure=False
+                )
         copy = self._copies[k]
         return self._client.submit(_call, copy, method, *arguments, workers=home, pure=False)
 

@@ -1,5 +1,6 @@
 """Dask's arrays, dataframes and series, as rows in batches of a chosen size."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,6 +10,9 @@ import numpy as np
 from mklearn.batches.graphs import each
 from mklearn.batches.on_cluster import OnCluster
 from mklearn.common.arrays import Floats
+from mklearn.inputs.source import take_rows
+
+SHUFFLE = re.compile("shuffle[-_](p2p|transfer)|(task|simple|disk)shuffle|hash.?join")  # in keys
 
 
 def is_lazy(X: Any) -> bool:
@@ -16,16 +20,42 @@ def is_lazy(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__") and hasattr(type(X), "to_delayed")
 
 
+def computed_together(*values: Any) -> tuple[Any, ...]:
+    """Start to compute any Dask collections in one call, and return them in the same form.
+
+    Apart, each would get a shuffle of its own, and rows with tied keys would fall differently.
+    """
+    import dask
+
+    lazy = list(filter(is_lazy, values))
+    if any(map(_is_array, lazy)):  # An array's shuffles are settled already.
+        keys = ((str(key) for key in own.__dask_graph__()) for own in lazy)
+        if len({frozenset(filter(SHUFFLE.search, own)) for own in keys}) > 1:
+            raise ValueError(
+                "An argument is a Dask array that was made from a shuffled dataframe, so its rows "
+                "may fall in another order than the others'. Pass the dataframe's columns as they "
+                "are, or call its persist() before you take them."
+            )
+    return dask.persist(*values, traverse=False)
+
+
 def partitions_of(X: Any) -> list[Any]:
     """Return a task for each partition of whole rows."""
-    if hasattr(X, "rechunk"):
+    if _is_array(X):
         return list(X.rechunk(dict.fromkeys(range(1, X.ndim), -1)).to_delayed().ravel())
-    return list(X.to_delayed())
+    # Optimising may merge the partitions of Parquet files. Inside `to_delayed`, Dask 2024.1 would
+    # drop every column but those that a filter reads.
+    X = X.optimize() if hasattr(type(X), "optimize") else X
+    return list(X.to_delayed(optimize_graph=False))
 
 
-def lengths_of(X: Any) -> tuple[Any, ...]:
+def _is_array(X: Any) -> bool:
+    return hasattr(type(X), "rechunk")  # A dataframe's own attributes include its columns.
+
+
+def lengths_of(X: Any, n_partitions: int) -> tuple[Any, ...]:
     """Return the number of rows in each partition, or NaN where that is not known."""
-    return X.chunks[0] if hasattr(X, "chunks") else (np.nan,) * X.npartitions
+    return X.chunks[0] if _is_array(X) else (np.nan,) * n_partitions
 
 
 def by_rows(function: Callable[[Floats], Any], outputs: Any) -> Any:
@@ -62,11 +92,6 @@ class Partitions:
         return tasks
 
 
-def take(rows: Any, places: Any) -> Any:
-    """Return some rows of one partition."""
-    return getattr(rows, "iloc", rows)[places]
-
-
 def concatenate(parts: list[Any]) -> Any:
     """Join arrays or dataframes along their rows."""
     from dask.array.dispatch import concatenate_lookup
@@ -81,4 +106,4 @@ def _count(rows: Any) -> int:
 
 
 def _cut(cuts: list[slice], *parts: Any) -> Any:
-    return concatenate([take(part, cut) for part, cut in zip(parts, cuts, strict=True)])
+    return concatenate([take_rows(part, cut) for part, cut in zip(parts, cuts, strict=True)])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mklcore.deadline import check_deadline
-from mklearn.banks.workers import PATIENCE, live_workers
+from mklearn.banks.workers import PATIENCE, live_workers, require_answers
 from mklearn.batches.base import Batches, Step, pairwise, unchanged, watcher
 from mklearn.batches.graphs import each, held, shuffled
 
@@ -102,6 +102,7 @@ class OnCluster(Batches):
                 if waiting and time.perf_counter() > checked + PATIENCE:
                     live_workers(client)  # It raises if they are all gone, or have all paused.
                     check_deadline()
+                    require_answers(client)
         except BaseException:
             client.cancel(waiting)
             raise

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import subset_length
+from mklearn.common.arrays import Mask
 from mklearn.common.messages import name_some
 from mklearn.inputs.moments import Moments, column_moments
 from mklearn.inputs.table import Rows, is_sparse, objects_of, stored_values, with_values
@@ -27,8 +27,6 @@ EVERY_CLASS = "Assumes that every class occurs in y."
 MOST_DENSE_ENTRIES = 2**24  # of a sparse X. Repairing its scales shifts its zeros.
 USE_HOLDOUT = "The holdout bound needs no such assumption."
 OTHER_LABELS = "y has a class that had no weight in fit. Fit without its rows, or give them weight."
-
-Mask = NDArray[np.bool_]
 
 
 class Assumptions(NamedTuple):
@@ -194,6 +192,8 @@ def _assumed(subject: Subject, rescaled: Mask, has_widths: bool) -> str:
             " Takes the supplied kernels to be positive semidefinite, and not centred, clipped or "
             "tuned on these rows."
         )
+    if any(kernel.takes_missing for kernel in subject.kernels):
+        reason += " Covers no row that lacks a view which all these rows have."
     if any(isinstance(leaf, Delta) for leaf in leaves_of(subject.kernels)):
         reason += " Assumes that new rows spell the known categories as these rows do."
     repaired = [f"the scales of {rescaled.sum()} rescaled columns"] * bool(rescaled.any())

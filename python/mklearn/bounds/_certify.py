@@ -1,6 +1,5 @@
 """A bound on any classifier, from a clone that has not seen some rows."""
 
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_random_state, get_tags, indexable
+from sklearn.utils import check_random_state, get_tags, indexable
 from sklearn.utils.validation import has_fit_parameter
 
 from mklearn.bounds._report import Bound, BoundReport
@@ -18,17 +17,17 @@ from mklearn.bounds._tails import check_delta, disagreement, holdout
 from mklearn.common.arrays import Indices
 from mklearn.common.messages import name_some
 from mklearn.common.text import escape, html_block
-from mklearn.inputs.digest import single_precision_digest
 from mklearn.inputs.duplicates import (
-    are_too_frequent,
-    count_leaked_rows,
-    is_underdispersed,
-    repeats_measurements,
-    row_bytes,
+    count_leaked,
+    first_of_each,
+    join_shared_columns,
+    number_alike,
+    number_distinct,
+    number_linked,
+    number_subjects,
 )
 from mklearn.inputs.row_labels import as_texts, require_same_rows, row_labels_of
-from mklearn.inputs.source import as_frame, open_source
-from mklearn.inputs.table import Rows, is_sparse, stored_like
+from mklearn.inputs.source import as_frame, count_rows, take_rows
 from mklearn.inputs.targets import read_present, require_length
 
 N_PARTS = 4  # One part in so many is held out.
@@ -36,11 +35,6 @@ N_PARTS = 4  # One part in so many is held out.
 OVERLAP = (
     "X_unlabelled overlaps X: {count} of its rows are copies of labelled rows. The model has seen "
     "those, so drop them from X_unlabelled."
-)
-REPEATS = (
-    "{name} repeats its rows more than independent draws would: {count} are copies of others. If "
-    "they are repeated measurements, name their subjects in groups{suffix}. If they are "
-    "oversampled, drop the copies, and resample or weight the classes inside the estimator."
 )
 
 
@@ -111,12 +105,12 @@ class ErrorCertificate:
         last = model[-1] if isinstance(model, Pipeline) else model
         if not hasattr(last, "bounds") or self.n_subjects < self.n_rows:
             return self.report
-        X = _take_rows(model, X, rows, rows)
+        X = _rows_for(model, X, rows, rows)
         if last is not model and len(model) > 1:
             X = model[:-1].transform(X)
         else:
             inputs = inputs or "fixed"
-        report = last.bounds(X, _safe_indexing(y, rows), self.bound.delta, inputs=inputs)
+        report = last.bounds(X, take_rows(y, rows), self.bound.delta, inputs=inputs)
         return report._led_by(self.bound)
 
     def __repr__(self) -> str:
@@ -126,17 +120,17 @@ class ErrorCertificate:
         return html_block(self.bound.guarantee, f"<p>{escape(self.bound.reason)}</p>")
 
 
-def _take_rows(estimator: Any, X: Any, rows: Indices, training: Indices) -> Any:
+def _rows_for(estimator: Any, X: Any, rows: Indices, training: Indices) -> Any:
     """Return a copy of some rows, for an estimator that is fitted on the rows `training`.
 
     A kernel matrix loses the columns of the other rows. The copy keeps X safe from steps that work
     in place.
     """
     if not get_tags(estimator).input_tags.pairwise:
-        return _safe_indexing(X, rows)
+        return take_rows(X, rows)
     if isinstance(X, np.ndarray):
         return X[np.ix_(rows, training)]
-    return _safe_indexing(_safe_indexing(X, rows), training, axis=1)
+    return take_rows(X, rows).iloc[:, training] if hasattr(X, "iloc") else X[rows][:, training]
 
 
 def certify(
@@ -176,7 +170,7 @@ def certify(
     groups : array of shape (n_rows,), default=None
         Each row's subject, if subjects have several rows. Whole subjects are then held out, one
         random row of each is scored, and the bound is for a random row of a new subject.
-        mklearn's tuners get them too.
+        mklearn's tuners get them too. Copies of a row, even rounded ones, are always one subject.
     groups_unlabelled : array of shape (n_unlabelled,), default=None
         The subjects of `X_unlabelled`, none of whom may be in `groups`. Required if both of those
         are given.
@@ -198,8 +192,8 @@ def certify(
     Raises
     ------
     ValueError
-        Before anything is fitted, if the two sets share subjects, if rows are copied more often
-        than chance explains, or if a part of `estimator` is frozen.
+        Before anything is fitted, if the two sets share subjects, or more rows than chance
+        explains; or if a part of `estimator` is frozen.
 
     Examples
     --------
@@ -219,22 +213,20 @@ def certify(
     labelled = _read_sample("X", X, "groups", groups)
     labels = _read_labels(labelled, y, params, get_tags(estimator).input_tags.pairwise)
     unlabelled = _read_unlabelled(labelled, X_unlabelled, groups_unlabelled)
-    _require_independent_rows([own for own in (labelled, unlabelled) if own])
+    labelled, unlabelled = _with_copies_joined(labelled, unlabelled)
     training, held_out = _split(labelled, labels, random)
 
     def fit(rows: Indices) -> Any:
         arguments = {
-            name: _safe_indexing(value, rows) if _count_rows(value) == len(labels) else value
+            name: take_rows(value, rows) if count_rows(value) == len(labels) else value
             for name, value in params.items()
         }
         fitted = clone(estimator)
-        fitted.fit(
-            _take_rows(estimator, labelled.X, rows, rows), _safe_indexing(y, rows), **arguments
-        )
+        fitted.fit(_rows_for(estimator, labelled.X, rows, rows), take_rows(y, rows), **arguments)
         return fitted
 
     def predict(fitted: Any, sample: GivenRows, rows: Indices, fitted_on: Indices) -> Any:
-        predictions = fitted.predict(_take_rows(estimator, sample.X, rows, fitted_on))
+        predictions = fitted.predict(_rows_for(estimator, sample.X, rows, fitted_on))
         return np.asarray(predictions).reshape(len(rows), -1)
 
     model = fit(training)
@@ -259,7 +251,7 @@ class GivenRows(NamedTuple):
     subjects: (
         NDArray[np.str_] | None
     )  # the distinct group labels, as text; None if each row is a subject
-    codes: Indices  # each row's subject, numbered from 0
+    codes: Indices  # each row's subject, numbered from 0; or -1 if the row is left out
 
 
 def _require_refittable_classifier(estimator: Any) -> None:
@@ -292,7 +284,7 @@ def _has_frozen_part(value: Any) -> bool:
 
 def _read_sample(name: str, X: Any, groups_name: str, groups: Any) -> GivenRows:
     as_frame(X)  # It refuses lazy frames and repeated labels.
-    if not (n_rows := _count_rows(X)):
+    if not (n_rows := count_rows(X)):
         raise ValueError(
             f"{name} must be an array, a dataframe, a sparse matrix or a list, with at least one "
             f"row; got a {type(X).__name__} that is not."
@@ -379,14 +371,8 @@ def _split(
 
 def _one_row_each(codes: Indices, random: np.random.RandomState) -> Indices:
     """Return a random row of each subject. Those rows are independent, where all need not be."""
-    order = random.permutation(len(codes))
-    return np.sort(order[np.unique(codes[order], return_index=True)[1]])
-
-
-def _count_rows(values: Any) -> int:
-    if shape := getattr(values, "shape", ()):
-        return shape[0]
-    return len(values) if isinstance(values, list | tuple) else 0
+    order = random.permutation(np.flatnonzero(codes >= 0))
+    return np.sort(order[first_of_each(codes[order])])
 
 
 def _count_differences(first: Any, second: Any) -> int:
@@ -400,7 +386,8 @@ def _certificate(
     terms: dict[str, Any],
     labelled: GivenRows,
 ) -> ErrorCertificate:
-    unit = "rows" if labelled.subjects is None else "subjects"
+    n_subjects = int(labelled.codes.max()) + 1
+    unit = "rows" if n_subjects == len(labelled.codes) else "subjects"
     evidence = f"misclassified {terms['k']:,} of {terms['n']:,} held-out {unit}"
     if formula is holdout:
         evidence = (
@@ -412,67 +399,36 @@ def _certificate(
             f"of the {unit} {evidence}, and disagreed with it on {terms['d']:,} of {terms['u']:,} "
             f"unlabelled {unit}"
         )
-    if labelled.subjects is not None:
-        evidence += ", at one random row of each. Every subject has the same weight in the error"
+    if unit == "subjects":
+        evidence += (
+            ", at one random row of each. Copies of a row are one subject, and every new subject "
+            "has the same weight in the error"
+        )
     reason = (
         f"{evidence}. This assumes that the {unit} are independent draws from one source, and "
         "that nothing outside the estimator was chosen by looking at them."
     )
     bound = Bound(formula.__name__, formula(**terms), True, reason, terms["delta"], None, terms)
-    return ErrorCertificate(model, bound, rows, len(labelled.codes), int(labelled.codes.max()) + 1)
+    return ErrorCertificate(model, bound, rows, len(labelled.codes), n_subjects)
 
 
-def _require_independent_rows(samples: list[GivenRows]) -> None:
-    """Raise if rows are copied within a sample, or between two."""
-    tables = [sample.X for sample in samples]
-    parts = _shared_columns(tables)
-    keys = [single_precision_digest(part) for part in parts]
-    rows = [row_bytes(own, 2**24) for own in keys]  # Rounding more would merge identifiers.
-    # A subject may repeat its own rows as it likes.
-    tallies = [
-        Counter(row for row, _ in set(zip(own, sample.codes.tolist(), strict=True)))
-        for own, sample in zip(rows, samples, strict=True)
+def _with_copies_joined(
+    labelled: GivenRows, unlabelled: GivenRows | None
+) -> tuple[GivenRows, GivenRows | None]:
+    """Make copies of a row one subject, and leave the labelled subjects out of the unlabelled."""
+    samples, n_seen = [own for own in (labelled, unlabelled) if own], len(labelled.codes)
+    X = join_shared_columns([own.X for own in samples])
+    if unlabelled and (count := count_leaked(number_alike(X), n_seen)):
+        raise ValueError(OVERLAP.format(count=count))
+    named = np.concatenate([k * len(X) + own.codes for k, own in enumerate(samples)])
+    links = [
+        first_of_each(own)[own] for own in (number_subjects(X), number_distinct(named.tolist()))
     ]
-    repeats = [is_underdispersed(tally) for tally in tallies]
-    if len(tables) == 2:
-        *within, between = are_too_frequent(*tallies)
-        repeats = [a or b for a, b in zip(repeats, within, strict=True)]
-        if between or _share_labelled_rows(tables, rows) or count_leaked_rows([(keys[0], keys[1])]):
-            raise ValueError(OVERLAP.format(count=sum(row in tallies[0] for row in rows[1])))
-    elif not is_sparse(parts[0]):  # Unlabelled rows would show how often the source repeats.
-        repeats[0] |= repeats_measurements(tallies[0])
-    for (name, *_), tally, has_repeats in zip(samples, tallies, repeats, strict=True):
-        if has_repeats:
-            count = tally.total() - len(tally)
-            raise ValueError(REPEATS.format(name=name, count=count, suffix=name.removeprefix("X")))
-
-
-def _shared_columns(tables: list[Any]) -> list[Rows]:
-    """Read the columns that the tables share, in one order and one kind of storage."""
-    sources = [open_source(X, any_objects=True, one_column=True) for X in tables]
-    first, last = sources[0], sources[-1]
-    if first.labels and last.labels:
-        shared = [label for label in first.labels if label in last.header().position_of]
-        columns = [[own.header().position_of[label] for label in shared] for own in sources]
-    else:
-        columns = [list(range(own.shape[1])) for own in sources]
-    if not columns[0] or len(columns[0]) != len(columns[-1]):
-        raise ValueError(
-            f"X_unlabelled must have the columns of X, and under the same labels if any. It has "
-            f"{last.shape[1]}, and X has {first.shape[1]}."
-        )
-    parts = [own.read(np.array(chosen)) for own, chosen in zip(sources, columns, strict=True)]
-    return [stored_like(part, parts[0]) for part in parts]
-
-
-def _share_labelled_rows(tables: list[Any], rows: list[list[bytes]]) -> bool:
-    """Say whether most labels that two pandas indexes share name one row, found nowhere else."""
-    indexes = [row_labels_of(X) for X in tables]
-    if not all(index is not None and index.is_unique for index in indexes):
-        return False
-    first, second = (
-        dict(zip(as_texts(index), own, strict=True))
-        for index, own in zip(indexes, rows, strict=True)
+    codes = number_linked(len(X), np.tile(np.arange(len(X)), 2), np.concatenate(links))
+    seen, new = np.split(codes, [n_seen])
+    if not (new > seen.max()).any():
+        return labelled._replace(codes=seen), None
+    assert unlabelled
+    return labelled._replace(codes=seen), unlabelled._replace(
+        codes=np.where(new > seen.max(), new, -1)
     )
-    counts, shared = Counter(rows[0] + rows[1]), first.keys() & second.keys()
-    return 2 * sum(first[k] == second[k] and counts[first[k]] == 2 for k in shared) > len(shared)

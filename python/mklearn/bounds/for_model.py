@@ -1,6 +1,7 @@
 """The report of generalisation bounds for a fitted model."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,15 +17,17 @@ from mklearn.bounds._tails import check_delta, holdout
 from mklearn.common.arrays import Indices
 from mklearn.common.checks import check_choice
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
-from mklearn.inputs.duplicates import count_leaked_rows
+from mklearn.inputs.duplicates import count_leaked, join_shared_columns, number_alike
+from mklearn.inputs.matrices import matrix_row_keys
 from mklearn.inputs.row_labels import require_same_rows
+from mklearn.inputs.schema import Schema
 from mklearn.inputs.stack_schema import StackSchema
-from mklearn.inputs.table import Rows, dense_numbers
+from mklearn.inputs.table import Rows, dense_numbers, join_rows, take_columns
 from mklearn.inputs.targets import require_targets
 from mklearn.kernels import Kernel
-from mklearn.kernels.supplied import stack_as_kernels
+from mklearn.kernels.supplied import as_kernels_see, stack_as_kernels
 from mklearn.model.details import GridDetails, MarginDetails
-from mklearn.model.expansion import Expansion
+from mklearn.model.expansion import Expansion, RowExpansion
 from mklearn.model.fitted import FittedModel
 from mklearn.model.vote import Vote
 
@@ -167,10 +170,14 @@ def _holdout_entry(
     outputs = model.outputs(X_new, memory_limit)
     targets = _read_targets(model, X_new, y_new, len(outputs), "_holdout")
     errors = model.coding.count_mistakes(outputs, targets)
-    first, second = (
-        model.function.row_keys(part, memory_limit) for part in (rows, model.read(X_new))
+    tables = (
+        [_as_model_sees(model, rows, model.read(X_new), memory_limit)] if len(model.columns) else []
     )
-    leaked = count_leaked_rows([*model.schema.row_keys(X, X_new), (first, second)])
+    if isinstance(model.schema, Schema):  # The model may read only columns that repeat by chance.
+        with suppress(ValueError):
+            tables.append((join_shared_columns([X, X_new]), []))
+    counts = (count_leaked(number_alike(*own), len(own[0]) - len(targets)) for own in tables)
+    leaked = max(counts, default=0)
     n_rows, mistake = len(targets), model.coding.mistake
     reason = (
         f"The model {mistake} {errors} of {n_rows} hold-out rows. This assumes that they are "
@@ -185,6 +192,21 @@ def _holdout_entry(
     terms = {"k": errors, "n": n_rows, "delta": delta}
     value = holdout(errors, n_rows, delta)
     return Bound("holdout", value, not leaked, reason, delta, None, terms, mistake)
+
+
+def _as_model_sees(
+    model: FittedModel, rows: Any, new: Any, memory_limit: float | None
+) -> tuple[Rows, list[int]]:
+    """Return what the model reads of the training rows and the new ones, and its categories."""
+    function = model.function
+    if isinstance(function, Vote):
+        return take_columns(join_rows(rows, new), model.columns), []
+    if isinstance(function, RowExpansion):
+        return as_kernels_see(function.kernel.kernels, join_rows(rows, new), memory_limit)
+    read = (
+        [own[j][:, function.support] for j in function.weights.nonzero()[0]] for own in (rows, new)
+    )
+    return np.vstack([matrix_row_keys(own, memory_limit) for own in read]), []
 
 
 def _read_targets(model: FittedModel, X: Any, y: Any, n_rows: int, suffix: str) -> NDArray[Any]:

@@ -65,6 +65,7 @@ class _SerialBlas:
         with self._lock:
             if self._holders == 0:
                 self._limiter = _libraries().limit(limits=1)
+                _give_up_control()
             self._holders += 1
         try:
             yield
@@ -73,6 +74,13 @@ class _SerialBlas:
                 self._holders -= 1
                 if self._holders == 0:
                     self._limiter.restore_original_limits()
+                    _give_up_control()
+
+
+def _give_up_control() -> None:
+    """Let other threads set limits: from threadpoolctl 3.8, none can until a `with` block ends."""
+    with _libraries().limit():
+        pass
 
 
 @cache

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 
-from mklearn.batches.dask_rows import by_rows
+from mklearn.batches.dask_rows import by_rows, computed_together, is_lazy
 from mklearn.common.arrays import Floats
 from mklearn.common.checks import check_flag
 from mklearn.common.docstrings import fill_docstring
@@ -22,8 +22,10 @@ from mklearn.estimators.docstrings import NEW_ROWS, TRAINING_ROWS
 from mklearn.fitting.fit import Recipe, fit_model
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.fitting.settings import Settings, is_precomputed
+from mklearn.inputs.codings import RealCoding
 from mklearn.inputs.row_labels import require_same_rows, row_labels_of
 from mklearn.inputs.targets import read_present
+from mklearn.kernels import Kernel
 from mklearn.model.fitted import FittedModel
 from mklearn.model.summary import Summary, summarize
 from mklearn.saving.state import loaded_attributes, saved_state
@@ -71,7 +73,7 @@ class Estimator(BaseEstimator):
         self
             The fitted estimator.
         """
-        self._model = self._fit(settings_of(self), X, y, sample_weight)
+        self._model = self._fit(settings_of(self), X, y, sample_weight).with_target_labels(y)
         return self
 
     @fill_docstring(NEW_ROWS)
@@ -119,10 +121,11 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = is_precomputed(vars(self).get("kernels"))
         tags.input_tags.sparse = True
-        has_default_kernels = any(
-            vars(self).get(key, ...) is None for key in ("kernels", "gamma_range")
-        )
-        tags.input_tags.allow_nan = has_default_kernels and vars(self).get("missing") != "error"
+        kernels, missing = vars(self).get("kernels", ()), vars(self).get("missing")
+        are_default = kernels is None or vars(self).get("gamma_range", ()) is None
+        listed = kernels if isinstance(kernels, list | tuple) else [kernels]
+        fill = bool(listed) and all(isinstance(k, Kernel) and k.takes_missing for k in listed)
+        tags.input_tags.allow_nan = (are_default or fill) and missing != "error"
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -253,6 +256,10 @@ def penalized(estimator: Any) -> Penalized:
 
 
 def _score(metric: Any, estimator: Estimator, X: Any, y: Any, sample_weight: Any) -> float:
+    if is_lazy(X):
+        X, *others = computed_together(X, y, sample_weight)
+        y, sample_weight = (own.compute() if is_lazy(own) else own for own in others)
+        require_same_rows(X.index.compute() if hasattr(X, "index") else None, y=y)
     targets = scored_targets(estimator, X, y, sample_weight)
     return metric(targets, np.asarray(estimator.predict(X)), sample_weight=sample_weight)
 
@@ -260,6 +267,8 @@ def _score(metric: Any, estimator: Estimator, X: Any, y: Any, sample_weight: Any
 def scored_targets(estimator: Estimator, X: Any, y: Any, sample_weight: Any) -> Any:
     """Return y for scikit-learn's metrics. Raise if a value is missing or its row is not X's."""
     require_same_rows(model_of(estimator).schema.row_labels(X), y=y, sample_weight=sample_weight)
+    if isinstance(coding := model_of(estimator).coding, RealCoding):
+        y = coding.in_order(y)
     values = read_present(y, "y")
     if row_labels_of(y) is not None:
         return y.infer_objects()

@@ -115,9 +115,9 @@ class MKLCox(SurvivalEstimator):
     is scikit-survival's `CoxPHSurvivalAnalysis(alpha=1 / C)`.
 
     y is a record array, as scikit-survival has it, or a dataframe with the columns "event" and
-    "time". An event is True or 1, and censoring False or 0. Times are 0 or more. Two fields of
-    other names are told apart by their values. `predict` gives f, the log hazard ratio, which is
-    higher for an earlier event.
+    "time". An event is True or 1, and censoring False or 0. Times are 0 or more. The event may have
+    another name that can only mean it, such as "death", but not "status". `predict` gives f, the
+    log hazard ratio, which is higher for an earlier event.
 
     Parameters
     ----------

@@ -1,6 +1,7 @@
 """X as an estimator opens it in `fit`: a table, or a stack of ready matrices."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -60,7 +61,15 @@ class TableData:
             if self._given
             else self._default_kernels(self._source, rows, [*covariates, *settings.ignored])
         )
-        resolved = resolve_kernels(proposal.kernels, self._source.header(rows))
+        header = self._source.header(rows)
+        header.reserved.update(covariates)
+        resolved = resolve_kernels(proposal.kernels, header)
+        # What names the rows of a ready matrix is no feature, unless a kernel asks for it.
+        names = {k.columns for k in leaves_of(resolved) if isinstance(k, Precomputed)}
+        if self._given and names and all(len(own) == 1 for own in names):
+            header.reserved.update(*names)
+            with suppress(ValueError):  # There is no other column.
+                resolved = resolve_kernels(proposal.kernels, header)
         if settings.missing == "ignore":
             resolved = mask_all(resolved)
         request = with_covariates(self._request(resolved), covariates, settings.owner)

@@ -17,27 +17,23 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import warn
 from mklearn.fitting.settings import Settings
 from mklearn.inputs.covariates import Covariates, Design
-from mklearn.inputs.digest import MISSING, telling_digest
-from mklearn.inputs.duplicates import number_copies
-from mklearn.inputs.kinds import Kind
-from mklearn.inputs.matrices import Matrices, matrix_row_keys
-from mklearn.inputs.needs import Reads
+from mklearn.inputs.duplicates import number_subjects
+from mklearn.inputs.matrices import Matrices
+from mklearn.inputs.moments import column_moments
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.stack_schema import StackSchema
-from mklearn.inputs.survey import find_counters
-from mklearn.inputs.table import Rows, dense_numbers, objects_of, take_columns
-from mklearn.kernels import Kernel, KernelSum, Precomputed, StackSum
+from mklearn.inputs.survey import find_numeric_ids
+from mklearn.inputs.table import Rows, dense_numbers
+from mklearn.kernels import Kernel, KernelSum, StackSum
 from mklearn.kernels.binding import measure_kernels, names_and_views
-from mklearn.kernels.misuse import find_uncentred, warn_of_row_numbers, warn_of_uncentred
+from mklearn.kernels.misuse import find_uncentred, warn_of_uncentred
 from mklearn.kernels.normalization import Normalization
 from mklearn.kernels.proposal import Proposal
-from mklearn.kernels.requests import leaves_of
 from mklearn.kernels.standardized import has_standardized
+from mklearn.kernels.supplied import as_kernels_see
 from mklearn.model.expansion import Expansion, RowExpansion, StackExpansion
 from mklearn.model.record import FITTED_TO_ROWS, TrainingRecord, sketch
 from mklearn.solvers.solution import Solution
-
-FEW_COPIES = 0.02  # Copies of a smaller share of the rows cannot sway a score.
 
 
 @dataclass
@@ -90,13 +86,16 @@ class TrainingSet:
 
     @cached_property
     def draws(self) -> Indices:
-        """For each row with weight, a number that its copies share, unless they are very few."""
-        keys = np.einsum("ij,j->i", self.digest, np.sqrt(np.arange(self.digest.shape[1]) + 2))
-        keys = keys[self.rows]
-        are_few = len(np.unique(keys)) > (1 - FEW_COPIES) * len(keys) and not self.covariates
-        if are_few or (copies := find_copies(self)) is None:
-            return np.arange(len(keys))
-        return np.unique(copies[self.rows], return_inverse=True)[1]
+        """For each row with weight, a number that only its copies share."""
+        return self.number_subjects(self.features)
+
+    def number_subjects(self, X: Rows, covariates: Sequence[int] = ()) -> Indices:
+        """Number rows so that copies share a number: those alike in all that the kernels read.
+
+        Copies may differ in a covariate, such as the visit, unless it is among `covariates`.
+        """
+        limit = self.settings.memory_limit
+        return number_subjects(*as_kernels_see(self.resolved, X, limit, covariates))
 
     @cached_property
     def _uncentred(self) -> dict[str, float]:
@@ -115,11 +114,11 @@ class TrainingSet:
         It is for methods that choose among all the columns, and so have no kernels to leave out.
         """
         X, header = dense_numbers(self.features), self.schema.header
-        counters = find_counters(X, self.schema.kinds == Kind.NUMBER)
+        counters = find_numeric_ids(X, column_moments(X, np.ones(len(X))), header.labels)
         if not counters or not np.ptp(np.delete(X, counters, axis=1), axis=0).any():
             return X
         warn(
-            f"Column {header.name_some(counters)} is left out: it only seems to number the rows, "
+            f"Column {header.name_some(counters)} is left out: it only names or numbers the rows, "
             "which would leak the labels if they are sorted. Drop it; or to use it, standardise it."
         )
         return np.where(np.isin(np.arange(header.size), counters), 0.0, X)
@@ -134,7 +133,6 @@ class TrainingSet:
     def warn_of_misuse(self) -> None:
         """Warn of kernels that can be computed, but will not do what the user meant."""
         warn_of_uncentred(self._uncentred, self.settings.normalize)
-        warn_of_row_numbers(self.resolved)
 
     def new_rows(self, rows: Indices) -> Rows:
         """Return some rows of X as a model that never saw them would read them."""
@@ -191,7 +189,7 @@ class TrainingSet:
 
     @cached_property
     def digest(self) -> Floats:
-        """A few floats for each row of X, by which copies and the training rows are recognised."""
+        """A few floats for each row of X, by which the training rows are recognised."""
         return self.schema.digest(self.X)
 
     def _support(self, solution: Solution) -> tuple[Indices, Floats]:
@@ -233,48 +231,6 @@ class StackTrainingSet(TrainingSet):
             solution.intercept,
             factors=solution.factors,
         )
-
-
-def find_copies(
-    training: TrainingSet, tolerance: float = 0.0, with_covariates: bool = False
-) -> Indices | None:
-    """Return `number_copies` of the rows of X, compared in all that the kernels read.
-
-    Copies may differ in a covariate, such as the visit, unless `with_covariates`. The kernels
-    memorise them anyway.
-    """
-    keys, is_open_ended = _row_keys(training, with_covariates)
-    return number_copies(keys, is_open_ended, tolerance)
-
-
-def _row_keys(training: TrainingSet, with_covariates: bool) -> tuple[Floats, list[bool]]:
-    """Return numeric keys for each row, and mark the key columns that could identify a row.
-
-    Measurements and sequences could; categories and counts could not. For a `Precomputed` kernel
-    the keys come from the row of the matrix, and not from the row number in X.
-    """
-    X, limit = training.X, training.settings.memory_limit
-    keys: list[Floats] = []
-    columns: dict[bool, set[int]] = {False: set(), True: set()}  # by whether they are categories
-    for leaf in leaves_of(training.resolved):
-        if isinstance(leaf, Precomputed):
-            # Single precision hides the rounding in which two computations of one row differ.
-            keys.append(matrix_row_keys([leaf.K], limit)[leaf.row_numbers(X)].astype(np.float32))
-        else:
-            for positions, reads in leaf.column_reads():
-                columns[reads == Reads.CATEGORIES].update(positions)
-    if with_covariates and (coding := training.covariates):
-        for column, levels in zip(coding.columns, coding.levels, strict=True):
-            columns[levels is not None].add(column)
-    is_open_ended = [True] * sum(key.shape[1] for key in keys)
-    for are_categories, chosen in columns.items():
-        if chosen:
-            rows = take_columns(X, tuple(sorted(chosen)))
-            keys.append(digest := telling_digest(rows))
-            marks = ((digest % 1 != 0) & (digest != MISSING)).any(axis=0)
-            marks[len(marks) - len(objects_of(rows)) :] = True  # The digests of objects come last.
-            is_open_ended += (marks & (not are_categories)).tolist()
-    return np.hstack(keys, dtype=np.float64), is_open_ended
 
 
 class Banks:

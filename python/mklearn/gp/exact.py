@@ -22,7 +22,7 @@ from mklearn.gp.ep import Targets, propagate
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.outcome import ExactFit, run_search, search_weights
 from mklearn.gp.problem import Problem
-from mklearn.gp.reml import Estimate, sizes_beside
+from mklearn.gp.reml import Estimate, Reml, sizes_beside
 from mklearn.kernels.normalization import Normalization
 from mklearn.solvers.loop import Limits
 
@@ -71,6 +71,9 @@ def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit |
     search = search_weights(problem, targets, bank, sizes, np.eye(len(kernels)), plan)
     history, shortfall = run_search(search, problem, limits)
     estimate = search.estimate()
+    if isinstance(search, Reml) and not targets.low_rank:  # At low rank no row is memorised.
+        left_out = search.conditioned.left_out(problem.sets_of_copies(rows))
+        estimate = estimate._replace(left_out=left_out)
     shares = dict.fromkeys(problem.training.views, math.nan)
     with suppress(OutOfTime):
         shares = importances.of_given_kernels(problem, targets, estimate, whole, bank)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mklearn.banks.workers import overdue_after
 from mklearn.batches.dask_rows import is_lazy
 from mklearn.common.threads import threads
 from mklearn.fitting.data import StackData, TableData, open_rows
@@ -21,13 +22,21 @@ from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.problem import Options, Problem, Response
 from mklearn.kernels import Precomputed
 from mklearn.kernels.binding import read_kernels
+from mklearn.solvers.loop import Limits
 
 
 def fit_gaussian_process(
     settings: Settings, options: Options, X: Any, y: Any, precision: Any
 ) -> GaussianProcessModel:
     """Fit exactly if that is asked for, or is quick and fits in memory; and else approximately."""
-    limits, need = settings.start_clock(), _need_for_exact(settings, options)
+    with overdue_after((limits := settings.start_clock()).deadline):
+        return _fit(settings, options, limits, X, y, precision)
+
+
+def _fit(
+    settings: Settings, options: Options, limits: Limits, X: Any, y: Any, precision: Any
+) -> GaussianProcessModel:
+    need = _need_for_exact(settings, options)
     open_table = partial(open_training_rows, settings, options)
     if is_lazy(X):
         given = GivenOnCluster(settings, X, y, precision)

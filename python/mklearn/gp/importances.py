@@ -46,7 +46,7 @@ def of_given_kernels(
     kept_views = [views[j] for j in np.flatnonzero(weights).tolist()]
     view_of, outputs = number_distinct(kept_views), _some_outputs(targets)
     targets, sites = targets.of_outputs(outputs), estimate.sites.of_outputs(outputs)
-    draws, y = number_distinct(problem.draws.tolist()), _residuals(targets)
+    draws, y = number_distinct(problem.training.draws[problem.rows].tolist()), _residuals(targets)
 
     def held_out(rows: Indices) -> HeldOut:
         kept, low_rank = np.delete(np.arange(len(draws)), rows), targets.low_rank

@@ -34,7 +34,7 @@ def evaluate_lazily(evaluate: Evaluate, model: Any, X: Any, shape: tuple[int, ..
         tasks = shards.start(each(partial(_with_answers, evaluate, model), parts, received))
     else:
         tasks = each(partial(evaluate, model), parts)
-    pairs = zip(tasks, lengths_of(X), strict=True)
+    pairs = zip(tasks, lengths_of(X, len(tasks)), strict=True)
     blocks = [da.from_delayed(task, (length, *shape), np.float64) for task, length in pairs]
     return da.concatenate(blocks, allow_unknown_chunksizes=True)
 

@@ -15,11 +15,12 @@ from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.common.checks import check_choice, check_flag
 from mklearn.common.linalg import least_squares
 from mklearn.fitting.losses import read_classes
-from mklearn.fitting.training_set import TrainingSet, find_copies
+from mklearn.fitting.training_set import TrainingSet
 from mklearn.gp.default_kernel.structure import Structure
 from mklearn.gp.ep import Targets
 from mklearn.gp.likelihoods import Gaussian, Likelihood, Probit
 from mklearn.inputs.codings import ClassCoding, RealCoding
+from mklearn.inputs.duplicates import first_of_each
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.table import Rows
 from mklearn.inputs.targets import read_precision, read_real_targets, require_targets
@@ -31,7 +32,7 @@ LIKELIHOODS: Mapping[str, Likelihood] = {own.name: own for own in (Probit(), Gau
 # many classes as well, unless one is rare: it has under this share of the mean class's rows.
 MOST_PROBIT_CLASSES, MOST_IF_RARE, RARE = 20, 100, 0.2
 CONSTANT = 1e-13  # A target that varies by less than this share of its size is constant.
-COPY_ROUNDING = 1e-4  # of a column's or a target's spread, by which a copy may differ
+COPY_ROUNDING = 2e-3  # of a target's spread, by which a copy's may differ
 
 
 @dataclass(frozen=True)
@@ -153,9 +154,12 @@ class Problem:
     ) -> "Problem":
         """Merge copies, which would pass for a lack of noise. The default probit has none."""
         y, likelihood = response.coding.as_outputs(response.y), response.likelihood
-        stand_ins = copies = _stand_ins(training, y)
-        if isinstance(training.proposal, Structure) and not (likelihood.has_noise or always_merges):
-            stand_ins = np.arange(len(copies))
+        covariates = training.covariates.columns if training.covariates else ()
+        copies = training.number_subjects(training.X, covariates) if covariates else training.draws
+        is_default, stand_ins = isinstance(training.proposal, Structure), np.arange(len(copies))
+        may_merge = likelihood.has_noise or always_merges or not is_default
+        if may_merge and _targets_agree(copies, y, is_default):
+            stand_ins = first_of_each(copies)[copies]
         rows, place_of = np.unique(stand_ins, return_inverse=True)
         are_shared = isinstance(response.coding, ClassCoding) and not per_target
         design, y = training.design.take(rows).values, y.astype(np.float64)
@@ -193,11 +197,6 @@ class Problem:
     @property
     def has_unmerged_copies(self) -> bool:
         return len(np.unique(self.copies)) < len(self.copies)
-
-    @property
-    def draws(self) -> Indices:
-        """For each distinct row, a number that it shares with all that must stay in its fold."""
-        return self.copies if self.has_unmerged_copies else self.training.draws[self.rows]
 
     def sets_of_copies(self, places: Indices) -> list[Indices]:
         """Return the positions in `places` of each set of copies that were not merged."""
@@ -248,30 +247,19 @@ class Problem:
         return build_bank(kernels, X, weights, normalization, limit, reserve, backend)
 
 
-def _stand_ins(training: TrainingSet, y: Floats) -> Indices:
-    """Return the row that stands for each row and its copies.
+def _targets_agree(copies: Indices, y: Floats, has_prior: bool) -> bool:
+    """Say whether copies have their targets in common too, and so would prove there is no noise.
 
-    Equal rows with equal targets would prove that there is no noise, and would predict each other
-    when one is left out. They are replicates, and stand for themselves, unless their targets agree
-    far more often than by chance. Under plain REML they are merged only if its optimum would
-    otherwise have no noise at all.
+    Their targets must agree far more often than by chance. Plain REML takes them as they are,
+    unless its optimum would have no noise at all.
     """
-    everything = np.arange(len(training.X))
-    numbers = find_copies(training, COPY_ROUNDING, with_covariates=True)
-    if numbers is None or numbers.max() < 30:  # So few are the cells of a design.
-        return everything
-    firsts, counts = np.unique(numbers, return_index=True, return_counts=True)[1:]
-
-    def count_varying(y: Floats) -> int:
-        differs = np.abs(y - y[:, firsts[numbers]]) > COPY_ROUNDING * y.std(axis=1, keepdims=True)
-        return len(np.unique(numbers[differs.any(axis=0)]))
-
-    if isinstance(training.proposal, Structure):
-        # The chance that a set varies, if it were drawn from all the rows, is taken from pairs.
-        frequencies = np.unique(y, axis=1, return_counts=True)[1] / len(numbers)
-        sizes, times = np.unique(counts[counts > 1], return_counts=True)
-        by_chance = times @ (1 - (frequencies ** sizes[:, None]).sum(axis=1))
-        are_copies = count_varying(y) <= min(times.sum() / 4, by_chance / 3)
-    else:
-        are_copies = count_varying(y) == 0 and len(counts) <= 0.95 * len(numbers)
-    return firsts[numbers] if are_copies else everything
+    counts, spreads = np.bincount(copies), y.std(axis=1, keepdims=True)
+    differs = np.abs(y - y[:, first_of_each(copies)[copies]]) > COPY_ROUNDING * spreads
+    n_varying = len(np.unique(copies[differs.any(axis=0)]))
+    if not has_prior:
+        return n_varying == 0 and len(counts) <= 0.95 * len(copies)
+    # The chance that a set varies, if it were drawn from all the rows, is taken from pairs.
+    frequencies = np.unique(y, axis=1, return_counts=True)[1] / len(copies)
+    sizes, times = np.unique(counts[counts > 1], return_counts=True)
+    by_chance = times @ (1 - (frequencies ** sizes[:, None]).sum(axis=1))
+    return bool(n_varying <= min(times.sum() / 4, by_chance / 3))

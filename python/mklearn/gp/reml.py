@@ -114,7 +114,7 @@ class Reml:
         while True:
             with suppress(NotDefinite):
                 found = self._evaluate(np.append(weights, 1.0), targets.sites())
-                self._variances, self._conditioned, self.width = found
+                self._variances, self.conditioned, self.width = found
                 break
             weights = weights / 16
 
@@ -124,7 +124,7 @@ class Reml:
         if self._has_noise:
             signal = float((variances @ self._groups)[:-1] @ self._bank.mean_diagonals())
             least_noise = max(LEAST_NOISE, JITTER * signal)
-        freedom = self._conditioned.covariances[0].observations.freedom
+        freedom = self.conditioned.covariances[0].observations.freedom
         self._proposal, self._fall = newton_step(
             self._with_secant(self._slopes), variances, least_noise, freedom, self._damping
         )
@@ -134,17 +134,17 @@ class Reml:
 
     def advance(self, idle: int) -> bool:
         with suppress(NotDefinite):
-            variances, conditioned, value = self._evaluate(self._proposal, self._conditioned.sites)
+            variances, conditioned, value = self._evaluate(self._proposal, self.conditioned.sites)
             if (fall := self.width - value) > 0:
                 self._before = self._slopes and (self._variances, self._slopes.gradient)
-                self._variances, self._conditioned, self.width = variances, conditioned, value
+                self._variances, self.conditioned, self.width = variances, conditioned, value
                 self._slopes = None
                 if fall > self._fall / 4:
                     self._damping = max(self._damping / DAMPING_FACTOR**2, LEAST_DAMPING)
                     return True
         if not self._has_noise:  # The sites may have been too rough to show so small a fall.
-            found = self._evaluate(self._variances, self._conditioned.sites)
-            (_, self._conditioned, self.width), self._slopes = found, None
+            found = self._evaluate(self._variances, self.conditioned.sites)
+            (_, self.conditioned, self.width), self._slopes = found, None
             self._before = None
         self._damping = max(self._damping * DAMPING_FACTOR, 0.05)
         return True
@@ -159,10 +159,8 @@ class Reml:
     def estimate(self) -> Estimate:
         variances, errors = self._variances, np.full(len(self._variances), np.nan)
         if self._slopes:  # Otherwise time ran out.
-            errors = errors_of(self._conditioned, self._slopes.information, variances, self._sizes)
-        return Estimate.of(
-            self._conditioned, (variances @ self._groups)[:-1], errors @ self._groups
-        )
+            errors = errors_of(self.conditioned, self._slopes.information, variances, self._sizes)
+        return Estimate.of(self.conditioned, (variances @ self._groups)[:-1], errors @ self._groups)
 
     def _evaluate(self, variances: Floats, sites: Sites) -> tuple[Floats, Conditioned, float]:
         """Return the variances at their best scale, the posterior, and L as the outputs' mean."""
@@ -175,11 +173,11 @@ class Reml:
         return variances, conditioned, float(conditioned.values.mean() + self._charges @ variances)
 
     def _differentiate(self) -> Slopes:
-        terms = [self._terms(own) for own in self._conditioned.covariances]
+        terms = [self._terms(own) for own in self.conditioned.covariances]
         traces, prices = np.mean(terms, axis=0) @ self._groups.T
         traces *= np.append(self._sizes > 0, self._has_noise)
         gradient = (traces - prices) / 2 + self._charges
-        information = self._groups @ information_of(self._conditioned, self._bank) @ self._groups.T
+        information = self._groups @ information_of(self.conditioned, self._bank) @ self._groups.T
         return Slopes(traces, gradient, information)
 
     def _with_secant(self, slopes: Slopes) -> Slopes:

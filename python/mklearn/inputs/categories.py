@@ -64,11 +64,31 @@ def respell(X: Rows, columns: Collection[int], known: Known, label: Callable[[in
         values = column_values(X, position)
         with suppress(TypeError):
             matched = Categories(known.get(position, ()), label(position)).match_all(values)
+            _require_same_type(matched, known.get(position), label(position))
             if matched is not values:
                 types = set(map(type, matched))
                 are_floats = position not in objects_of(X) and types <= {float, type(None)}
                 changed[position] = matched.astype(np.float64) if are_floats else matched
     return with_columns(X, changed)
+
+
+def _require_same_type(values: Objects, known: Sequence[Hashable] | None, name: str) -> None:
+    """Raise if several values, none of them known, are text where `fit` had none, or the reverse.
+
+    Without a list, the known categories were whole numbers.
+    """
+    new, old = set(values) - {None}, [0] if known is None else known
+    if (
+        len(new) > 1
+        and old
+        and set(map(_is_text, new)).isdisjoint(map(_is_text, old))
+        and set(map(category_key, new)).isdisjoint(map(category_key, known or ()))
+    ):
+        held = "numbers" if known is None else f"categories such as {show_value(known[0])}"
+        raise ValueError(
+            f"In fit, {name} held {held}, but now it has only others, such as "
+            f"{show_value(min(new, key=str))}. Encode or decode it as it was in fit."
+        )
 
 
 class Categories:

@@ -1,5 +1,6 @@
 """Target codings: how y becomes a model's outputs, and how outputs become predictions."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -7,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats, Indices
+from mklearn.inputs.columns import plain_labels
+from mklearn.inputs.source import as_frame
 from mklearn.inputs.targets import Labels, read_labels, read_real_targets
 
 
@@ -74,6 +77,7 @@ class RealCoding:
     ndim: int = 1
     epsilon: float = 0.0
     cost: float | None = None  # the C of the fit, which like `epsilon` may have been measured on y
+    labels: tuple[Hashable, ...] | None = None  # of y's columns, if it was a dataframe
 
     reads_y = True
 
@@ -83,7 +87,18 @@ class RealCoding:
 
     def read(self, y: Any, n_rows: int, name: str = "y") -> Floats:
         """Check y, and return it as numbers."""
-        return read_real_targets(y, n_rows, self.ndim == 2, name)
+        return read_real_targets(self.in_order(y), n_rows, self.ndim == 2, name)
+
+    def in_order(self, y: Any) -> Any:
+        """Return a dataframe of several targets with the columns of `fit`, found by label."""
+        if not self.labels or len(self.labels) < 2 or (frame := as_frame(y)) is None:
+            return y
+        if absent := [label for label in self.labels if label not in plain_labels(frame.columns)]:
+            raise ValueError(
+                f"y has no column {absent[0]!r}, which was a target in fit. Rename its columns, "
+                "or pass an array with the targets in the order of fit."
+            )
+        return frame[:, list(map(plain_labels(frame.columns).index, self.labels))].to_native()
 
     def as_outputs(self, targets: Floats) -> Floats:
         """Return what the outputs should follow, of shape (n_outputs, n_rows)."""

@@ -72,7 +72,8 @@ def string_labels(labels: Sequence[Hashable] | None) -> Sequence[str] | None:
 class Header:
     """The `size` columns of the user's X, with their labels if it has any.
 
-    `values` returns those columns in the user's own form, for a callable that selects some.
+    `values` returns those columns in the user's own form, for a callable that selects some. A
+    kernel that names no columns reads all but the `reserved` ones.
     """
 
     def __init__(
@@ -82,6 +83,7 @@ class Header:
         values: Callable[[tuple[int, ...] | None], Any] = lambda positions: None,
     ) -> None:
         self.size, self.labels, self._values = size, labels, values
+        self.reserved: set[int] = set()
 
     @cached_property
     def names(self) -> Sequence[str] | None:
@@ -104,7 +106,7 @@ class Header:
         if callable(columns):
             positions = self._resolve_selected(columns(self._values(None)))
         elif columns is None:
-            positions = tuple(range(self.size))
+            positions = tuple(k for k in range(self.size) if k not in self.reserved)
         elif isinstance(columns, slice):
             positions = self._resolve_slice(columns)
         elif not isinstance(columns[0], int):

@@ -18,7 +18,7 @@ from mklearn.inputs.kinds import Kind, Request
 from mklearn.inputs.needs import Need, Reads
 from mklearn.inputs.source import Source
 from mklearn.inputs.survey import survey_columns
-from mklearn.inputs.table import Rows, column_values, dense_numbers, take_columns
+from mklearn.inputs.table import Rows, column_values, dense_numbers, objects_of, take_columns
 
 # A term is redundant if the earlier ones leave under this share of its deviation. Single precision
 # in the user's table leaves about a tenth of it.
@@ -32,7 +32,7 @@ def names_any(covariates: object) -> bool:
 
 
 def ask_for_covariates(covariates: Any, source: Source, rows: Indices) -> dict[int, Reads]:
-    """Return the position of each covariate, and whether it holds numbers or categories."""
+    """Return the position of each covariate, and whether it holds numbers. Text never does."""
     if not names_any(covariates):
         return {}
     try:
@@ -46,9 +46,11 @@ def ask_for_covariates(covariates: Any, source: Source, rows: Indices) -> dict[i
             f"The covariate in {source.header().label(columns[is_other.argmax()])} holds no "
             "numbers, dates or categories. Convert it to one of those, as astype(str) does."
         )
+    objects = objects_of(source.read(np.array(columns)))
+    is_text = {k: any(isinstance(own, str | bytes) for own in objects[k]) for k in objects}
     return {
-        column: Reads.NUMBERS if kind == Kind.NUMBER else Reads.CATEGORIES
-        for column, kind in zip(columns, kinds.tolist(), strict=True)
+        column: Reads.NUMBERS if kind == Kind.NUMBER and not is_text.get(k) else Reads.CATEGORIES
+        for k, (column, kind) in enumerate(zip(columns, kinds.tolist(), strict=True))
     }
 
 

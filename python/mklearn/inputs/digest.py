@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats
-from mklearn.inputs.table import Rows, Table, is_sparse, objects_of, stored_values, with_values
+from mklearn.inputs.table import Rows, is_sparse, objects_of, stored_values, with_values
 
 MISSING = np.pi  # what stands for a value that is not finite
 N_MIXTURES = 4  # of a sparse matrix's columns
@@ -27,14 +27,6 @@ def lasting_digest(X: Rows) -> Floats:
 def telling_digest(X: Rows) -> Floats:
     """Return a digest that also separates arbitrary objects. It holds only in this process."""
     return _digest(X, _distinct_bytes, lambda codes: [codes])
-
-
-def single_precision_digest(X: Rows) -> Floats:
-    """Return a `telling_digest` that, as float32, is the same for a row and its float32 copy."""
-    if is_sparse(X):  # Its columns are mixed, so they must be rounded first.
-        with np.errstate(over="ignore"):
-            X = Table(with_values(X, stored_values(X).astype(np.float32).astype(np.float64)))
-    return telling_digest(X)
 
 
 def row_hashes(X: Rows) -> NDArray[np.uint64]:

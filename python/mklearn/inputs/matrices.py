@@ -210,8 +210,8 @@ def require_finite(matrices: Matrices, limit: float | None = None) -> Matrices:
 
 
 def matrix_row_keys(matrices: Matrices, memory_limit: float | None) -> Floats:
-    """Return random mixtures of each whole row, which are equal only for copies of one object."""
-    mixtures = np.random.RandomState(0).uniform(0.5, 1, (2, matrices[0].shape[1]))
+    """Return random mixtures of each whole row, which are near only for copies of one object."""
+    mixtures = np.random.RandomState(0).randn(4, matrices[0].shape[1])
 
     def mix(rows: Matrices) -> Floats:
         return np.hstack([np.einsum("il,kl->ik", matrix, mixtures) for matrix in rows])

@@ -18,6 +18,7 @@ from mklearn.inputs.table import (
     take_columns,
 )
 
+LARGEST = 1e301  # Sums of larger values overflow. `numpy.nan_to_num` puts one in place of infinity.
 IMPUTE = "Impute the missing values, or drop those rows."
 IMPUTE_OR_IGNORE = (
     'If those rows lack a whole view, fit with missing="ignore". For scattered cells, use the '
@@ -50,9 +51,10 @@ class Need(NamedTuple):
 
 def require_values(X: Rows, needs: Sequence[Need], header: Header, remedy: str) -> None:
     """Raise if a value that is read is infinite, or is missing and may not be."""
-    is_finite = np.isfinite(stored_values(X))
-    if is_finite.all():
+    values = stored_values(X)
+    if values.min(initial=0) >= -LARGEST and values.max(initial=0) <= LARGEST:
         return
+    is_finite = np.abs(values) <= LARGEST
     faulty = (
         numbers_of(X).indices[~is_finite] if is_sparse(X) else np.flatnonzero(~is_finite.all(0))
     )
@@ -65,8 +67,12 @@ def require_values(X: Rows, needs: Sequence[Need], header: Header, remedy: str) 
 def _require_need(block: Rows, need: Need, header: Header, remedy: str) -> None:
     n_missing = row_sums(block, np.isnan(stored_values(block)))
     rows, fault = n_missing > 0, "NaN"
-    if (has_infinity := row_sums(block, np.isinf(stored_values(block))) > 0).any():
-        rows, fault, remedy = has_infinity, "infinity", "Replace those values."
+    if (has_infinity := row_sums(block, np.abs(stored_values(block)) > LARGEST) > 0).any():
+        rows, fault, remedy = (
+            has_infinity,
+            "infinity",
+            f"Replace values beyond ±{LARGEST:g}.",
+        )
     elif need.fills_missing:
         return
     elif need.allows_missing:
@@ -74,7 +80,9 @@ def _require_need(block: Rows, need: Need, header: Header, remedy: str) -> None:
     if rows.any():
         row, count = int(rows.argmax()), int(rows.sum())
         values = dense_numbers(block[row : row + 1])[0]
-        column = need.columns[int((np.isnan if fault == "NaN" else np.isinf)(values).argmax())]
+        column = need.columns[
+            int((np.isnan(values) if fault == "NaN" else np.abs(values) > LARGEST).argmax())
+        ]
         others = f", and in {count - 1} more rows" if count > 1 else ""
         raise ValueError(
             f"Input X contains {fault} in row {row}, {header.label(column)}{others}. "

@@ -32,17 +32,19 @@ def require_same_rows(labels: Any, /, name: str = "X", **arguments: Any) -> None
             continue
         for earlier, reference in seen:
             if len(index) == len(reference) and _disagree(reference, index):
-                row = int(
-                    np.argmax([str(a) != str(b) for a, b in zip(reference, index, strict=True)])
-                )
-                raise ValueError(
-                    f"{earlier} and {other} have different row labels: row {row} is "
-                    f"{show_value(reference[row])} in {earlier}, but {show_value(index[row])} in "
-                    f"{other}. To match the rows by label, reorder them, as in "
-                    f"{other}.loc[{earlier}.index]. To pair them by position, pass an array, as "
-                    f"in {other}.to_numpy()."
-                )
+                raise mismatch(earlier, reference, other, index)
         seen.append((other, index))
+
+
+def mismatch(name: str, labels: Any, other: str, index: Any, first: int = 0) -> ValueError:
+    """Return the error for two arguments whose labels differ, in rows that start at `first`."""
+    row = int(np.argmax([str(a) != str(b) for a, b in zip(labels, index, strict=True)]))
+    return ValueError(
+        f"{name} and {other} have different row labels: row {first + row} is "
+        f"{show_value(labels[row])} in {name}, but {show_value(index[row])} in {other}. To match "
+        f"the rows by label, reorder them, as in {other}.loc[{name}.index]. To pair them by "
+        f"position, pass an array, as in {other}.to_numpy()."
+    )
 
 
 def _disagree(first: Any, second: Any) -> bool:

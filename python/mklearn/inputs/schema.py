@@ -1,6 +1,6 @@
 """The columns of a table by label and kind, learned in `fit` so that later rows are read alike."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from mklearn.common.messages import show_value, warn
 from mklearn.inputs.arrays import read_numbers
 from mklearn.inputs.categories import known_categories, respell
 from mklearn.inputs.columns import Header, string_labels
-from mklearn.inputs.digest import lasting_digest, single_precision_digest
+from mklearn.inputs.digest import lasting_digest
 from mklearn.inputs.kinds import (
     CATEGORICAL,
     QUANTITIES,
@@ -174,33 +174,6 @@ class Schema:
         rows = self.stored_as_in_fit(rows)
         is_whole = self.is_sparse or self.kinds.all()
         return lasting_digest(rows if is_whole else take_columns(rows, self.columns))
-
-    def row_keys(self, X: Any, other: Any) -> Iterator[tuple[Floats, Floats]]:
-        """Yield keys that are equal for equal rows of two tables.
-
-        The first keys are of all the columns that the tables share, and the next of those that
-        were read in `fit`.
-        """
-        first, second = self._open(X), self._open(other)
-        if self.labels and first.labels and second.labels:
-            position_of = second.header().position_of
-            read = {self.labels[k] for k in self.columns.tolist()}
-            shared = [
-                (k, position_of[c], c in read)
-                for k, c in enumerate(first.labels)
-                if c in position_of
-            ]
-        elif first.shape[1] == second.shape[1] == self.n_columns:
-            shared = [(k, k, is_read) for k, is_read in enumerate(self.kinds > 0)]
-        else:
-            return
-        columns = np.array(shared, dtype=np.intp).reshape(-1, 3)
-        for chosen in [columns] if columns[:, 2].all() else [columns, columns[columns[:, 2] > 0]]:
-            if len(chosen):
-                yield self._keys(first.read(chosen[:, 0])), self._keys(second.read(chosen[:, 1]))
-
-    def _keys(self, rows: Rows) -> Floats:
-        return single_precision_digest(self.stored_as_in_fit(rows))
 
     def _open(self, X: Any) -> Source:
         if self.is_flat:

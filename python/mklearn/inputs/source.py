@@ -39,8 +39,10 @@ def as_frame(X: Any) -> Any:
     """Return X as a narwhals dataframe, or None if it is no dataframe."""
     if isinstance(X, np.ndarray):
         return None
-    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
-        X = pyarrow.Table.from_batches([X])
+    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(
+        X, pyarrow.RecordBatch | pyarrow.Table
+    ):
+        X = _without_views(X)
     try:
         frame = nw.from_native(X, pass_through=True)
     except DuplicateError as error:
@@ -54,6 +56,31 @@ def as_frame(X: Any) -> Any:
             "compute()."
         )
     return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def count_rows(values: Any) -> int:
+    """Return the length of an array, a table or a list; and 0 for anything else."""
+    if shape := getattr(values, "shape", ()):
+        return shape[0]
+    return len(values) if isinstance(values, list | tuple) or hasattr(values, "to_pylist") else 0
+
+
+def take_rows(values: Any, rows: Any) -> Any:
+    """Return some rows of an array, a dataframe, a series or a list, in the same form."""
+    if isinstance(values, list | tuple):
+        return [values[k] for k in rows.tolist()]
+    if hasattr(values, "to_pylist"):
+        return _without_views(values).take(np.arange(len(values))[rows])
+    return getattr(values, "iloc", values)[rows]
+
+
+def _without_views(values: Any) -> Any:
+    """Return Arrow's data without the type string_view, on which few of its functions work."""
+    pyarrow = nw.dependencies.get_pyarrow()
+    if not hasattr(values, "schema"):
+        return values.cast(pyarrow.large_string()) if str(values.type) == "string_view" else values
+    columns = list(map(_without_views, values.columns))
+    return pyarrow.Table.from_arrays(columns, names=values.schema.names)
 
 
 def open_source(X: Any, *, any_objects: bool = False, one_column: bool = False) -> "Source":
@@ -108,7 +135,7 @@ class Source:
         """Return some rows, in a form that `predict` takes."""
         if self.labels is None:
             return plain(self._rows[rows])
-        return as_frame(self.given)[rows].to_native()
+        return take_rows(self.given, rows)
 
     def read(self, positions: Indices, as_given: Collection[int] = ()) -> Rows:
         """Return the columns at `positions`. Dates stay the user's objects in those `as_given`."""

@@ -1,6 +1,5 @@
 """The shape and labels of a stack of ready matrices, learned in `fit`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +15,6 @@ from mklearn.inputs.matrices import (
     as_row_labels,
     map_row_blocks,
     match_matrices,
-    matrix_row_keys,
     reference_axis,
     require_finite,
     split_stack,
@@ -91,10 +89,3 @@ class StackSchema:
             return np.hstack([matrix[:, columns] for matrix in rows], dtype=np.float64)
 
         return np.vstack(map_row_blocks(pick, matrices, self.memory_limit))
-
-    def row_keys(self, X: Any, other: Any) -> Iterator[tuple[Floats, Floats]]:
-        """Yield keys that are equal for equal rows of two stacks."""
-        keys = [
-            matrix_row_keys(self.read(part, np.arange(0)), self.memory_limit) for part in (X, other)
-        ]
-        yield keys[0], keys[1]

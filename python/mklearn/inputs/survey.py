@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Indices
 from mklearn.common.messages import show_value
 from mklearn.inputs.arrays import as_objects
 from mklearn.inputs.kinds import Kind
@@ -23,6 +23,7 @@ from mklearn.inputs.quantities import (
     parse_numeral,
     to_floats,
 )
+from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.source import Source
 from mklearn.inputs.table import (
     Objects,
@@ -38,10 +39,12 @@ MOST_CATEGORIES = 12  # So few distinct strings are categories, however few the 
 LEAST_SEQUENCE = 16  # letters
 DISTINCT_SHARE = 0.9  # of an identifier's values. A few may repeat, as replicates do.
 LONG_CODE = re.compile(r"(?=.*\d)[\w.:/#-]+", re.A)  # such as a UUID, a hash or a barcode
-# Whole numbers that never repeat are counters if measurements would have had this many ties.
-LEAST_TIES = 8
-LARGEST_STEP = 10  # of a counter. Times in seconds and grids of settings have larger ones.
-MOST_COUNTERS = 3  # If more columns look like that, they are ranks.
+# A label says that its column identifies the rows if its words, joined by blanks, match this.
+NAMES_ROWS = re.compile(
+    r"(.* )?(u|uu|gu|row|subj|usubj|patient|sample|user|[efip])?id( \d+| no| number)?|id .*|"
+    r"index|idx|unnamed \d+|row ?(names?|number|num|no|index)?|mrn|"
+    r"(record|case|serial|sample|subject|patient|customer|account) (no|nr|number)"
+)
 
 BLANK = "\0"  # in place of a letter that is not in the alphabet
 LETTERS = {"dna": "ACGT", "protein": "ACDEFGHIKLMNPQRSTVWY"}
@@ -101,38 +104,47 @@ def survey_columns(
     is_constant = is_number & (moments.variance == 0)
     is_constant[list(findings)] = is_number[list(times)] = False
     names = [k for k, found in findings.items() if found.identifies]
-    return Survey(
-        kinds, is_constant, sorted(find_counters(X, is_number, moments) + names), findings
-    )
+    labels, index = header.select(tuple(chosen.tolist())).labels, row_labels_of(source.given)
+    for k in find_numeric_ids(
+        X, moments, labels, index if rows is None or index is None else index[rows]
+    ):
+        if is_number[k] and _seldom_repeat(_present(column_values(X, k))):
+            names.append(k)
+        elif is_number[k]:  # It names subjects, whose numbers have no order.
+            kinds[k] = Kind.CATEGORY
+    return Survey(kinds, is_constant, sorted(names), findings)
 
 
-def find_counters(
-    X: Rows, is_number: NDArray[np.bool_], moments: Moments | None = None
+def find_numeric_ids(
+    X: Rows, moments: Moments, labels: Sequence[Hashable] | None, index: Any = None
 ) -> list[int]:
-    """Return the columns that number the rows, even if the rows were since shuffled or sampled."""
-    _, variance, low, _, count = moments or column_moments(X, np.ones(len(X)))
-    # The variance of distinct whole numbers is at least that of 1, 2, …, n.
-    may_count = (
-        is_number & (variance > 0) & (variance >= (count**2 - 2) / 12) & (np.floor(low) == low)
-    )
-    counters = []
-    for k in np.flatnonzero(may_count).tolist():
-        values = dense_numbers(take_columns(X, (k,)))[:, 0]
-        if _is_counter(values[~np.isnan(values)]):
-            counters.append(k)
-        if len(counters) > MOST_COUNTERS:
-            return []
-    return counters
+    """Return the columns of whole numbers that are labelled as identifiers, or number the rows.
+
+    The rows' numbers are their positions, or an unnamed `index`, counted from 0 or from 1.
+    """
+    numberings, found = [np.arange(len(X))], []
+    if index is not None and index.name is None and index.dtype.kind in "iu":
+        numberings.append(np.asarray(index))
+    is_wide = (moments.high / 2 >= moments.low / 2 + MOST_CATEGORIES / 2) & (moments.low % 1 == 0)
+    for k in np.flatnonzero(is_wide).tolist():
+        is_named = labels and NAMES_ROWS.fullmatch(" ".join(words_of(str(labels[k]))))
+        if is_named or moments.high[k] >= moments.low[k] + len(X) - 1:
+            values = dense_numbers(take_columns(X, (k,)))[:, 0]
+            counts = any((values == own + first).all() for own in numberings for first in (0, 1))
+            found += [k] * bool(counts or (is_named and not np.nan_to_num(values % 1).any()))
+    return found
 
 
-def _is_counter(values: Floats) -> bool:
-    """Say whether values differ by whole numbers, and are too dense to lack ties by chance."""
-    steps = np.diff(np.sort(values))
-    if not ((steps > 0) & (steps < 2**53) & (np.floor(steps) == steps)).all():
-        return False
-    step = np.gcd.reduce(steps.astype(np.int64))
-    n_places = steps.sum() / (step if step <= LARGEST_STEP else 1) + 1
-    return bool(len(values) * len(steps) / 2 >= LEAST_TIES * n_places)
+def words_of(text: str) -> list[str]:
+    """Split at anything but letters and digits, and where camel case starts a word."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+
+
+def _share_words(texts: list[str]) -> bool:
+    """Say whether most strings have a word that is in some others too, but not in all."""
+    words = [{w for w in text.lower().split() if w.isalpha()} for text in set(texts)]
+    counts = Counter(word for own in words for word in own)
+    return 2 * sum(any(1 < counts[word] < len(words) for word in own) for own in words) > len(words)
 
 
 def _read_objects(column: Objects, label: str) -> Finding | None:
@@ -160,7 +172,8 @@ def _read_objects(column: Objects, label: str) -> Finding | None:
     if alphabet or (are_digits and len(set("".join(words))) < 10):  # such as genotypes or bits
         return Finding(Kind.TEXT, alphabet=alphabet, is_aligned=len(lengths) == 1)
     is_code = is_mostly(texts, lambda text: len(text) < LEAST_SEQUENCE or LONG_CODE.fullmatch(text))
-    return Finding(Kind.TEXT, is_code and _seldom_repeat(values), is_aligned=len(lengths) == 1)
+    identifies = is_code and _seldom_repeat(values) and not _share_words(texts)
+    return Finding(Kind.TEXT, identifies, is_aligned=len(lengths) == 1)
 
 
 def _refuse_numbers_as_text(values: Objects, texts: list[str], is_few: bool, label: str) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from mklearn.common.messages import show_value
 from mklearn.inputs.arrays import TIME_KINDS
 from mklearn.inputs.source import as_frame
+from mklearn.inputs.survey import words_of
 from mklearn.inputs.targets import read_finite, read_present, require_length
 
 RECORD = np.dtype([("event", bool), ("time", np.float64)])
@@ -16,15 +17,16 @@ FORMS = (
     "y must be a record array or a dataframe with an event and a time for each row, such as "
     'table[["event", "time"]], or what sksurv.util.Surv makes'
 )
-OPPOSITES = re.compile("censored|censorship|alive|living|survived")  # of an event
-ENTRY_TIMES = ("start", "tstart", "start_time", "entry", "entry_time")
+# A name can only mean the event if it has one of these words, and beside it only qualifiers.
+EVENTS = {"event", "events", "death", "dead", "died", "deceased", "failure", "failed", "relapse"}
+QUALIFIERS = {"is", "has", "had", "observed", "occurred", "indicator", "os", "pfs", "dfs", "dss"}
+OPPOSITES = re.compile("censored|censorship|cnsr|alive|living|survived|free|^not?_")
 
 
 def read_survival(y: Any, n_rows: int) -> NDArray[Any]:
     """Return y as records of an `event` and a `time`, as scikit-survival has them."""
     fields = _fields(y)
-    event, time = _tell_apart(fields)
-    _refuse_other_meanings(y, fields, event)
+    event, time = _tell_apart(y, list(fields))
     values = read_present(fields[event], f"y[{event!r}]")
     require_length(values, n_rows, "y", "outcomes")
     if not _are_flags(values):
@@ -52,46 +54,29 @@ def _fields(y: Any) -> dict[str, Any]:
     raise ValueError(f"{FORMS}; got {type(y).__name__} of shape {records.shape}, without fields.")
 
 
-def _tell_apart(fields: dict[str, Any]) -> tuple[str, str]:
-    """Return the names of the event and the time: by those words, or else by their values."""
-    named = [[key for key in fields if str(key).lower() == word] for word in RECORD.names or ()]
-    if list(map(len, named)) == [1, 1]:
-        return named[0][0], named[1][0]
-    if len(fields) == 2:
-        (first, second), arrays = fields, [read_present(v, f"y[{k!r}]") for k, v in fields.items()]
-        for are_events in (
-            [key in named[0] or other in named[1] for key, other in (fields, [second, first])],
-            [values.dtype == bool for values in arrays],
-            list(map(_are_flags, arrays)),
-        ):
-            if sum(are_events) == 1:
-                return (first, second) if are_events[0] else (second, first)
-    raise ValueError(
-        f'{FORMS}. Its fields are {list(fields)}: name two of them "event" and "time", and let an '
-        "event be True or 1."
-    )
-
-
-def _refuse_other_meanings(y: Any, fields: dict[str, Any], event: str) -> None:
-    """Refuse an event field whose name may mean censoring, and any field of entry times.
-
-    A name such as "censor" is accepted in scikit-survival's layout, a record array whose first
-    field is boolean, because that field is always the event.
-    """
-    name = str(event).lower()
-    is_settled = (
-        isinstance(y, np.ndarray) and y.dtype[0].kind == "b" and event == next(iter(fields))
-    )
-    if OPPOSITES.search(name) or ("cens" in name and not is_settled):
+def _tell_apart(y: Any, names: list[str]) -> tuple[str, str]:
+    """Return the names of the event and the time. Refuse a y that could mean anything else."""
+    if len(names) != 2:
         raise ValueError(
-            f"y[{event!r}] could mark the events, or the rows without one. Give a column named "
-            f'"event" that is True for an event: y[{event!r}] == 0 if it marks censoring.'
+            f"{FORMS}. Its fields are {names}, and there must be two: the model has no late entry, "
+            "strata or weights in y, and would ignore any other."
         )
-    if entries := [key for key in fields if str(key).lower() in ENTRY_TIMES]:
+    events = [name for name in names if _names_event(str(name))]
+    is_record = isinstance(y, np.ndarray) and y.dtype[0].kind == "b"  # as scikit-survival has it
+    if is_record and not (events or OPPOSITES.search(names[0].lower())):
+        events = names[:1]
+    if len(events) != 1:
         raise ValueError(
-            f"y has the field {entries[0]!r}, but late entry is not supported: every row is at "
-            "risk from time 0. If that is so here, leave the field out."
+            f"Neither or both of y's fields, {names}, can only mean the event: a flag can mark the "
+            'events, or the rows without one. Name it "event", and let it be True or 1 for an '
+            "event. A flag of censoring, such as CNSR, needs CNSR == 0."
         )
+    return events[0], names[1 - names.index(events[0])]
+
+
+def _names_event(name: str) -> bool:
+    words = set(words_of(name))
+    return bool(words & EVENTS) and words <= EVENTS | QUALIFIERS
 
 
 def _are_flags(values: NDArray[Any]) -> bool:

@@ -13,7 +13,7 @@ from mklearn.inputs.arrays import OBJECT_KINDS, TIME_KINDS, with_gaps
 from mklearn.inputs.quantities import describe_non_numbers, to_floats
 from mklearn.inputs.table import presence
 
-LARGEST_TARGET = 1e100
+LARGEST_TARGET = 1e70  # The variance of a covariance has its fourth power.
 WIDEST_PRECISIONS = 1e8
 # So many labels, of which so large a share are distinct, are no classes.
 LEAST_ROWS_TO_JUDGE, MOST_DISTINCT = 21, 0.75

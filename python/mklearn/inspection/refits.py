@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import _safe_indexing
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.estimators.base import Estimator, changed_copy, fit_without, recipe_of, settings_of
@@ -30,6 +29,7 @@ from mklearn.gp.default_kernel.structure import ViewColumns
 from mklearn.gp.fit import open_training_rows
 from mklearn.inputs.codings import ClassCoding, NoveltyCoding
 from mklearn.inputs.duplicates import number_distinct
+from mklearn.inputs.source import take_rows
 from mklearn.inputs.table import Rows, with_columns
 from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
@@ -184,7 +184,7 @@ class FromScratch(Refits):
             )
         with warnings.catch_warnings(record=True) as caught:  # The study gave the others.
             warnings.simplefilter("always")
-            y = _safe_indexing(self._y, rows)
+            y = take_rows(self._y, rows)
             model = fit_without(estimator, tuple(sorted(dropped)), self.data.take(rows), y)
         stopped_early = any(issubclass(own.category, ConvergenceWarning) for own in caught)
         X: Any = model.schema.read(self.data.take(training.rows), model.function.columns)

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, check_random_state
+from sklearn.utils import check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from mklearn.common.arrays import Floats, Indices
@@ -23,11 +23,11 @@ from mklearn.estimators.base import Estimator, changed_copy, recipe_of
 from mklearn.estimators.bayesian import BayesianEstimator
 from mklearn.fitting.methods.penalized import Penalized
 from mklearn.fitting.smooth_losses import CoxLoss, LogLoss
-from mklearn.fitting.training_set import find_copies
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.covariates import Design
 from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.row_labels import require_same_rows
+from mklearn.inputs.source import take_rows
 from mklearn.inputs.table import dense_numbers, take_columns
 from mklearn.inputs.targets import read_present
 from mklearn.inspection.pipelines import split_pipeline
@@ -65,7 +65,7 @@ class Study:
         count_threads(n_jobs)
         self._steps, final = split_pipeline(estimator)
         _require_supported(final)
-        self._X, self._y, self._n_jobs = X, y, n_jobs
+        (self._X, self._y), self._n_jobs = indexable(X, y) if self._steps else (X, y), n_jobs
         table = X if self._steps is None else clone(self._steps).fit_transform(X, y)
         if groups is not None:
             read_present(groups, "groups")
@@ -197,7 +197,7 @@ def _run_batch(
     results = []
     for rows in splits:
         if steps is not None:  # They may learn from y, and so must not see the other rows.
-            fitted = clone(steps).fit(_safe_indexing(X, rows), _safe_indexing(y, rows))
+            fitted = clone(steps).fit(take_rows(X, rows), take_rows(y, rows))
             refits = open_refits(final, fitted.transform(X), y)
             _require_same_views(single_columns, _single_column_views(refits))
         refits = refits or open_refits(final, X, y)
@@ -244,8 +244,7 @@ def _require_supported(estimator: Any) -> None:
 def _number_draws(groups: Any, refits: Refits) -> Indices:
     n_rows = refits.data.n_rows
     if groups is None:
-        copies = find_copies(refits.training)
-        return np.arange(n_rows) if copies is None else copies
+        return refits.training.draws
     if np.shape(groups) != (n_rows,):
         raise ValueError(
             f"groups must have one label for each of the {n_rows} rows; got {np.shape(groups)}."

@@ -43,7 +43,7 @@ class Composed(Kernel):
         raise NotImplementedError
 
     def _resolve(self: ComposedT, header: Header) -> ComposedT:
-        outer = self._positions(header)
+        outer = tuple(range(header.size)) if self.columns is None else self._positions(header)
         header = header if self.columns is None else header.select(outer)
         parts = [part._resolve(header) for part in self.parts]
         reads = [part._positions(header) for part in parts]

@@ -201,6 +201,16 @@ class Kernel:
         """The rule, such as "scale", by which it is still to be measured on rows; or None."""
         return None
 
+    @property
+    def takes_missing(self) -> bool:
+        """Whether every plain kernel in it fills missing cells, or is masked."""
+        parts = self._parts() if self.reads is None else ()
+        return (
+            self.fills_missing
+            or self.allows_missing
+            or all([*(k.takes_missing for k in parts), parts])
+        )
+
     def _reads_as_one_row(self, x: Any) -> bool:
         """Say whether a 1-D argument is one row, and not a list of objects."""
         return any(m.reads == Reads.NUMBERS or m._needs_table for m in self.family())

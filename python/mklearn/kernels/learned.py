@@ -111,7 +111,9 @@ class KernelSum(Kernel):
                 raise ValueError(f"The learned kernel does not fit X: {error}.") from None
             # A column that is not read may be absent, and then any other can stand in for it.
             return tuple(header.position_of.get(label, 0) for label in self.feature_names)
-        positions = super()._positions(header)
+        positions = (
+            tuple(range(header.size)) if self.columns is None else super()._positions(header)
+        )
         if len(positions) != self.n_features:
             raise ValueError(
                 f"The kernel was learned on {self.n_features} columns, but got {len(positions)}."

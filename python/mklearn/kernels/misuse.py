@@ -11,7 +11,6 @@ from mklearn.inputs.table import Rows, take_columns
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.formulas import InnerProductKernel
 from mklearn.kernels.requests import leaves_of
-from mklearn.kernels.supplied import Precomputed
 
 # Columns count as far from centred when their variance is below this share of their mean square.
 CENTRED_SHARE = 0.02
@@ -26,19 +25,6 @@ def warn_of_indefinite(kernels: Sequence[Kernel]) -> None:
             f"Kernel {name_some([str(kernel.name) for kernel in kernels])} is not positive "
             "semidefinite, so the fit has no certificate, and any duality_gap_ is NaN. Set its "
             "negative eigenvalues to zero or add a constant to its diagonal."
-        )
-
-
-def warn_of_row_numbers(kernels: Sequence[Kernel]) -> None:
-    """Warn of formulas that read a `Precomputed` kernel's row numbers as if they were a feature."""
-    kernels = leaves_of(kernels)
-    numbers = {kernel.columns[0] for kernel in kernels if isinstance(kernel, Precomputed)}
-    formulas = [kernel for kernel in kernels if kernel.profiled] if numbers else []
-    names = [str(kernel.name) for kernel in formulas if not numbers.isdisjoint(kernel.columns)]
-    if names:
-        warn(
-            f"Kernel {name_some(names)} reads the column that holds a Precomputed kernel's row "
-            "numbers, which leaks the labels if the rows are sorted. Give it columns= without that."
         )
 
 

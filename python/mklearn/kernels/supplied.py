@@ -1,6 +1,6 @@
 """Kernels whose values come from the user: a function, or a matrix."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,14 +8,26 @@ from numpy.typing import NDArray
 
 from mklcore.deadline import check_deadline
 from mklearn.common.arrays import Floats, Indices
+from mklearn.common.checks import check_choice
 from mklearn.common.docstrings import fill_docstring
+from mklearn.common.messages import name_some
 from mklearn.common.tiling import spans
 from mklearn.inputs.columns import is_one_column
-from mklearn.inputs.matrices import Axis, LabelledMatrix, Matrices, as_matrices
+from mklearn.inputs.matrices import Axis, LabelledMatrix, Matrices, as_matrices, matrix_row_keys
 from mklearn.inputs.needs import Reads
+from mklearn.inputs.quantities import to_floats
 from mklearn.inputs.row_labels import as_texts
-from mklearn.inputs.table import Rows, Table, dense_numbers, plain, take_columns
-from mklearn.kernels.base import Kernel, KernelT, Storage
+from mklearn.inputs.table import (
+    Rows,
+    Table,
+    as_rows,
+    column_values,
+    dense_numbers,
+    objects_of,
+    plain,
+    take_columns,
+)
+from mklearn.kernels.base import Kernel, KernelT, Memo, Storage
 from mklearn.kernels.requests import leaves_of
 
 DIAGONAL_BLOCK = 64  # rows per call, when a function is asked for its diagonal only
@@ -113,7 +125,7 @@ class FunctionKernel(Kernel):
 
 @fill_docstring(Kernel)
 class Precomputed(Kernel):
-    """A ready Gram matrix over all the objects, looked up through a column of row numbers.
+    """A ready Gram matrix over all the objects, looked up through a column that names them.
 
     Unlike `kernels="precomputed"`, it mixes with other kernels and works inside any wrapper, since
     X stays an ordinary table. The matrix is not copied. It is saved with a model in which it has
@@ -126,7 +138,11 @@ class Precomputed(Kernel):
         dataframe's columns are matched to its rows by label, and several that share a column of X
         are put in the order of the first.
     columns : column selector, default=None
-        The one column of X that holds row numbers of K. None requires that X has no other.
+        The one column of X that holds labels or row numbers of K. None requires that X has no
+        other but covariates.
+    lookup : "auto", "label" or "position", default="auto"
+        What that column holds. "auto" is labels if K is a dataframe that has any of its values as
+        a label, and otherwise positions. Integers that could be either are refused.
     {name, view}
 
     Examples
@@ -137,24 +153,58 @@ class Precomputed(Kernel):
 
     K: NDArray[Any]
     labels: Axis = None  # of its rows and columns, if it came as a dataframe
-    _parameters = ("K",)
+    lookup = "position"
+    _parameters = ("K", "lookup")
     storage = Storage.MATRIX
     is_supplied = True
 
     def __init__(
-        self, K: Any, *, columns: Any = None, name: str | None = None, view: Hashable = None
+        self,
+        K: Any,
+        *,
+        columns: Any = None,
+        lookup: str = "auto",
+        name: str | None = None,
+        view: Hashable = None,
     ) -> None:
+        check_choice("lookup", lookup, ("auto", "label", "position"))
         _, matrix, _, labels = LabelledMatrix.read(K, "K").squared_up()
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
             raise ValueError(
                 f"K must be one square matrix over all the objects; got shape {matrix.shape}."
             )
         super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(K=matrix, labels=labels)
+        if labels is None and lookup == "label":
+            raise ValueError('lookup="label" needs a K that is a dataframe with labelled rows.')
+        vars(self).update(K=matrix, labels=labels, lookup=lookup if labels else "position")
+
+    @property
+    def reads(self) -> Reads:  # type: ignore[override]
+        return Reads.NUMBERS if self.lookup == "position" else Reads.STRINGS
+
+    def _measure(self, X: Rows, weights: Floats, random_state: Any, memo: Memo) -> "Precomputed":
+        return self.with_changes(lookup=self._lookup_for(X))
+
+    def _lookup_for(self, X: Rows) -> str:
+        """Say whether a column holds labels or positions, or raise if that is not clear."""
+        if self.lookup != "auto" or not self.labels:
+            return self.lookup
+        given = set(as_texts(column_values(X, 0)))
+        numbering = tuple(map(str, range(len(self.labels))))
+        are_positions, labelled = given.issubset(numbering), given.intersection(self.labels)
+        if are_positions and labelled and numbering != self.labels:
+            raise ValueError(
+                f"The column of {self.label()} could hold labels or positions: "
+                f"{(first := min(labelled))} is the label of row {self.labels.index(first)} of K. "
+                'Say which, with lookup="label" or lookup="position".'
+            )
+        return "position" if are_positions else "label"
 
     def check_row_labels(self, X: Rows, row_labels: Any) -> None:
         """Raise if X's own index names objects of K, and its row numbers point at other ones."""
         if self.labels is None or row_labels is None or row_labels.dtype.kind in "iu":
+            return
+        if self._lookup_for(take_columns(X, self.columns)) == "label":
             return
         given, found = as_texts(row_labels), [self.labels[k] for k in self.row_numbers(X).tolist()]
         if set(given) <= set(self.labels) and list(given) != found:
@@ -181,15 +231,21 @@ class Precomputed(Kernel):
     def _row_numbers(self, X: Rows) -> Indices:
         if X.shape[1] != 1:
             raise ValueError(
-                f"{self.label()} reads one column of row numbers, but was given {X.shape[1]} "
-                "columns. Say which one with columns=."
+                f"{self.label()} reads one column of labels or row numbers, but was given "
+                f"{X.shape[1]} columns. Say which one with columns=."
             )
         if len(self.K) == 0:
             raise ValueError(
                 f"{self.label()} has no matrix: a saved model leaves out those without weight. "
                 "Give the kernels again, with set_params(kernels=...)."
             )
-        numbers = dense_numbers(X)[:, 0]
+        if self._lookup_for(X) == "label":
+            return self._find(as_texts(column_values(X, 0)))
+        numbers = (
+            to_floats(X.objects[0])
+            if isinstance(X, Table) and X.objects
+            else dense_numbers(X)[:, 0]
+        )
         invalid = (numbers != np.floor(numbers)) | (numbers < 0) | (numbers >= len(self.K))
         if invalid.any():
             raise ValueError(
@@ -197,6 +253,18 @@ class Precomputed(Kernel):
                 f"column; got {numbers[invalid][0]:g}. Keep that column out of any scaler."
             )
         return numbers.astype(np.intp)
+
+    def _find(self, given: tuple[str, ...]) -> Indices:
+        labels = self.labels or ()
+        place_of = dict(zip(labels, range(len(labels)), strict=True))
+        if absent := [label for label in given if label not in place_of]:
+            raise ValueError(
+                f"{self.label()} has no row labelled {absent[0]!r}. Its labels are "
+                f"{name_some(list(labels))}: spell them alike, and keep them out of any scaler."
+            )
+        if len(place_of) < len(labels):
+            raise ValueError(f"{self.label()} has labels that repeat. Give each object its own.")
+        return np.array([place_of[label] for label in given], np.intp)
 
     def _gram(self, X: Rows, Y: Rows) -> Floats:
         block = self.K[np.ix_(self._row_numbers(X), self._row_numbers(Y))]
@@ -236,3 +304,24 @@ def with_matched_matrices(kernels: list[Kernel]) -> list[Kernel]:
         return leaf.in_order(matched[id(leaf.K)]) if is_due else leaf  # type: ignore[attr-defined]
 
     return [kernel.map_leaves(match) for kernel in kernels] if matched else kernels
+
+
+def as_kernels_see(
+    kernels: Sequence[Kernel], X: Rows, memory_limit: float | None, more: Iterable[int] = ()
+) -> tuple[Rows, list[int]]:
+    """Return the columns that resolved kernels read, and `more`; and the places of categories.
+
+    A `Precomputed` kernel gives mixtures of its matrix's rows, in place of their names in X.
+    """
+    mixtures, columns, codes = [], set(more), set[int]()
+    for leaf in leaves_of(kernels):
+        if isinstance(leaf, Precomputed):
+            mixtures.append(matrix_row_keys([leaf.K], memory_limit)[leaf.row_numbers(X)])
+        else:
+            for positions, reads in leaf.column_reads():
+                (codes if reads == Reads.CATEGORIES else columns).update(positions)
+    chosen = sorted(columns | codes)
+    rows = X if len(chosen) == X.shape[1] else take_columns(X, np.array(chosen, np.intp))
+    if mixtures:
+        rows = as_rows(np.hstack([dense_numbers(rows), *mixtures]), objects_of(rows))
+    return rows, [k for k, column in enumerate(chosen) if column not in columns]

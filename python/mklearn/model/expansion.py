@@ -17,8 +17,6 @@ from mklearn.kernels.compiled_sum import CompiledSum
 from mklearn.kernels.evaluation import PreparedRows
 from mklearn.kernels.normalization import Normalization
 
-N_KEYS = 3  # random functions that tell rows apart
-
 RowsT = TypeVar("RowsT")  # the form in which it takes new rows
 ExpansionT = TypeVar("ExpansionT", bound="Expansion")
 
@@ -93,11 +91,6 @@ class Expansion(ABC, Generic[RowsT]):
     def separate_coef(self) -> Floats | None:
         """The coefficients if each kept kernel has its own, and otherwise None."""
         return self.coef if self.coef.ndim == 3 else None
-
-    def row_keys(self, rows: RowsT, memory_limit: float | None) -> Floats:
-        """Return keys that are equal for rows which the learned kernel cannot tell apart."""
-        mixtures = np.random.RandomState(0).uniform(0.5, 1, (N_KEYS, len(self.support)))
-        return replace(self, coef=mixtures).evaluate(rows, memory_limit)
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,23 @@
 """Everything that one fit produced. An estimator's fitted attributes are views of it."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.memory import require_memory
-from mklearn.inputs.codings import Coding
-from mklearn.inputs.columns import Header
+from mklearn.inputs.codings import Coding, RealCoding
+from mklearn.inputs.columns import Header, plain_labels
 from mklearn.inputs.covariates import Covariates
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.stack_schema import StackSchema
-from mklearn.inputs.table import Rows
+from mklearn.inputs.table import Rows, incomplete_rows
+from mklearn.model.absent_views import AbsentViews, Part
 from mklearn.model.details import Details
-from mklearn.model.expansion import Expansion
+from mklearn.model.expansion import Expansion, RowExpansion
 from mklearn.model.record import TrainingRecord
 from mklearn.model.vote import Vote
 from mklearn.solvers.loop import History
@@ -95,6 +97,13 @@ class FittedModel:
         terms[:, weights != 0] = self._terms(rows, memory_limit)
         return terms
 
+    def with_target_labels(self, y: Any) -> "FittedModel":
+        """Return the model that knows its targets' labels, if y was a dataframe of several."""
+        if not (isinstance(self.coding, RealCoding) and len(getattr(y, "columns", ())) > 1):
+            return self
+        labels = plain_labels(getattr(y, "column_names", y.columns))
+        return replace(self, coding=replace(self.coding, labels=labels))
+
     def final(self, key: str) -> Any:
         """Return an entry of the last iteration's history, such as "gap", or None."""
         return self.history[-1].get(key) if self.history else None
@@ -109,14 +118,32 @@ class FittedModel:
 
     def _terms(self, rows: Any, memory_limit: float | None) -> Floats:
         assert isinstance(self.function, Expansion)
-        return self.function.evaluate_apart(rows, memory_limit)
+        terms = self.function.evaluate_apart(rows, memory_limit)
+        kept = self.function.views[self.function.weights != 0].tolist()
+        for places, views, part in self._absent_parts(rows, memory_limit):
+            shares = np.array([view in views for view in kept]) + 1e-300
+            terms[places] += part[:, None] * (shares / shares.sum())[:, None]
+        return terms
 
     def _scores(self, rows: Any, memory_limit: float | None) -> Floats:
+        scores = self.function.evaluate(rows, memory_limit)
+        for places, _, part in self._absent_parts(rows, memory_limit):
+            scores[places] += part
         if self.covariates is None:
-            return self.function.evaluate(rows, memory_limit)
+            return scores
         assert isinstance(self.schema, Schema)
-        linear = self.covariates.evaluate(rows, self.schema.header)
-        return linear + self.function.evaluate(rows, memory_limit)
+        return scores + self.covariates.evaluate(rows, self.schema.header)
+
+    def _absent_parts(self, rows: Any, memory_limit: float | None) -> Iterable[Part]:
+        if isinstance(self.function, RowExpansion) and incomplete_rows(rows, self.columns).any():
+            return self._absent_views.parts(rows, memory_limit)
+        return ()
+
+    @cached_property
+    def _absent_views(self) -> AbsentViews:
+        assert isinstance(self.function, RowExpansion)
+        assert isinstance(self.schema, Schema)
+        return AbsentViews(self.function, self.schema, self.view_missing_rows or {})
 
     def _count(self, rows: Any) -> int:
         return len(rows[0]) if isinstance(self.schema, StackSchema) else len(rows)

@@ -7,8 +7,7 @@ import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.tiling import spans
-from mklearn.inputs.digest import lasting_digest
-from mklearn.inputs.table import Rows, dense_numbers, take_columns
+from mklearn.inputs.table import Rows, dense_numbers
 from mklearn.searches.boosting.stumps import Stump
 
 MOST_ENTRIES = 2**24  # of a sparse X that are dense at a time
@@ -41,8 +40,3 @@ class Vote:
             ):
                 votes[part, output] += share * learner.predict(X)
         return votes
-
-    def row_keys(self, rows: Rows, memory_limit: float | None) -> Floats:
-        """Return keys that are equal for rows which differ only in columns that are not read."""
-        columns = self.columns
-        return lasting_digest(rows if columns is None else take_columns(rows, columns))

@@ -17,9 +17,9 @@ from sklearn.model_selection import (
 
 from mklearn.common.arrays import Indices
 from mklearn.common.checks import check_number
+from mklearn.inputs.duplicates import first_of_each
 
 N_FOLDS = 5
-LEAST_DISTINCT = 10  # With fewer distinct rows the data are discrete, whatever their values.
 
 N_SAMPLED_FOLDS = 4
 ENOUGH_ROWS = 2000  # to leave out in all. Larger problems need fewer folds for that.
@@ -67,10 +67,9 @@ def read_cv(
         )
     if isinstance(cv, numbers.Number):
         check_number("cv", cv, 2, closed="left", integer=True, advice="Or give a splitter.")
-    if copies is not None:
-        firsts = np.unique(copies, return_index=True)[1]
+    if copies is not None and len(firsts := first_of_each(copies)) < n_rows:
         classes = None if labels is None else labels[firsts]
-        if _can_fill_folds(len(firsts), classes, cv or 2):
+        if (len(firsts) / 2 if classes is None else np.bincount(classes).max()) >= (cv or 2):
             folds = read_cv(cv, firsts[:, None], np.asarray(y)[firsts], None, classes, random_state)
             return [Fold(*(np.flatnonzero(np.isin(copies, part)) for part in own)) for own in folds]
     if cv is None:
@@ -87,16 +86,6 @@ def read_cv(
         raise ValueError(
             f"cv must give pairs of training and validation row numbers below {n_rows}: {error}"
         ) from None
-
-
-def is_split_automatically(cv: Any, groups: Any) -> bool:
-    """Say whether the user has left it open which rows go together."""
-    return groups is None and (cv is None or isinstance(cv, numbers.Number))
-
-
-def _can_fill_folds(n_rows: int, labels: Indices | None, n_folds: int) -> bool:
-    largest_class = n_rows if labels is None else np.unique(labels, return_counts=True)[1].max()
-    return n_rows >= max(LEAST_DISTINCT, 2 * n_folds) and largest_class >= n_folds
 
 
 def _default_splitter(n_rows: int, labels: Indices | None, groups: Any, random_state: Any) -> Any:

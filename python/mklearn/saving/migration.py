@@ -1,7 +1,8 @@
 """Turning the plain data of formats 2 and 3 into that of format 4.
 
-Format 2 only lacks fields that have defaults. In both, a Gaussian process was an ordinary model
-whose details held its posterior, and some parts and fields had other names.
+A format may also lack fields that have defaults, and that is all that sets 2 apart from 3, and 4
+from 5. Before 4, a Gaussian process was an ordinary model whose details held its posterior, and
+some parts and fields had other names.
 """
 
 from typing import Any

@@ -41,7 +41,7 @@ from mklearn.model.vote import Vote
 from mklearn.saving.format_1 import from_format_1
 from mklearn.saving.migration import PART_KEY, to_format_4
 
-FORMAT = 4
+FORMAT = 5
 PARTS: dict[str, type] = {
     "gaussian process": GaussianProcessModel,  # before its base class
     "model": FittedModel,
@@ -82,6 +82,9 @@ State = dict[str, Any]
 def saved_state(attributes: Mapping[str, Any], model: FittedModel | None) -> State:
     """Return what to save of an estimator with these attributes, which predicts by `model`."""
     state = {**attributes, "_format": FORMAT}
+    state |= {
+        key: _without_labels(state[key]) for key in ("views", "covariates", "cv") if key in state
+    }
     if model is None:
         return state
     unused = _unused_matrices(model)
@@ -108,6 +111,15 @@ def loaded_attributes(state: Mapping[str, Any], owner: str, defaults: Mapping[st
     if (plain := attributes.get("_model")) is not None:
         attributes["_model"] = _restored(_from_plain(to_format_4(plain) if number < 4 else plain))
     return attributes
+
+
+def _without_labels(value: Any) -> Any:
+    """Return an argument in plain containers. `Views` and pandas's objects can name the rows."""
+    if isinstance(value, Mapping):
+        return {key: _without_labels(own) for key, own in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_without_labels, value))
+    return value.to_list() if hasattr(value, "to_list") else value
 
 
 def _unused_matrices(model: FittedModel) -> set[int]:

@@ -14,6 +14,7 @@ ENTRIES_PER_CALL = 2e8  # the simplex method's work between two looks at the clo
 OPTIONS: dict[str, bool | float | str] = {
     "output_flag": False,
     "solver": "simplex",
+    "threads": 1,
     "presolve": "off",
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
@@ -53,7 +54,10 @@ class LinearProgram:
             for _ in range(100 + self._lp.getNumCol()):
                 check_deadline()
                 self._lp.setOptionValue("time_limit", self._lp.getRunTime() + seconds_left())
+                # HiGHS keeps a pool for each calling thread, and refuses one of another size.
+                highspy.Highs.resetGlobalScheduler(True)
                 self._lp.run()
+                highspy.Highs.resetGlobalScheduler(True)
                 status = self._lp.getModelStatus()
                 if status != highspy.HighsModelStatus.kIterationLimit:
                     break

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from mklcore.deadline import OutOfTime, interrupt_at
 from mklcore.linalg import inner_products
@@ -23,6 +22,7 @@ from mklearn.fitting.methods.base import Outcome
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.inputs.codings import NoveltyCoding
 from mklearn.inputs.covariates import Design
+from mklearn.inputs.source import count_rows, take_rows
 from mklearn.inputs.table import Rows
 from mklearn.kernels.evaluation import BATCH, KernelSet
 from mklearn.kernels.normalization import Normalization
@@ -294,10 +294,10 @@ class FoldRun:
         """The scorer's X, y and further arguments."""
         rows, n_rows = self._fold.validation, self._data.n_rows
         arguments = {
-            name: _safe_indexing(value, rows) if np.shape(value)[:1] == (n_rows,) else value
+            name: take_rows(value, rows) if count_rows(value) == n_rows else value
             for name, value in self._experiment.score_arguments.items()
         }
-        return self._data.take(rows), _safe_indexing(self._experiment.y, rows), arguments
+        return self._data.take(rows), take_rows(self._experiment.y, rows), arguments
 
     @cached_property
     def _validation_rows(self) -> Rows:

@@ -4,6 +4,7 @@ import sys
 import time
 from dataclasses import replace
 from functools import partial
+from numbers import Number
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,7 +30,7 @@ from mklearn.fitting.data import listed
 from mklearn.fitting.fit import fit_data, open_data, pose_on, read_supervision
 from mklearn.fitting.losses import Posed
 from mklearn.fitting.methods.penalized import Penalized
-from mklearn.fitting.training_set import TrainingSet, find_copies
+from mklearn.fitting.training_set import TrainingSet
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.targets import read_present
@@ -38,7 +39,7 @@ from mklearn.kernels.requests import leaves_of
 from mklearn.model.fitted import FittedModel
 from mklearn.model.summary import Summary
 from mklearn.penalties import Uniform
-from mklearn.resampling.folds import Fold, is_split_automatically, read_cv
+from mklearn.resampling.folds import Fold, read_cv
 from mklearn.solvers.loop import Limits
 from mklearn.tasks.base import Task
 from mklearn.tuning.candidates import (
@@ -198,7 +199,7 @@ class Tuner(Estimator):
         recipe.loss.check_covariates(posed)  # Any warning comes from the last fit.
         grid, workspace = self._grid(template, posed.task, training)
 
-        y = for_scorer(y, targets)
+        given, y = y, for_scorer(y, targets)
         folds = self._folds(X, y, groups, posed, training, weights)
         metadata |= {"groups": groups, "sample_weight": None if sample_weight is None else weights}
         requests = requests_of(self if self.scoring is None else self.scoring)
@@ -236,7 +237,7 @@ class Tuner(Estimator):
         with threads(self.n_jobs):
             with trials.watched(self.verbose):
                 search(trials, len(posed.rows))
-            results = self._refit_best(trials, limits, X, y, sample_weight)
+            results = self._refit_best(trials, limits, X, given, sample_weight)
         self.__dict__.update(results, scoring_=scoring)
         return self
 
@@ -271,14 +272,18 @@ class Tuner(Estimator):
         Returns
         -------
         MetadataRequest or MetadataRouter
-            A router if the scorer has requests, and otherwise the tuner's own.
+            The tuner's own, with `groups` if its splitter asks; in a router, if the scorer has any.
         """
+        own = super().get_metadata_routing()
+        if own.fit.requests.get("groups") is None and hasattr(self.cv, "get_metadata_routing"):
+            alias = self.cv.get_metadata_routing().split.requests.get("groups")
+            own.fit.add_request(param="groups", alias=alias)
         if not requests_of(self.scoring):
-            return super().get_metadata_routing()
+            return own
         calls = (
             MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
         )
-        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(own)
         return router.add(scorer=self.scoring, method_mapping=calls)
 
     def summary(self) -> Summary:
@@ -334,7 +339,8 @@ class Tuner(Estimator):
     def _folds(
         self, X: Any, y: Any, groups: Any, posed: Posed, training: TrainingSet, weights: Floats
     ) -> list[Fold]:
-        copies = find_copies(training) if is_split_automatically(self.cv, groups) else None
+        is_open = groups is None and (self.cv is None or isinstance(self.cv, Number))
+        copies = training.number_subjects(training.X) if is_open else None
         if training.settings.is_precomputed and isinstance(X, list | tuple):
             X = training.X  # A splitter would count the matrices, and not their rows.
         strata = posed.strata
@@ -379,7 +385,7 @@ def _refit(estimator: Estimator, limits: Limits, X: Any, y: Any, sample_weight: 
     settings, recipe, now = settings_of(estimator), recipe_of(estimator), time.perf_counter()
     limits = limits._replace(started=now, reserve=now - limits.started)
     model = fit_data(settings, recipe, open_data(settings, recipe, X), y, sample_weight, limits)
-    return changed_copy(estimator, {}, model)
+    return changed_copy(estimator, {}, model.with_target_labels(y))
 
 
 def _maps_privately(X: Any, training: TrainingSet) -> bool:

@@ -1,8 +1,9 @@
 """Joining tables on their row labels. AnnData and MuData are read without importing either."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from itertools import combinations, product
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 from mklearn.common.arrays import Indices
 from mklearn.common.memory import require_memory
 from mklearn.common.messages import name_some
+from mklearn.common.text import text_table
 from mklearn.inputs.row_labels import as_texts, row_labels_of
 
 
@@ -27,11 +29,23 @@ class Views(dict[Hashable, list[Any]]):
         For each part, a dict from its own labels to the columns of X. `read_gmt` takes one.
     names : list of str
         A name for each column of X, which a sparse matrix cannot hold.
+    shared : dict
+        For each part, how many of its samples another part has too, and how many it has. Printing
+        the views shows those.
     """
 
     rows: Any
     names: list[str]
     columns: dict[Hashable, dict[str, Any]]
+    shared: dict[Hashable, tuple[int, int]]
+
+    def __repr__(self) -> str:
+        counts = [
+            (name, len(own), *vars(self).get("shared", {}).get(name, "??")[::-1])
+            for name, own in self.items()
+        ]
+        rows = [list(map(str, row)) for row in counts]
+        return "\n".join(text_table(("view", "columns", "samples", "shared"), rows))
 
 
 class Part(NamedTuple):
@@ -45,8 +59,9 @@ def join_views(parts: Any) -> tuple[Any, Views]:
 
     X has every sample that any part has, in the order in which they first appear. A part that lacks
     a sample has NaN in all its columns there, which is a missing view: the default kernels take it,
-    and others do under `missing="ignore"`. Labels are compared as text. A column label that two
-    parts share gets the part's name, as in "TP53 (rna)".
+    and others do under `missing="ignore"`. Labels are compared as text. An unnamed index of
+    integers is refused, and so are labels that differ only in case, punctuation, blanks or leading
+    zeros. A column label that two parts share gets the part's name, as in "TP53 (rna)".
 
     Parameters
     ----------
@@ -71,7 +86,9 @@ def join_views(parts: Any) -> tuple[Any, Views]:
     p1   1.5   NaN
     p2   0.2  61.0
     >>> views
-    {'rna': ['TP53'], 'clinic': ['age']}
+    view    columns  samples  shared
+    rna     1        2        1
+    clinic  1        1        1
     """
     given = getattr(parts, "mod", parts)
     if not (isinstance(given, Mapping) and given):
@@ -80,10 +97,11 @@ def join_views(parts: Any) -> tuple[Any, Views]:
             f"got {'an empty one' if isinstance(given, Mapping) else type(parts).__name__}."
         )
     read = {name: _read_part(name, part) for name, part in given.items()}
-    _refuse_unlabelled(read)
+    for name, part in read.items() if len(read) > 1 and given is parts else ():
+        _refuse_row_numbers(name, part.rows)
     views = Views()
     views.names = _distinct_labels(read)
-    views.rows, places = _match_rows(read, getattr(parts, "obs_names", None))
+    places = _match_rows(read, views, getattr(parts, "obs_names", None))
     if any(sparse.issparse(part.values) for part in read.values()):
         columns: Any = range(len(views.names))
         blocks = [_sparse_block(name, read[name], places[name], len(views.rows)) for name in read]
@@ -101,9 +119,12 @@ def join_views(parts: Any) -> tuple[Any, Views]:
 
 
 def _read_part(name: Hashable, part: Any) -> Part:
-    if hasattr(part, "var_names") and getattr(part, "X", None) is not None:
-        part = part.to_memory() if part.isbacked else part
-        values = part.X if sparse.issparse(part.X) else part.to_df()
+    import pandas as pd
+
+    if hasattr(part, "var_names") and (values := getattr(part, "X", None)) is not None:
+        # Slicing reads a backed matrix, and leaves its file open.
+        values = values if sparse.issparse(values) else values[:]
+        values = values if sparse.issparse(values) else pd.DataFrame(np.asarray(values))
         rows, columns = part.obs_names, part.var_names
     elif row_labels_of(part) is not None:
         values = part if part.ndim == 2 else part.to_frame(name if part.name is None else part.name)
@@ -129,48 +150,45 @@ def _read_part(name: Hashable, part: Any) -> Part:
     return Part(values, rows, as_texts(columns))
 
 
-def _refuse_unlabelled(parts: dict[Hashable, Part]) -> None:
-    """Rows that are only numbered, as `read_csv` leaves them, pair by position if that can be."""
-    numbered = [
-        (name, part)
-        for name, part in parts.items()
-        if part.rows.name is None and as_texts(part.rows) == tuple(map(str, range(len(part.rows))))
-    ]
-    for (name, part), (other_name, other) in combinations(numbered, 2):
-        if len(part.rows) != len(other.rows) or _disagree(part, other):
-            raise ValueError(
-                f"Parts {name!r} and {other_name!r} only number their rows, and seem not to list "
-                'the same samples in one order. Label the rows, as set_index("sample") does; or if '
-                'the numbers do name the samples, say so with rename_axis("sample").'
-            )
+def _refuse_row_numbers(name: Hashable, rows: Any) -> None:
+    is_counted = as_texts(rows) == tuple(map(str, range(len(rows))))  # as AnnData's default is
+    if rows.names == [None] and (rows.dtype.kind in "iuf" or is_counted):
+        raise ValueError(
+            f"Part {name!r} has an unnamed index of integers, which are row numbers and name no "
+            'sample. Label its rows, as set_index("sample") does; or if the numbers do name the '
+            'samples, say so with rename_axis("sample").'
+        )
 
 
-def _disagree(part: Part, other: Part) -> bool:
-    """Say whether two columns look like the same identifiers, in different orders."""
-    if sparse.issparse(part.values) or sparse.issparse(other.values):
-        return False
-    shared = set(part.columns) & set(other.columns)
-
-    def identifiers(own: Part) -> list[tuple[str, ...]]:
-        kinds = zip(own.columns, own.values.dtypes, strict=True)
-        chosen = [
-            k
-            for k, (label, dtype) in enumerate(kinds)
-            if dtype.kind in "OU" or (dtype.kind in "iu" and label in shared)
-        ]
-        columns = (own.values.iloc[:, k] for k in chosen)
-        return [as_texts(column) for column in columns if column.is_unique]
-
-    pairs = product(identifiers(part), identifiers(other))
-    return any(a != b and 2 * len(set(a) & set(b)) > len(a) for a, b in pairs)
+def _refuse_other_spellings(texts: dict[Hashable, tuple[str, ...]]) -> None:
+    """Raise if two parts name a sample alike but for case, punctuation, blanks or leading zeros."""
+    for (name, own), (other, theirs) in combinations(texts.items(), 2):
+        unmatched = {_folded(text): text for text in set(theirs) - set(own)}
+        for text in sorted(set(own) - set(theirs)):
+            if _folded(text) in unmatched:
+                raise ValueError(
+                    f"Part {name!r} has the sample {text!r}, and part {other!r} has "
+                    f"{unmatched[_folded(text)]!r}. If they are one, spell the labels alike; if "
+                    "not, tell them apart by more than case, punctuation, blanks or zeros."
+                )
 
 
-def _match_rows(parts: dict[Hashable, Part], order: Any) -> tuple[Any, dict[Hashable, Indices]]:
-    """Return all the row labels, starting with any `order`, and each part's places among them."""
+def _folded(text: str) -> str:
+    """Keep the letters and the numbers. R puts an X before a name that starts with a digit."""
+    text = re.sub(r"^x(?=\d)", "", text.casefold())
+    return re.sub(r"[^\w#]|_", "", re.sub(r"0*(\d+)", r"#\1", text))
+
+
+def _match_rows(parts: dict[Hashable, Part], views: Views, order: Any) -> dict[Hashable, Indices]:
+    """Set the rows of `views`, in any `order` that is given, and return each part's places."""
     texts = {name: as_texts(part.rows) for name, part in parts.items()}
+    _refuse_other_spellings(texts)
     counts = Counter(text for own in texts.values() for text in own)
+    views.shared = {
+        name: (sum(counts[t] > 1 for t in own), len(own)) for name, own in texts.items()
+    }
     for name, own in texts.items() if len(parts) > 1 else ():
-        if all(counts[text] == 1 for text in own):
+        if not views.shared[name][0]:
             others = next(labels for key, labels in texts.items() if key != name)
             raise ValueError(
                 f"Part {name!r} shares no row label with the others: it has "
@@ -181,8 +199,9 @@ def _match_rows(parts: dict[Hashable, Part], order: Any) -> tuple[Any, dict[Hash
     first, *rest = [order] * (order is not None) + [part.rows for part in parts.values()]
     rows = first.append(rest)
     rows = rows[np.sort(np.unique(as_texts(rows), return_index=True)[1])]
-    place_of = {text: place for place, text in enumerate(as_texts(rows))}
-    return rows, {name: np.array([place_of[text] for text in own]) for name, own in texts.items()}
+    views.rows = rows[[text in counts for text in as_texts(rows)]]  # The `order` may be stale.
+    place_of = {text: place for place, text in enumerate(as_texts(views.rows))}
+    return {name: np.array([place_of[text] for text in own]) for name, own in texts.items()}
 
 
 def _distinct_labels(parts: dict[Hashable, Part]) -> list[str]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from mklcore.deadline import OutOfTime, interrupt_at
 from mklearn.batches.base import Batches
-from mklearn.common.arrays import Floats, Indices, group_places, sums_by
+from mklearn.common.arrays import Floats, sums_by
 from mklearn.gp.approximate.experts import FittedExperts
 from mklearn.gp.approximate.local_kernels import LocalMetric
 from mklearn.gp.approximate.nystrom import Nystrom
-from mklearn.gp.approximate.points import Points, pick
+from mklearn.gp.approximate.points import Points, by_batch, in_order, pick
 from mklearn.gp.approximate.pool import Pool
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
 from mklearn.gp.approximate.random_effects import FittedEffect
@@ -223,7 +223,7 @@ class Assembly:
         )
         shapes = [(min(span.stop, self._n_rows) - span.start, len(self._scales)) for span in spans]
         return self._stages.left_out.shuffle(
-            partial(_by_batch, spans[0].stop), len(spans), gather
+            partial(by_batch, spans[0].stop), len(spans), gather
         ).stacked(shapes)
 
     def _covariate_errors(self) -> Floats:
@@ -296,13 +296,8 @@ def _sum_scores(n_leaves: int, points: Points) -> Floats:
     return sums_by(points.leaves * N_BLOCKS // n_leaves, points.scores, N_BLOCKS)
 
 
-def _by_batch(size: int, points: Points) -> dict[int, Indices]:
-    return group_places(points.numbers // size)
-
-
 def _outputs(
     gain: float, scales: Floats, slope: float, biases: Floats, batch: int, pieces: list[Points]
 ) -> Floats:
-    numbers = np.concatenate([piece.numbers for piece in pieces])
-    outputs = [slope * own.trend + scales * (own.broad + gain * own.local) for own in pieces]
-    return np.concatenate(outputs)[np.argsort(numbers)] + biases
+    points = in_order(batch, pieces)
+    return slope * points.trend + scales * (points.broad + gain * points.local) + biases

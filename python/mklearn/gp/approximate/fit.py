@@ -15,6 +15,7 @@ from sklearn.utils import check_random_state
 
 from mklcore.deadline import OutOfTime, interrupt_at, seconds_left
 from mklcore.threads import use_threads
+from mklearn.banks.workers import WorkerSilentError
 from mklearn.batches.base import Batches, watched_by
 from mklearn.common.arrays import Indices
 from mklearn.common.messages import warn
@@ -97,19 +98,17 @@ def fit_approximately(
         try:
             with interrupt_at(-math.inf if sample.gave_up else limits.deadline):
                 if pool.has_copies:
-                    batches = share_among_copies(
-                        batches, training.schema.columns, given.spans[0].stop
-                    )
+                    columns, size = training.schema.columns, given.spans[0].stop
+                    batches = share_among_copies(batches, columns, pool.problem.X, size)
                 stages = _run_stages(pool, places, sample, batches, given.n_rows, sizes, step)
-        except OutOfTime:
-            model = _of_sample_alone(pool, places, problem, sample, given.n_rows)
-            lack = "rests on a sample of the rows"
-        else:
             with step("calibration"):
                 model = Assembly(pool, stages, given.spans, given.n_rows).model(
                     assemble(problem, sample), len(places), limits.cutoff
                 )
             lack = "has its Nyström part, but no local experts" if stages.is_cut_short else ""
+        except (OutOfTime, WorkerSilentError):
+            model = _of_sample_alone(pool, places, problem, sample, given.n_rows)
+            lack = "rests on a sample of the rows"
     sample.warn()
     if lack and not sample.gave_up:
         warn(CUT_SHORT.format(limits.max_time, lack), ConvergenceWarning)

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from mklearn.batches.base import Batches
 from mklearn.common.arrays import Floats, Indices, group_places
-from mklearn.inputs.digest import row_hashes
-from mklearn.inputs.table import join_rows, take_columns
+from mklearn.inputs.digest import telling_digest
+from mklearn.inputs.duplicates import first_of_each, number_alike
+from mklearn.inputs.table import Rows, join_rows, take_columns
 
 
 @dataclass(frozen=True)
@@ -79,38 +80,37 @@ def _among(ordered: Indices, points: Points) -> list[Points]:
     return [points[is_among(ordered, points.numbers)]]
 
 
-def share_among_copies(batches: Batches, columns: Indices, batch_size: int) -> Batches:
-    """Return the batches with `shares` that make each set of copies weigh as one row."""
-    count = len(batches)
-    hashes = batches.map(partial(_hashes, columns))
-    counted = hashes.shuffle(partial(_by_hash, count), count, _count)
-    counts = counted.shuffle(partial(_by_number, batch_size), count, _in_order)
-    return batches.map(_with_shares, counts)
+def share_among_copies(batches: Batches, columns: Indices, pool: Rows, size: int) -> Batches:
+    """Return the batches with copies made equal, and `shares` that make them weigh as one row.
+
+    Copies meet when the rows are cut into ranges of the column that varies most in the `pool`.
+    """
+    values = [np.unique(own) for own in telling_digest(take_columns(pool, columns)).T]
+    place = int(np.argmax(list(map(len, values))))
+    ordered = values[place]
+    cuts = (ordered[:-1] / 2 + ordered[1:] / 2)[:: len(ordered) // len(batches) + 1][1:]
+    split = partial(_by_range, columns, place, cuts)
+    ranges = batches.shuffle(split, len(cuts) + 1, partial(_with_shares, columns))
+    return ranges.shuffle(partial(by_batch, size), len(batches), in_order)
 
 
-def _hashes(columns: Indices, points: Points) -> Any:
-    hashes = row_hashes(take_columns(points.rows, columns)).view(np.int64)
-    return np.column_stack([hashes, points.numbers])
+def by_batch(size: int, points: Points) -> dict[int, Indices]:
+    """Return the rows that came from each batch, where those had `size` rows."""
+    return group_places(points.numbers // size)
 
 
-def _by_hash(count: int, pairs: Any) -> dict[int, Indices]:
-    return group_places(pairs[:, 0] % count)
+def in_order(batch: int, pieces: list[Points]) -> Points:
+    points = join(pieces)
+    return points[np.argsort(points.numbers)]
 
 
-def _count(group: int, pieces: list[Any]) -> Any:
-    hashes, numbers = np.concatenate([np.zeros((0, 2), np.int64), *pieces]).T
-    _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-    return np.column_stack([counts[places], numbers])
+def _by_range(columns: Indices, place: int, cuts: Floats, points: Points) -> dict[int, Indices]:
+    values = telling_digest(take_columns(points.rows, columns))
+    return group_places(np.searchsorted(cuts, values[:, min(place, values.shape[1] - 1)]))
 
 
-def _by_number(batch_size: int, pairs: Any) -> dict[int, Indices]:
-    return group_places(pairs[:, 1] // batch_size)
-
-
-def _in_order(group: int, pieces: list[Any]) -> Indices:
-    counts, numbers = np.concatenate(pieces).T
-    return counts[np.argsort(numbers)]
-
-
-def _with_shares(points: Points, counts: Indices) -> Points:
-    return replace(points, shares=1 / counts)
+def _with_shares(columns: Indices, group: int, pieces: list[Points]) -> Points:
+    points = join(pieces)
+    sets = number_alike(take_columns(points.rows, columns))
+    rows = points.rows[first_of_each(sets)[sets]]
+    return replace(points, rows=rows, shares=1 / np.bincount(sets)[sets])

@@ -25,9 +25,9 @@ from mklearn.gp.problem import Response, Units
 from mklearn.inputs.codings import ClassCoding, RealCoding
 from mklearn.inputs.covariates import Covariates, ask_for_covariates
 from mklearn.inputs.needs import Reads
-from mklearn.inputs.row_labels import require_same_rows, row_labels_of
+from mklearn.inputs.row_labels import as_texts, mismatch, require_same_rows, row_labels_of
 from mklearn.inputs.schema import Schema
-from mklearn.inputs.source import open_source
+from mklearn.inputs.source import open_source, take_rows
 from mklearn.inputs.table import dense_numbers, incomplete_rows, objects_of
 from mklearn.inputs.targets import read_labels, read_precision, read_real_targets, require_targets
 from mklearn.kernels.category_levels import number_levels
@@ -90,7 +90,7 @@ class GivenOnCluster:
         if X.ndim != 2:
             raise ValueError(f"X must have two dimensions, of rows and columns; got {X.ndim}.")
         self._client = current_client()
-        self._columns = [self._open(X), self._open(y), self._open(precision)]
+        self._columns = list(map(self._open, dask_rows.computed_together(X, y, precision)))
         self.n_rows = self._columns[0].n_rows
         for name, argument in zip(("y", "precision"), self._columns[1:], strict=True):
             if argument is not None and (count := _count(argument)) != self.n_rows:
@@ -106,6 +106,10 @@ class GivenOnCluster:
         firsts = [span.start for span in self.spans]
         pieces = OnCluster(self._client, each(Piece, firsts, *map(self._cut, self._columns)))
         del self._columns  # The workers may now forget the partitions.
+        for name in ("y", "precision"):
+            balance, error = pieces.reduce(partial(_compare_labels, name), _add_comparisons)
+            if error and balance % 2**64 == 0:  # The labels are X's, in another order.
+                raise error
         return pieces
 
     def take(self, rows: Indices) -> Piece:
@@ -124,8 +128,7 @@ class GivenOnCluster:
         if isinstance(argument, dask_rows.Partitions):
             return argument.rows(self.spans)
         return [
-            argument if argument is None else held(dask_rows.take(argument, span))
-            for span in self.spans
+            argument if argument is None else held(take_rows(argument, span)) for span in self.spans
         ]
 
 
@@ -136,12 +139,33 @@ def _count(argument: Any) -> int:
     return argument.n_rows if isinstance(argument, dask_rows.Partitions) else len(argument)
 
 
+def _compare_labels(name: str, piece: Piece) -> tuple[int, ValueError | None]:
+    """Return the sum of the hashes of X's row labels less an argument's, and any first mismatch.
+
+    Labels that are plainly of other rows are refused at once.
+    """
+    from pandas.util import hash_array
+
+    labels, own = row_labels_of(piece.X), row_labels_of(values := getattr(piece, name))
+    with errors_counted_from(piece.first):
+        require_same_rows(labels, **{name: values})
+    if labels is None or own is None or own.equals(labels):
+        return 0, None
+    first, second = (hash_array(np.array(as_texts(index), object)) for index in (labels, own))
+    error = mismatch("X", labels, name, own, piece.first) if (first != second).any() else None
+    return int((first - second).sum()), error
+
+
+def _add_comparisons(first: Any, second: Any) -> tuple[int, ValueError | None]:
+    return first[0] + second[0], first[1] or second[1]
+
+
 def _take(rows: Indices, piece: Piece) -> list[list[Any]]:
     low, high = np.searchsorted(rows, [piece.first, piece.first + piece.X.shape[0]])
     places = rows[low:high] - piece.first
     if not len(places):
         return []
-    return [[None if values is None else dask_rows.take(values, places) for values in piece[1:]]]
+    return [[None if values is None else take_rows(values, places) for values in piece[1:]]]
 
 
 def _joined(parts: list[list[Any]]) -> list[Any]:
@@ -213,7 +237,6 @@ def _examples_in(are_classes: bool, covariates: Any, piece: Piece) -> Examples:
 
     with errors_counted_from(piece.first):
         count = piece.X.shape[0] if hasattr(piece.X, "shape") else len(piece.X)
-        require_same_rows(row_labels_of(piece.X), y=piece.y, precision=piece.precision)
         if are_classes:
             # Only a full batch can tell identifiers from classes. The last may have very few rows.
             labels = (read_classes if count >= LEAST_BATCH else read_labels)(piece.y, count)

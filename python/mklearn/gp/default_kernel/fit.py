@@ -29,7 +29,7 @@ def fit_default_kernels(
 ) -> ExactFit:
     """Learn the default kernels, and condition on all the rows. Time cuts off the later steps."""
     evidence = Evidence(problem, structure, plan.workspace)
-    # On a sample, whose classes are balanced, folds would cost many classes more than they gain.
+    # On a sample, folds would cost many classes more time than they gain.
     has_folds = not is_sample or problem.response.n_covariances == 1
     search, rows = HyperparameterSearch(problem, evidence, has_folds), np.arange(len(problem.rows))
     history, shortfall = run_search(search, problem, limits)

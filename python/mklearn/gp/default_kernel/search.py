@@ -191,8 +191,10 @@ class HyperparameterSearch:
         self.evidence, self._family, targets = evidence, evidence.family, evidence.targets
         self._problem, self._random = problem, np.random.RandomState(0)
         self._n_outputs, has_noise = len(targets.y), targets.likelihood.has_noise
-        self._squares = evidence if has_noise else evidence.of_least_squares()
-        self._guide = evidence if has_folds else self._squares  # whose gradient the steps follow
+        # To least squares, copies would prove that there is no noise.
+        keeps_own = has_noise or problem.has_unmerged_copies
+        self._squares = evidence if keeps_own else evidence.of_least_squares()
+        self._guide = evidence  # whose gradient the steps follow
         self.order = self._random.permutation(_canonical_order(problem, evidence))
         self.rows = self.order[:MOST_SEARCHED]
         self.z = self._family.start(evidence.features.take(self.rows), targets.y[:, self.rows])
@@ -246,7 +248,7 @@ class HyperparameterSearch:
             yield
         adam, rate = Adam(self.z), ON_ALL.rate
         # With a factorisation for each output, smaller blocks cost the same.
-        n_factors = 1 if self._guide is self._squares else min(self._n_outputs, MOST_OUTPUTS)
+        n_factors = min(len(self._guide.sites.precisions), MOST_OUTPUTS)
         largest = int(largest_block(len(self.order)) / n_factors**0.25)
         for count in itertools.count():
             rate = ON_ALL.rate_at(count) if count < ON_ALL.n_steps else rate / 8
@@ -297,7 +299,7 @@ class HyperparameterSearch:
         """Estimate the gradient of the negative log posterior, from one random block of `rows`."""
         block = np.sort(self._random.permutation(rows)[:size])
         outputs: Indices | slice = slice(None)
-        if evidence is not self._squares and self._n_outputs > MOST_OUTPUTS:  # They take turns.
+        if len(evidence.sites.precisions) > MOST_OUTPUTS:  # They take turns.
             outputs = np.sort((count * MOST_OUTPUTS + np.arange(MOST_OUTPUTS)) % self._n_outputs)
         gradient = self._on_block(evidence, z, block, 1 if count else 3, outputs).in_z
         # Outputs are seldom independent, and classes never. At full weight they drown the prior.

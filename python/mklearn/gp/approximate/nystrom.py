@@ -31,12 +31,12 @@ from mklearn.kernels.evaluation import PreparedRows
 SMALL_GAP, FAST_FALL = 0.03, 0.5  # of the noise; and as a power of the number of inducing points
 ROUNDING = 1e-15  # of the normal equations, as a share of their trace
 SMALL_LEVERAGE = 0.02  # If the mean is less, it stands for every row's, which halves the work.
-# Under EP the factors are of the last sweep's sites, and so a leverage could seem to pass 1.
+# Under EP one step cannot undo a row of higher leverage. Left out, it gets the fixed effects alone.
 MOST_LEVERAGE, MOST_UNDER_EP = 1 - 1e-6, 0.8
 LEAST_PRECISION = 1e-3  # A site below this adds nothing to the curvature, and is skipped there.
 # Sweeps end once one moves the latent values by less than this root mean square, since Newton's
 # next step is then its square. They start on so many rows for each inducing point.
-SMALL_STEP, MOST_SWEEPS, ROWS_PER_POINT = 0.5, 6, 12
+SMALL_STEP, MOST_SWEEPS, ROWS_PER_POINT = 0.5, 10, 12
 
 
 class Basis(NamedTuple):
@@ -123,12 +123,14 @@ class Nystrom:
                 passes.insert(
                     0, InMemory([pool.points(some[own]) for own in spans(count, 2 * LEAST_BATCH)])
                 )
+        # Left-out values magnify what is left of the steps, the more so the higher the leverages.
+        small = SMALL_STEP * min(len(pool.order) / (ROWS_PER_POINT * len(gram)), 1.0)
         for rows in passes:
             for _ in range(1 if likelihood.has_noise else MOST_SWEEPS):
                 start, linearize = coef, partial(basis.linearize, coef)
                 whole = rows.reduce(partial(_normal_equations, basis, linearize), add_fields)
                 coef, factors, decrement = _newton_step(whole, prior, start, len(gram))
-                if decrement <= SMALL_STEP**2 * whole.weight:
+                if decrement <= small**2 * whole.weight:
                     break
         part = _normal_equations(basis, linearize, validation)
         rest = NormalEquations(whole.squares - part.squares, whole.slopes - part.slopes, 0.0)
@@ -218,8 +220,10 @@ def _subtract(
                 share[counts] = (
                     whitened_squares(aligned(factor), values[counts]) * curvature[counts]
                 )
-        shares = np.minimum(shares, MOST_LEVERAGE if basis.likelihood.has_noise else MOST_UNDER_EP)
-        broad[span] = (cavity.mean - errors * shares / (1 - shares)).T
+        is_alone = (shares > MOST_UNDER_EP) & (not basis.likelihood.has_noise)
+        shares, rank = np.minimum(shares, MOST_LEVERAGE), len(basis.offsets)
+        fixed = coef[:, rank:] @ values[:, rank:].T
+        broad[span] = np.where(is_alone, fixed, cavity.mean - errors * shares / (1 - shares)).T
         leverages[span] = shares.max(axis=0)
     return replace(
         points,

@@ -14,13 +14,11 @@ from mklcore.kd_tree import nearest_leaves
 from mklcore.linalg import add_squares
 from mklcore.nearby import nearby_sum
 from mklearn import BayesianMKLRegressor
-from mklearn.batches.base import pairwise
-from mklearn.batches.in_memory import InMemory
-from mklearn.gp.approximate.experts import Expert, fit_experts
+from mklearn.batches.base import InMemory, pairwise
+from mklearn.gp.approximate.experts import Expert, KdTree, fit_experts
 from mklearn.gp.approximate.local_kernels import LocalMetric, LocalSum
 from mklearn.gp.approximate.local_search import LocalFamily, finer_scales
 from mklearn.gp.approximate.points import Points, pick, share_among_copies
-from mklearn.gp.approximate.tree import KdTree
 from mklearn.inputs.digest import row_hashes
 from mklearn.kernels import Gaussian, KernelSum
 from mklearn.kernels.compiled_sum import CompiledSum

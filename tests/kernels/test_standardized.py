@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import rbf_kernel
 
 from mklearn import MKLClassifier, MKLRidge
-from mklearn.inputs.quantiles import column_samples
+from mklearn.inputs.statistics import column_samples
 from mklearn.inputs.table import Table
 from mklearn.kernels import Delta, Gaussian, Laplacian, Linear, Masked, Standardized, per_view
 from tests.samples import classification, regression

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 
 from mklearn import MKLClassifier, MKLCox, MKLCoxCV
 from mklearn.kernels import Gaussian, Linear
-from mklearn.model.concordance import concordance
+from mklearn.model.survival import concordance
 from tests.catalogue import each_library, make_frame
 
 from .problems import problem, records, survival

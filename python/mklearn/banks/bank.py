@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from mklcore.rows import RowCache, RowSource
 from mklearn.banks.placement import StoredKernels
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, spans, tile_side
 from mklearn.common.memory import Budget
-from mklearn.common.tiling import spans, tile_side
 from mklearn.inputs.table import Rows
 from mklearn.kernels import Kernel
 from mklearn.kernels.evaluation import KernelSet

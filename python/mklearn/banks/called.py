@@ -10,9 +10,16 @@ from mklcore.linalg import inner_products
 from mklcore.rows import RowSource
 from mklearn.banks.definiteness import Findings, inspect_kernel, spread_sample
 from mklearn.banks.stores import Block, Diagonals
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import (
+    LARGEST_SIDE,
+    LEAST_SIDE,
+    N_TEMPORARIES,
+    Floats,
+    Indices,
+    spans,
+    tile_side,
+)
 from mklearn.common.memory import Budget
-from mklearn.common.tiling import LARGEST_SIDE, LEAST_SIDE, N_TEMPORARIES, spans, tile_side
 from mklearn.inputs.table import Rows
 from mklearn.kernels import Kernel
 from mklearn.kernels.evaluation import diagonal_of, gram_of

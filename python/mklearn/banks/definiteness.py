@@ -17,8 +17,7 @@ from mklcore.linalg import cholesky, symmetric_product
 from mklcore.symmetry import scan_matrix
 from mklcore.tiles import whole_matrix
 from mklearn.banks.stores import Shelf
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.tiling import N_TEMPORARIES
+from mklearn.common.arrays import N_TEMPORARIES, Floats, Indices
 from mklearn.kernels import Kernel
 
 # Shares of the largest entry. The first is the rounding of a text file with four decimals.

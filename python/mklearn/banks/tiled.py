@@ -15,10 +15,9 @@ from mklearn.banks.called import gram_in_tiles
 from mklearn.banks.definiteness import Findings, count_steps, inspect_kernel, tested_in_place
 from mklearn.banks.stores import Block, Diagonals, row_factors
 from mklearn.banks.tabulated import Tabulated, WidthTables, bin_distances
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.common.memory import Budget
 from mklearn.common.memory_maps import page_releaser
-from mklearn.common.tiling import spans
 from mklearn.inputs.matrices import as_matrices
 from mklearn.inputs.table import Rows
 from mklearn.kernels.evaluation import geometry_key, geometry_of, group_by_geometry

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.batches.graphs import each
-from mklearn.batches.on_cluster import OnCluster
+from mklearn.batches.on_cluster import OnCluster, each
 from mklearn.common.arrays import Floats
 from mklearn.inputs.source import take_rows
 

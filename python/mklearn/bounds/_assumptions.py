@@ -10,7 +10,7 @@ from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import subset_length
 from mklearn.common.arrays import Mask
 from mklearn.common.messages import name_some
-from mklearn.inputs.moments import Moments, column_moments
+from mklearn.inputs.statistics import Moments, column_moments
 from mklearn.inputs.table import Rows, is_sparse, objects_of, stored_values, with_values
 from mklearn.kernels import BasisProduct, Delta, Gaussian, Kernel, KernelSum
 from mklearn.kernels.formulas import InnerProductKernel

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from mklearn.bounds._tails import check_amounts, check_delta, check_sizes, read_amounts
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.penalties.base import conjugate, p_norm
 
 MOST_MOMENTS = 64

@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import betaincinv, exprel, ndtr, rel_entr
 
 from mklearn.common.arrays import Floats
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 
 N_SHARES = 1000  # of the confidence, between the two terms of `disagreement`
 

@@ -15,13 +15,12 @@ from mklearn.bounds._report import Bound, BoundReport
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import check_delta, holdout
 from mklearn.common.arrays import Indices
-from mklearn.common.checks import check_choice
+from mklearn.common.messages import check_choice
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.duplicates import count_leaked, join_shared_columns, number_alike
-from mklearn.inputs.matrices import matrix_row_keys
+from mklearn.inputs.matrices import StackSchema, matrix_row_keys
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.schema import Schema
-from mklearn.inputs.stack_schema import StackSchema
 from mklearn.inputs.table import Rows, dense_numbers, join_rows, take_columns
 from mklearn.inputs.targets import require_targets
 from mklearn.kernels import Kernel

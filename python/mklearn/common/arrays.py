@@ -1,5 +1,6 @@
-"""Array types, and grouping by integer labels."""
+"""Array types, grouping by integer labels, and cutting into spans and tiles."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +9,8 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+N_TEMPORARIES = 6  # matrices that computing one is assumed to need
+LEAST_SIDE, LARGEST_SIDE = 128, 512
 
 
 def group_places(labels: Indices) -> dict[int, Indices]:
@@ -32,3 +35,14 @@ def sums_by(labels: Indices, values: Floats, n_labels: int) -> Floats:
 def aligned(array: NDArray[Any]) -> NDArray[Any]:
     """Return an array that compiled code can read. One from the network can start at any byte."""
     return np.require(array, requirements=["C", "A"])
+
+
+def tile_side(room: float | None) -> int:
+    """Return the side of a square tile whose computation fits in `room` bytes."""
+    side = math.inf if room is None else math.sqrt(max(room, 0) / (8 * N_TEMPORARIES))
+    return int(min(max(side, LEAST_SIDE), LARGEST_SIDE))
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Cut range(length) into slices of `step`."""
+    return [slice(start, start + step) for start in range(0, length, step)]

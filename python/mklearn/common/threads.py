@@ -11,7 +11,7 @@ from joblib import cpu_count, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
 from mklcore.threads import use_threads
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 
 MOST_THREADS = 256
 

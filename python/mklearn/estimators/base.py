@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -14,10 +15,9 @@ from sklearn.utils import Tags
 
 from mklearn.batches.dask_rows import by_rows, computed_together, is_lazy
 from mklearn.common.arrays import Floats
-from mklearn.common.checks import check_flag
 from mklearn.common.docstrings import fill_docstring
+from mklearn.common.messages import check_flag
 from mklearn.common.threads import threads
-from mklearn.estimators.attributes import Fitted, of_expansion
 from mklearn.estimators.docstrings import NEW_ROWS, TRAINING_ROWS
 from mklearn.fitting.fit import Recipe, fit_model
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
@@ -26,11 +26,45 @@ from mklearn.inputs.codings import RealCoding
 from mklearn.inputs.row_labels import require_same_rows, row_labels_of
 from mklearn.inputs.targets import read_present
 from mklearn.kernels import Kernel
+from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
 from mklearn.model.summary import Summary, summarize
 from mklearn.saving.state import loaded_attributes, saved_state
 
 EstimatorT = TypeVar("EstimatorT", bound="Estimator")
+
+
+class Fitted:
+    """An attribute that `read` takes from the fitted model.
+
+    It is absent before `fit`, and from models for which `read` returns None.
+    """
+
+    def __init__(self, read: Callable[[Any], Any]) -> None:
+        self._read = read
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
+        if estimator is None:
+            return self
+        value = None if estimator._model is None else self._read(estimator._model)
+        if value is None:
+            raise AttributeError(
+                f"{type(estimator).__name__!r} object has no attribute {self._name!r}"
+            )
+        return value
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        raise AttributeError(f"{self._name} describes the fitted model, and cannot be set.")
+
+
+def of_expansion(read: Callable[[Expansion], object]) -> Fitted:
+    """Return an attribute of the models whose function is an expansion of kernels."""
+    return Fitted(
+        lambda model: read(model.function) if isinstance(model.function, Expansion) else None
+    )
 
 
 class Estimator(BaseEstimator):

@@ -9,16 +9,15 @@ from mklearn.batches.dask_rows import by_rows, is_lazy
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
-from mklearn.estimators.attributes import Fitted
-from mklearn.estimators.base import Classifier, Estimator, EstimatorT, Regressor, model_of
+from mklearn.estimators.base import Classifier, Estimator, EstimatorT, Fitted, Regressor, model_of
 from mklearn.estimators.docstrings import NEW_ROWS, SHARED
 from mklearn.fitting.settings import Settings
 from mklearn.gp.fit import fit_gaussian_process
 from mklearn.gp.lazy import evaluate_lazily
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.problem import Options
+from mklearn.inputs.codings import probabilities
 from mklearn.model.fitted import FittedModel
-from mklearn.model.probabilities import probabilities
 
 
 def _apply_to_left_out_outputs(function: Any, model: GaussianProcessModel) -> Any:

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from mklearn.bounds.for_model import kernel_sum_bounds
-from mklearn.common.checks import check_choice
 from mklearn.common.docstrings import fill_docstring
+from mklearn.common.messages import check_choice
 from mklearn.estimators import optional
 from mklearn.estimators.base import (
     Classifier,

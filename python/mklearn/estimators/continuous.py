@@ -8,9 +8,9 @@ import numpy as np
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
-from mklearn.estimators.attributes import Fitted
 from mklearn.estimators.base import (
     Classifier,
+    Fitted,
     Regressor,
 )
 from mklearn.estimators.docstrings import REGRESSION, SHARED, WITHOUT_STACKS

@@ -10,8 +10,7 @@ from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.memory import require_memory
 from mklearn.estimators import optional
-from mklearn.estimators.attributes import Fitted
-from mklearn.estimators.base import Estimator, model_of, penalized
+from mklearn.estimators.base import Estimator, Fitted, model_of, penalized
 from mklearn.estimators.docstrings import NEW_ROWS, SHARED
 from mklearn.fitting.fit import Recipe
 from mklearn.fitting.smooth_losses import CoxLoss
@@ -19,8 +18,7 @@ from mklearn.inputs.arrays import as_objects
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.survival import read_survival
 from mklearn.inputs.targets import read_sample_weight
-from mklearn.model.concordance import concordance
-from mklearn.model.survival import StepFunction
+from mklearn.model.survival import StepFunction, concordance
 
 
 class SurvivalEstimator(Estimator):

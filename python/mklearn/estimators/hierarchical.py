@@ -6,10 +6,10 @@ from typing import Any
 from mklearn.bounds.for_model import grid_bounds
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
-from mklearn.estimators.attributes import Fitted
 from mklearn.estimators.base import (
     Classifier,
     Estimator,
+    Fitted,
     Regressor,
 )
 from mklearn.estimators.docstrings import REGRESSION, SHARED, WITHOUT_STACKS

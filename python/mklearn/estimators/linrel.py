@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags, check_random_state
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_choice, check_number
 from mklearn.common.docstrings import fill_docstring
+from mklearn.common.messages import check_choice, check_number
 from mklearn.estimators import optional
-from mklearn.estimators.attributes import Fitted
-from mklearn.estimators.base import Estimator, settings_of
+from mklearn.estimators.base import Estimator, Fitted, settings_of
 from mklearn.estimators.docstrings import SHARED, WITHOUT_STACKS
 from mklearn.fitting.data import TableData
 from mklearn.fitting.feedback import (

@@ -4,8 +4,7 @@ from typing import Any
 
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
-from mklearn.estimators.attributes import Fitted
-from mklearn.estimators.base import Classifier, settings_of
+from mklearn.estimators.base import Classifier, Fitted, settings_of
 from mklearn.estimators.docstrings import SHARED
 from mklearn.fitting.losses import SoftMarginLoss
 from mklearn.fitting.methods.boosting import fit_vote

@@ -5,8 +5,7 @@ from typing import Any
 from mklearn.bounds.for_model import kernel_sum_bounds
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
-from mklearn.estimators.attributes import Fitted
-from mklearn.estimators.base import Classifier
+from mklearn.estimators.base import Classifier, Fitted
 from mklearn.estimators.docstrings import SHARED
 from mklearn.fitting.fit import Recipe
 from mklearn.fitting.losses import SoftMarginLoss

@@ -7,8 +7,7 @@ from sklearn.base import OutlierMixin
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
-from mklearn.estimators.attributes import Fitted
-from mklearn.estimators.base import Estimator, penalized
+from mklearn.estimators.base import Estimator, Fitted, penalized
 from mklearn.estimators.docstrings import NEW_ROWS, SHARED, TRAINING_ROWS
 from mklearn.fitting.fit import Recipe
 from mklearn.fitting.losses import NoveltyLoss

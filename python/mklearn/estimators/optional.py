@@ -10,11 +10,10 @@ from mklearn.bounds.for_model import report_bounds
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.threads import threads
-from mklearn.estimators.attributes import Fitted
-from mklearn.estimators.base import model_of, settings_of
+from mklearn.estimators.base import Fitted, model_of, settings_of
 from mklearn.estimators.docstrings import NEW_ROWS
+from mklearn.inputs.codings import log_probabilities
 from mklearn.model.fitted import FittedModel
-from mklearn.model.probabilities import log_probabilities
 
 
 def _by_output(model: Any, values: Any) -> Any:

@@ -4,8 +4,8 @@ from typing import Any
 
 from sklearn.base import MultiOutputMixin
 
-from mklearn.common.checks import check_choice, check_flag
 from mklearn.common.docstrings import fill_docstring
+from mklearn.common.messages import check_choice, check_flag
 from mklearn.estimators import optional
 from mklearn.estimators.base import (
     Regressor,

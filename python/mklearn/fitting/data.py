@@ -11,12 +11,11 @@ from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import StackTrainingSet, TrainingSet
 from mklearn.inputs.covariates import Covariates, ask_for_covariates, with_covariates
 from mklearn.inputs.kinds import Request
-from mklearn.inputs.matrices import as_row_labels
+from mklearn.inputs.matrices import StackSchema, as_row_labels
 from mklearn.inputs.needs import Need
 from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.source import Source, open_source
-from mklearn.inputs.stack_schema import StackSchema
 from mklearn.inputs.table import dense_numbers, is_sparse
 from mklearn.kernels import Kernel, Precomputed, stack_kernels
 from mklearn.kernels.binding import read_kernels, resolve_kernels

@@ -10,18 +10,16 @@ from numpy.typing import NDArray
 from mklcore.linalg import inner_products
 from mklearn.banks.bank import Bank
 from mklearn.banks.build import build_bank
-from mklearn.common.arrays import Floats
-from mklearn.common.tiling import LARGEST_SIDE, LEAST_SIDE, spans
+from mklearn.common.arrays import LARGEST_SIDE, LEAST_SIDE, Floats, spans
 from mklearn.fitting.fit import reserve_banks
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.inputs.codings import RealCoding
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.table import join_rows, stored_like
-from mklearn.kernels.binding import measure_kernels
+from mklearn.kernels.binding import measure_kernels, warn_of_indefinite
 from mklearn.kernels.evaluation import KernelSet
 from mklearn.kernels.masked import count_missing_rows
-from mklearn.kernels.misuse import warn_of_indefinite
 from mklearn.kernels.proposal import Proposal
 from mklearn.model.details import Feedback
 from mklearn.model.expansion import RowExpansion

@@ -28,8 +28,8 @@ from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.targets import read_sample_weight, require_targets
+from mklearn.kernels.binding import warn_of_indefinite
 from mklearn.kernels.masked import count_missing_rows
-from mklearn.kernels.misuse import warn_of_indefinite
 from mklearn.kernels.proposal import FOR_PREDICTION
 from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel

@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_choice, check_number
 from mklearn.common.memory import require_memory
-from mklearn.common.messages import name_some, warn
+from mklearn.common.messages import check_choice, check_number, name_some, warn
 from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.inputs.codings import ClassCoding, Coding, NoveltyCoding, RealCoding, SurvivalCoding
 from mklearn.inputs.covariates import Design

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mklearn.banks.workers import current_client
-from mklearn.common.checks import check_choice, check_number
+from mklearn.common.messages import check_choice, check_number
 from mklearn.inputs.needs import IMPUTE, IMPUTE_OR_IGNORE
 from mklearn.kernels.normalization import NORMALIZATIONS
 from mklearn.solvers.loop import Limits

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats
-from mklearn.common.checks import check_number
-from mklearn.common.messages import name_some
+from mklearn.common.messages import check_number, name_some
 from mklearn.fitting.losses import ClassLoss, Loss, Posed, check_cost
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.covariates import Design

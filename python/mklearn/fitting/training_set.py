@@ -18,15 +18,18 @@ from mklearn.common.messages import warn
 from mklearn.fitting.settings import Settings
 from mklearn.inputs.covariates import Covariates, Design
 from mklearn.inputs.duplicates import number_subjects
-from mklearn.inputs.matrices import Matrices
-from mklearn.inputs.moments import column_moments
+from mklearn.inputs.matrices import Matrices, StackSchema
 from mklearn.inputs.schema import Schema
-from mklearn.inputs.stack_schema import StackSchema
+from mklearn.inputs.statistics import column_moments
 from mklearn.inputs.survey import find_numeric_ids
 from mklearn.inputs.table import Rows, dense_numbers
 from mklearn.kernels import Kernel, KernelSum, StackSum
-from mklearn.kernels.binding import measure_kernels, names_and_views
-from mklearn.kernels.misuse import find_uncentred, warn_of_uncentred
+from mklearn.kernels.binding import (
+    find_uncentred,
+    measure_kernels,
+    names_and_views,
+    warn_of_uncentred,
+)
 from mklearn.kernels.normalization import Normalization
 from mklearn.kernels.proposal import Proposal
 from mklearn.kernels.standardized import has_standardized

@@ -12,7 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import log_ndtr, log_softmax
 
 from mklearn.common.arrays import Floats
-from mklearn.model.probabilities import Link, log_probabilities
+from mklearn.inputs.codings import Link, log_probabilities
 
 LOGIT_PER_PROBIT = 1.7  # Φ(z) is within 0.01 of expit(1.7 z).
 MOST_ENTRIES, LEAST_ROWS = 2**16, 200  # that are used, from the front

@@ -28,8 +28,7 @@ from mklcore.linalg import (
     matrix_product,
     square_triangular,
 )
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.tiling import spans
+from mklearn.common.arrays import Floats, Indices, spans
 
 LEAST_NOISE = 1e-9  # for targets whose variance is 1
 RANK = 1e-9  # Directions of a design that are this much shorter than the longest are rounding.

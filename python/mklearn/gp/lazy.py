@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from mklearn.batches.dask_rows import lengths_of, partitions_of
-from mklearn.batches.graphs import each, shuffled
-from mklearn.batches.on_cluster import OnCluster
+from mklearn.batches.on_cluster import OnCluster, each, shuffled
 from mklearn.common.arrays import Floats
 
 Evaluate = Callable[[Any, Any], Floats]  # from a fitted model and X

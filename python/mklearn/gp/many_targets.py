@@ -15,8 +15,7 @@ from scipy.linalg.blas import sgemm
 from mklcore.deadline import check_deadline
 from mklcore.linalg import inner_products, matrix_product
 from mklearn.banks.bank import Bank
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.tiling import spans
+from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.gp.covariance import LEAST_NOISE, Spectrum, mixed_matrix, on_support, project_out
 from mklearn.gp.ep import Targets
 from mklearn.gp.likelihoods import Normal, Sites

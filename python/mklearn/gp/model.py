@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.batches.base import Batches
+from mklearn.batches.base import Batches, InMemory
 from mklearn.batches.dask_rows import is_lazy
-from mklearn.batches.in_memory import InMemory
 from mklearn.batches.on_cluster import OnCluster
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import require_memory
@@ -16,12 +15,11 @@ from mklearn.gp.approximate.experts import Shard
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
 from mklearn.gp.calibration import probit_log_odds
 from mklearn.gp.posterior import Posterior
-from mklearn.inputs.codings import ClassCoding, RealCoding
+from mklearn.inputs.codings import ClassCoding, Link, RealCoding
 from mklearn.inputs.schema import Schema
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
-from mklearn.model.probabilities import Link
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate, Reml
 from mklearn.kernels import Kernel
-from mklearn.kernels.misuse import warn_of_indefinite
+from mklearn.kernels.binding import warn_of_indefinite
 from mklearn.kernels.normalization import Normalization
 from mklearn.solvers.loop import History, Limits, Search, run
 from mklearn.solvers.progress import progress

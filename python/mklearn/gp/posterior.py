@@ -15,10 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mklcore.linalg import inner_products, invert_triangular
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.common.linalg import jittered_cholesky
 from mklearn.common.memory import require_memory
-from mklearn.common.tiling import spans
 from mklearn.gp.covariance import Spectrum, mixed_matrix, on_support
 from mklearn.inputs.table import (
     Rows,

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from mklearn.banks.bank import Bank
 from mklearn.banks.build import Reserve, build_bank
 from mklearn.common.arrays import Floats, Indices, group_places
-from mklearn.common.checks import check_choice, check_flag
 from mklearn.common.linalg import least_squares
+from mklearn.common.messages import check_choice, check_flag
 from mklearn.fitting.losses import read_classes
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.gp.default_kernel.structure import Structure

@@ -1,4 +1,4 @@
-"""Target codings: how y becomes a model's outputs, and how outputs become predictions."""
+"""Target codings: how y becomes a model's outputs, and those predictions or probabilities."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -6,11 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import log_softmax
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.inputs.columns import plain_labels
 from mklearn.inputs.source import as_frame
 from mklearn.inputs.targets import Labels, read_labels, read_real_targets
+
+Link = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -160,3 +163,24 @@ class SurvivalCoding:
 
 
 Coding: TypeAlias = ClassCoding | RealCoding | NoveltyCoding | SurvivalCoding
+
+
+def log_probabilities(outputs: Floats, link: Link | None) -> Floats:
+    """Return the classes' log probabilities, from outputs of shape (n_rows, n_outputs).
+
+    Without a `link` the outputs are log-odds. With one, they are of least squares on ±1, where (f
+    + 1) / 2 estimates a probability but can be negative. That is clipped by a softplus, raised to a
+    power and normalised; `link` has the softplus's scale and the power. Either way, the class with
+    the largest output is the most probable.
+    """
+    if link is None:
+        is_binary = outputs.shape[1] == 1
+        return log_softmax(np.hstack([-outputs, outputs]) / 2 if is_binary else outputs, axis=1)
+    softness, power = link
+    scaled = (outputs + 1) / (2 * softness)
+    logs = np.where(scaled < -30, scaled, np.log(np.logaddexp(0.0, np.maximum(scaled, -30.0))))
+    return log_softmax(power * logs, axis=1)
+
+
+def probabilities(outputs: Floats, link: Link | None) -> Floats:
+    return np.exp(log_probabilities(outputs, link))

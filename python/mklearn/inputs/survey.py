@@ -13,7 +13,6 @@ from mklearn.common.arrays import Indices
 from mklearn.common.messages import show_value
 from mklearn.inputs.arrays import as_objects
 from mklearn.inputs.kinds import Kind
-from mklearn.inputs.moments import Moments, column_moments
 from mklearn.inputs.quantities import (
     DECORATED,
     as_times,
@@ -25,6 +24,7 @@ from mklearn.inputs.quantities import (
 )
 from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.source import Source
+from mklearn.inputs.statistics import Moments, column_moments
 from mklearn.inputs.table import (
     Objects,
     Rows,

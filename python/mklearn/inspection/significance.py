@@ -9,7 +9,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import stdtr, stdtrit
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.common.text import Cells
 from mklearn.inputs.codings import RealCoding
 from mklearn.inspection.refits import Refits

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import stdtr
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_number
 from mklearn.common.docstrings import fill_docstring
+from mklearn.common.messages import check_number
 from mklearn.common.text import Cells
 from mklearn.inspection.refits import Refits
 from mklearn.inspection.significance import view_significance

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.random import RandomState
 
 from mklearn.common.arrays import Floats
-from mklearn.common.checks import check_number
 from mklearn.common.docstrings import fill_docstring
+from mklearn.common.messages import check_number
 from mklearn.inputs.columns import Header
 from mklearn.inputs.table import Rows, take_columns
 from mklearn.kernels.base import NOT_SEMIDEFINITE, OPERATORS, Kernel, Memo, check_size

@@ -12,7 +12,7 @@ from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.inputs.categories import category_key
 from mklearn.inputs.needs import Reads
-from mklearn.inputs.quantiles import column_samples
+from mklearn.inputs.statistics import column_samples
 from mklearn.inputs.table import Rows, numbers_of, objects_of, row_sums, stored_values, with_objects
 from mklearn.kernels.base import Kernel, Memo
 from mklearn.kernels.profile import DecayKernel, ProfileKernel

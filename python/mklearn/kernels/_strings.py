@@ -12,8 +12,8 @@ from mklcore.geometry import Geometry, Products
 from mklcore.sparse import SparseComparisons
 from mklcore.vector import Metric
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_choice, check_flag, check_number
 from mklearn.common.docstrings import fill_docstring
+from mklearn.common.messages import check_choice, check_flag, check_number
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.survey import BLANK, LETTERS, spell
 from mklearn.inputs.table import Rows, Table, objects_of, row_sums

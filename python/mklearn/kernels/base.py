@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import RandomState
 
 from mklearn.common.arrays import Floats
-from mklearn.common.checks import check_number
 from mklearn.common.memory import require_memory
+from mklearn.common.messages import check_number
 from mklearn.inputs.columns import Header, columns_key, freeze_columns
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.table import Rows

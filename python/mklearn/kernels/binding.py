@@ -12,10 +12,19 @@ import numpy as np
 
 from mklcore.deadline import check_deadline
 from mklearn.common.arrays import Floats
+from mklearn.common.messages import name_some, warn
 from mklearn.inputs.columns import Header, columns_key
+from mklearn.inputs.statistics import column_moments
 from mklearn.inputs.table import Objects, Rows, take_columns
 from mklearn.kernels.base import Kernel, Memo, check_size
+from mklearn.kernels.formulas import InnerProductKernel
+from mklearn.kernels.requests import leaves_of
 from mklearn.kernels.supplied import as_kernel, with_matched_matrices
+
+# Columns count as far from centred when their variance is below this share of their mean square.
+CENTRED_SHARE = 0.02
+CENTRED_SHARE_FOR_VARIANCE = 1e-9  # That normalisation copes until the digits run out.
+LEAST_ROWS = 20  # Fewer can look uncentred by chance.
 
 
 def read_kernels(kernels: Any) -> list[Kernel]:
@@ -95,3 +104,44 @@ def names_and_views(kernels: Sequence[Kernel]) -> tuple[Objects, Objects]:
 def _numbered(label: str, seen: Counter[Hashable]) -> str:
     count = seen[label] = seen.get(label, 0) + 1
     return label if count == 1 else f"{label} ({count})"
+
+
+def warn_of_indefinite(kernels: Sequence[Kernel]) -> None:
+    """Name kernels that have proved not to be positive semidefinite, if there are any."""
+    if kernels:
+        warn(
+            f"Kernel {name_some([str(kernel.name) for kernel in kernels])} is not positive "
+            "semidefinite, so the fit has no certificate, and any duality_gap_ is NaN. Set its "
+            "negative eigenvalues to zero or add a constant to its diagonal."
+        )
+
+
+def find_uncentred(kernels: Sequence[Kernel], X: Rows, row_weights: Floats) -> dict[str, float]:
+    """Name the linear and polynomial kernels that their columns' means make nearly constant.
+
+    Each comes with the share of its columns' mean square that is variance.
+    """
+    suspects = [kernel for kernel in leaves_of(kernels) if isinstance(kernel, InnerProductKernel)]
+    if not suspects or len(X) < LEAST_ROWS:
+        return {}
+    means, variances, *_ = column_moments(X, row_weights)
+    with np.errstate(over="ignore", invalid="ignore"):
+        moments = np.array([variances, variances + means**2])
+    if not (moments[0] < CENTRED_SHARE * moments[1]).any():
+        return {}
+    shares = {}
+    for columns in {kernel.columns for kernel in suspects}:
+        variance, mean_square = take_columns(moments, columns).sum(axis=1)
+        if 0 < variance < CENTRED_SHARE * mean_square:
+            shares[columns] = float(variance / mean_square)
+    return {str(k.name): shares[k.columns] for k in suspects if k.columns in shares}
+
+
+def warn_of_uncentred(shares: dict[str, float], normalize: str | None) -> None:
+    """Warn of those kernels from `find_uncentred` that the normalisation does not cope with."""
+    least = CENTRED_SHARE_FOR_VARIANCE if normalize == "variance" else CENTRED_SHARE
+    if names := [name for name, share in shares.items() if share < least]:
+        warn(
+            f"Kernel {name_some(names)} is nearly constant, because its columns are far from "
+            "centred. Standardise them, for example with mklearn.kernels.Standardized."
+        )

@@ -7,8 +7,7 @@ import numpy as np
 from mklcore.linalg import inner_products
 from mklcore.metric import MetricSum
 from mklcore.threads import call_each
-from mklearn.common.arrays import Floats, aligned
-from mklearn.common.tiling import spans, tile_side
+from mklearn.common.arrays import Floats, aligned, spans, tile_side
 from mklearn.inputs.table import Rows, dense_numbers, stored_like
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.category_levels import find_levels, is_one_category, number_levels

@@ -17,8 +17,7 @@ from mklcore.deadline import check_deadline
 from mklcore.geometry import Geometry, Products
 from mklcore.linalg import inner_products, matrix_product
 from mklcore.threads import call_each
-from mklearn.common.arrays import Floats
-from mklearn.common.tiling import spans
+from mklearn.common.arrays import Floats, spans
 from mklearn.inputs.table import (
     Rows,
     is_sparse,

@@ -11,9 +11,9 @@ from mklcore.geometry import Distances, Geometry, Products
 from mklcore.linalg import inner_products
 from mklcore.vector import Metric
 from mklearn.common.arrays import Floats
-from mklearn.common.checks import check_number
 from mklearn.common.docstrings import fill_docstring
-from mklearn.inputs.moments import column_moments
+from mklearn.common.messages import check_number
+from mklearn.inputs.statistics import column_moments
 from mklearn.inputs.table import Rows, Table, row_sums, stored_values
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.profile import DecayKernel, ProfileKernel

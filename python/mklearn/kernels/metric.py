@@ -10,9 +10,8 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.inputs.categories import category_key
 from mklearn.inputs.table import Rows, dense_numbers
 from mklearn.kernels._entrywise import Laplacian
-from mklearn.kernels._scaling import WIDEST_RANGE
 from mklearn.kernels.formulas import Gaussian, Linear
-from mklearn.kernels.standardized import Standardized
+from mklearn.kernels.standardized import WIDEST_RANGE, Standardized
 
 N_KNOTS = 128  # quantiles, between which a column's ranks are interpolated
 JOINT_VIEW = "all views"  # of a default kernel that spans them

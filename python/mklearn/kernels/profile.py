@@ -13,8 +13,8 @@ from mklcore.geometry import Geometry
 from mklcore.sparse import SparseComparisons
 from mklcore.tiles import add_profiles, whole_matrix
 from mklearn.common.arrays import Floats
-from mklearn.common.checks import check_number
-from mklearn.inputs.quantiles import Samples
+from mklearn.common.messages import check_number
+from mklearn.inputs.statistics import Samples
 from mklearn.inputs.table import Rows, is_sparse, numbers_of
 from mklearn.kernels.base import Kernel, Memo
 

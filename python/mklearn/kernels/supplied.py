@@ -7,11 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklcore.deadline import check_deadline
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_choice
+from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.common.docstrings import fill_docstring
-from mklearn.common.messages import name_some
-from mklearn.common.tiling import spans
+from mklearn.common.messages import check_choice, name_some
 from mklearn.inputs.columns import is_one_column
 from mklearn.inputs.matrices import Axis, LabelledMatrix, Matrices, as_matrices, matrix_row_keys
 from mklearn.inputs.needs import Reads
@@ -31,6 +29,7 @@ from mklearn.kernels.base import Kernel, KernelT, Memo, Storage
 from mklearn.kernels.requests import leaves_of
 
 DIAGONAL_BLOCK = 64  # rows per call, when a function is asked for its diagonal only
+SAMPLED_COLUMNS = 32
 
 KernelLike: TypeAlias = Kernel | Callable[[Any, Any], Any]
 
@@ -313,10 +312,12 @@ def as_kernels_see(
 
     A `Precomputed` kernel gives mixtures of its matrix's rows, in place of their names in X.
     """
-    mixtures, columns, codes = [], set(more), set[int]()
+    mixtures, columns, codes = list[Floats](), set(more), set[int]()
     for leaf in leaves_of(kernels):
         if isinstance(leaf, Precomputed):
-            mixtures.append(matrix_row_keys([leaf.K], memory_limit)[leaf.row_numbers(X)])
+            # Reading every matrix whole would cost a good part of a fit.
+            matrix = leaf.K[:, :SAMPLED_COLUMNS] if mixtures else leaf.K
+            mixtures.append(matrix_row_keys([matrix], memory_limit)[leaf.row_numbers(X)])
         else:
             for positions, reads in leaf.column_reads():
                 (codes if reads == Reads.CATEGORIES else columns).update(positions)

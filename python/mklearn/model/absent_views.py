@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mklearn.common.arrays import Floats, Indices, group_places
+from mklearn.common.arrays import Floats, Indices, group_places, tile_side
 from mklearn.common.messages import name_some
-from mklearn.common.tiling import tile_side
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.table import Rows, take_columns, with_columns
 from mklearn.kernels.masked import present_rows

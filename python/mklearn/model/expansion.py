@@ -8,8 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.tiling import tile_side
+from mklearn.common.arrays import Floats, Indices, tile_side
 from mklearn.inputs.matrices import Matrices, map_row_blocks
 from mklearn.inputs.table import Objects, Rows, plain
 from mklearn.kernels import KernelSum, StackSum

@@ -12,8 +12,8 @@ from mklearn.common.memory import require_memory
 from mklearn.inputs.codings import Coding, RealCoding
 from mklearn.inputs.columns import Header, plain_labels
 from mklearn.inputs.covariates import Covariates
+from mklearn.inputs.matrices import StackSchema
 from mklearn.inputs.schema import Schema
-from mklearn.inputs.stack_schema import StackSchema
 from mklearn.inputs.table import Rows, incomplete_rows
 from mklearn.model.absent_views import AbsentViews, Part
 from mklearn.model.details import Details

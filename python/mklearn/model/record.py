@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.common.arrays import Floats
-from mklearn.common.tiling import spans
+from mklearn.common.arrays import Floats, spans
 from mklearn.kernels import Kernel
 
 # Pipelines repeat their output only up to rounding.

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.tiling import spans
+from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.inputs.table import Rows, dense_numbers
 from mklearn.searches.boosting.stumps import Stump
 

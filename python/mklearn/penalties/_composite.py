@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.penalties._groups import GroupPenalty
 from mklearn.penalties.base import Curvature, conic_norm, conjugate, one_simplex, p_norm
 

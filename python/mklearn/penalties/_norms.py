@@ -7,7 +7,7 @@ import numpy as np
 
 from mklcore.smooth_duals import NormDual, SmoothDual
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.penalties.base import Curvature, Penalty, conic_norm, conjugate, one_simplex, p_norm
 
 

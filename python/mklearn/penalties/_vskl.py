@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.penalties._groups import GroupPenalty
 from mklearn.penalties.base import Curvature, conic_norm, conjugate, p_norm
 

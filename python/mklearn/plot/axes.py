@@ -6,7 +6,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.common.text import printable
 
 # Without these, matplotlib would read dollar signs and backslashes in a name as mathematics.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.inspection import Significance, Stability
 from mklearn.plot.axes import MAIN, MUTED, ranking
 

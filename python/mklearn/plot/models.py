@@ -9,7 +9,7 @@ from sklearn.base import is_classifier, is_outlier_detector
 
 from mklearn.bounds import BoundReport, ErrorCertificate
 from mklearn.common.arrays import Floats
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.common.text import describe_penalty
 from mklearn.estimators.base import model_of, scored_targets
 from mklearn.inputs.row_labels import require_same_rows, row_labels_of

@@ -16,7 +16,7 @@ from sklearn.model_selection import (
 )
 
 from mklearn.common.arrays import Indices
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.inputs.duplicates import first_of_each
 
 N_FOLDS = 5

@@ -13,8 +13,7 @@ from scipy.sparse import issparse
 
 from mklcore.linalg import inner_products
 from mklcore.threads import call_each
-from mklearn.common.arrays import Floats, Indices, group_places
-from mklearn.common.tiling import spans
+from mklearn.common.arrays import Floats, Indices, group_places, spans
 from mklearn.inputs.table import (
     Rows,
     join_rows,

@@ -12,8 +12,7 @@ import numpy as np
 from mklcore.linalg import invert_triangular
 from mklcore.rows import RowCache
 from mklearn.banks.bank import Bank
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.tiling import spans
+from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.tasks.base import Fit, Task
 
 LEFT_OUT = 1e-30  # the factor on the weight of a row that is left out; negligible under any cost

@@ -15,9 +15,9 @@ from mklearn.common.arrays import Floats
 from mklearn.common.linalg import solve_with_factor
 from mklearn.inputs.codings import ClassCoding, Coding, NoveltyCoding, RealCoding
 from mklearn.inputs.kinds import Kind
+from mklearn.inputs.matrices import StackSchema
 from mklearn.inputs.needs import IMPUTE, IMPUTE_OR_IGNORE, Need
 from mklearn.inputs.schema import Schema
-from mklearn.inputs.stack_schema import StackSchema
 from mklearn.inputs.table import from_plain
 from mklearn.kernels import StackSum
 from mklearn.kernels.normalization import Normalization

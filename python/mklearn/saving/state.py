@@ -10,19 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.batches.in_memory import InMemory
-from mklearn.gp.approximate.experts import LocalExperts, Shard
+from mklearn.batches.base import InMemory
+from mklearn.gp.approximate.experts import KdTree, LocalExperts, Shard
 from mklearn.gp.approximate.local_kernels import LocalMetric, LocalSum
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
 from mklearn.gp.approximate.random_effects import RandomEffect
-from mklearn.gp.approximate.tree import KdTree
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.posterior import Posterior
 from mklearn.inputs.codings import ClassCoding, NoveltyCoding, RealCoding, SurvivalCoding
 from mklearn.inputs.covariates import Covariates
+from mklearn.inputs.matrices import StackSchema
 from mklearn.inputs.needs import Need
 from mklearn.inputs.schema import Schema
-from mklearn.inputs.stack_schema import StackSchema
 from mklearn.inputs.table import take_columns, widen
 from mklearn.kernels import Kernel, Precomputed
 from mklearn.kernels.normalization import Normalization

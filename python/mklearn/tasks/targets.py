@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mklearn.common.arrays import Floats
-from mklearn.inputs.quantiles import Samples
+from mklearn.inputs.statistics import Samples
 
 FARTHEST = 20
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mklearn.common.arrays import Floats
-from mklearn.common.checks import check_number
+from mklearn.common.messages import check_number
 from mklearn.fitting.methods.penalized import read_penalty
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.kernels.evaluation import diagonal_of

@@ -11,8 +11,7 @@ import numpy as np
 
 from mklcore.deadline import OutOfTime, interrupt_at
 from mklcore.linalg import inner_products
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.tiling import tile_side
+from mklearn.common.arrays import Floats, Indices, tile_side
 from mklearn.estimators.base import Estimator, changed_copy, recipe_of, settings_of
 from mklearn.fitting.data import DefaultKernels
 from mklearn.fitting.fit import Recipe, Solved, assemble, open_data, pose_on, reserve_banks, solve

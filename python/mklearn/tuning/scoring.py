@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.metrics import check_scoring
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_choice
+from mklearn.common.messages import check_choice
 from mklearn.estimators.base import Classifier, Estimator
 from mklearn.estimators.cox import SurvivalEstimator
 from mklearn.fitting.losses import Posed, Targets

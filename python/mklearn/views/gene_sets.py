@@ -10,8 +10,7 @@ from typing import Any
 
 from charset_normalizer import from_bytes
 
-from mklearn.common.checks import check_number
-from mklearn.common.messages import name_some, show_value, warn
+from mklearn.common.messages import check_number, name_some, show_value, warn
 from mklearn.views.joining import Views
 
 QUALIFIED = re.compile(r"(.+) \(.+\)")  # as `join_views` names a column that two parts have

@@ -11,8 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from mklcore.deadline import OutOfTime, interrupt_at
-from mklearn.common.checks import check_choice, check_flag
-from mklearn.common.messages import warn
+from mklearn.common.messages import check_choice, check_flag, warn
 from mklearn.fitting.data import TableData, listed
 from mklearn.fitting.fit import no_model_in_time, read_supervision
 from mklearn.fitting.losses import SoftMarginLoss

@@ -10,7 +10,7 @@ import numpy as np
 
 from mklcore.threads import call_each
 from mklearn.common.arrays import Indices
-from mklearn.common.checks import check_choice, check_number
+from mklearn.common.messages import check_choice, check_number
 from mklearn.fitting.losses import HingeLoss, Loss, RegressionLoss
 from mklearn.fitting.methods.base import Method, Outcome
 from mklearn.fitting.training_set import Banks, TrainingSet

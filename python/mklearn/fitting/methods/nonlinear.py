@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.common.checks import check_choice, check_number
-from mklearn.common.messages import name_some
+from mklearn.common.messages import check_choice, check_number, name_some
 from mklearn.fitting.methods.base import Method, Outcome
 from mklearn.fitting.methods.penalized import read_penalty
 from mklearn.fitting.settings import Settings

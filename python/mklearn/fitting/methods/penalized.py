@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.common.checks import check_choice
+from mklearn.common.messages import check_choice
 from mklearn.fitting.methods.base import Method
 from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.penalties import L1, Lp, Penalty, Uniform

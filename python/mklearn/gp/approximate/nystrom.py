@@ -13,11 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mklcore.linalg import add_squares, inner_products, matrix_product, solve_triangular
-from mklearn.batches.base import Batches, add_fields
-from mklearn.batches.in_memory import InMemory
-from mklearn.common.arrays import Floats, Indices, aligned
+from mklearn.batches.base import Batches, InMemory, add_fields
+from mklearn.common.arrays import Floats, Indices, aligned, spans
 from mklearn.common.linalg import jittered_cholesky, solve_with_factor, whitened_squares, whitener
-from mklearn.common.tiling import spans
 from mklearn.gp.approximate.points import Points
 from mklearn.gp.approximate.pool import Pool
 from mklearn.gp.approximate.sizes import LEAST_BATCH, Sizes

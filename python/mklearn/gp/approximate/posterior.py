@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from mklcore.linalg import inner_products
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, tile_side
 from mklearn.common.linalg import whitened_squares, whitener
 from mklearn.common.threads import one_blas_thread
-from mklearn.common.tiling import tile_side
 from mklearn.gp.approximate.experts import Expert, LocalExperts
 from mklearn.gp.approximate.random_effects import RandomEffect
 from mklearn.gp.posterior import variances_of_missing

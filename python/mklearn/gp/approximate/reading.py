@@ -10,12 +10,9 @@ import numpy as np
 
 from mklearn.banks.workers import current_client
 from mklearn.batches import dask_rows
-from mklearn.batches.base import Batches
-from mklearn.batches.graphs import each, held
-from mklearn.batches.in_memory import InMemory
-from mklearn.batches.on_cluster import OnCluster
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.tiling import spans
+from mklearn.batches.base import Batches, InMemory
+from mklearn.batches.on_cluster import OnCluster, each, held
+from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.fitting.data import StackData, TableData
 from mklearn.fitting.losses import read_classes
 from mklearn.fitting.settings import Settings

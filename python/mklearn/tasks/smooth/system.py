@@ -17,9 +17,8 @@ from mklcore.linalg import (
     symmetric_product,
 )
 from mklcore.rows import RowCache
-from mklearn.common.arrays import Floats
+from mklearn.common.arrays import Floats, spans
 from mklearn.common.linalg import ConjugateGradients, dots, solve_with_factor
-from mklearn.common.tiling import spans
 from mklearn.tasks.faces import (
     FACTOR_COST,
     HESSIAN_ACCURACY,

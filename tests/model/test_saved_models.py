@@ -128,7 +128,7 @@ def test_a_bayesian_model_keeps_its_probabilities_and_intervals(name):
     model, X, *_ = pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
     for own in (model, pickle.loads(pickle.dumps(model))):
         assert_allclose(spreads(own, X), SPREADS[name], rtol=1e-6)
-    assert name.startswith("format_4") or model.likelihood_ == "gaussian"
+    assert name >= "format_4" or model.likelihood_ == "gaussian"
 
 
 def test_every_estimator_has_a_saved_model():

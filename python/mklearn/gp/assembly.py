@@ -97,8 +97,8 @@ def _calibrate(
     rows = fit.rows[fit.order]
     seen = left_out.copy()
     if slope and fit.cavity is not None:
-        # The final hyperparameters flatter the model, and the folds' understate it.
-        seen[:, fit.rows] += (fit.cavity.mean - cavity.mean) / 2
+        # The folds' hyperparameters understate how sure the final ones can be.
+        seen[:, fit.rows] = fit.cavity.mean
         slope = probit_slope(fit.cavity.variance)
     calibration = fit.calibration or calibrate(seen[None][..., rows], y[:, rows], slope)
     return calibration, calibration.apply(left_out[None]), False

@@ -301,7 +301,9 @@ class HyperparameterSearch:
         outputs: Indices | slice = slice(None)
         if len(evidence.sites.precisions) > MOST_OUTPUTS:  # They take turns.
             outputs = np.sort((count * MOST_OUTPUTS + np.arange(MOST_OUTPUTS)) % self._n_outputs)
-        gradient = self._on_block(evidence, z, block, 1 if count else 3, outputs).in_z
+        # The sites of a new block were made among other rows, and need a sweep more.
+        sweeps = 3 if count == 0 else 1 + (len(block) < 0.8 * len(rows))
+        gradient = self._on_block(evidence, z, block, sweeps, outputs).in_z
         # Outputs are seldom independent, and classes never. At full weight they drown the prior.
         return math.sqrt(self._n_outputs) * len(rows) / len(block) * gradient + z
 

@@ -104,6 +104,7 @@ IDENTIFIERS = {
 MEASUREMENTS = {
     "years": np.arange(1960, 2020),
     "temperatures": RANDOM.permutation(np.arange(100, 400, 5)),
+    "slugs": [f"{a}-{b}" for a in ("Red", "Old", "Big", "Wet", "Shy", "New") for b in "abcdefghij"],
     "ranks": RANDOM.permutation(60),
     "titles": [
         f"{a} {b}" for a in ("red", "old", "big", "wet", "shy", "new") for b in "abcdefghij"

@@ -142,7 +142,9 @@ def words_of(text: str) -> list[str]:
 
 def _share_words(texts: list[str]) -> bool:
     """Say whether most strings have a word that is in some others too, but not in all."""
-    words = [{w for w in text.lower().split() if w.isalpha()} for text in set(texts)]
+    # Where there are digits, hyphens join the parts of a code, and only blanks part words.
+    parts = (own.lower().split() if re.search(r"\d", own) else words_of(own) for own in set(texts))
+    words = [set(filter(str.isalpha, own)) for own in parts]
     counts = Counter(word for own in words for word in own)
     return 2 * sum(any(1 < counts[word] < len(words) for word in own) for own in words) > len(words)
 

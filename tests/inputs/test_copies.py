@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_matrix
+from sklearn.dummy import DummyClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -98,3 +99,10 @@ def test_left_out_scores_of_noise_with_rounded_copies(kernels, inference, rng):
         np.mean((BayesianMKLRegressor(**options).fit(X, y).loo_predictions_ - y) ** 2)
         > 0.8 * y.var()
     )
+
+
+def test_texts_beside_a_few_flags_show_an_overlap(rng):
+    table = pd.DataFrame(rng.rand(300, 3) < 0.5).add_prefix("flag")
+    table = table.assign(text=[f"review {k}" for k in range(300)], ratio=np.inf)
+    with pytest.raises(ValueError, match="overlaps X: 50"):
+        certify(DummyClassifier(), table[:200], rng.rand(200) < 0.5, X_unlabelled=table[150:])

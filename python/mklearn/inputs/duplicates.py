@@ -20,7 +20,9 @@ from mklearn.inputs.source import open_source
 from mklearn.inputs.survey import LEAST_SEQUENCE
 from mklearn.inputs.table import (
     Rows,
+    as_rows,
     column_values,
+    is_flat,
     is_sparse,
     join_rows,
     numbers_of,
@@ -122,9 +124,11 @@ def join_shared_columns(tables: Sequence[Any]) -> Rows:
             f"{sources[-1].shape[1]}, and X has {sources[0].shape[1]}."
         )
     parts = [own.read(np.array(chosen)) for own, chosen in zip(sources, columns, strict=True)]
-    X, names = join_rows(*parts), []
-    for k in () if is_sparse(X) else np.flatnonzero(~(numbers_of(X) % 1).any(axis=0)).tolist():
-        names += [k] * all(len(np.unique(_values(own, k))) == len(own) for own in parts)
+    X = join_rows(*parts)
+    values = np.where(np.isfinite(stored_values(X)), stored_values(X), np.nan)
+    X = as_rows(with_values(X, values), objects_of(X), is_flat(X))
+    whole = () if is_sparse(X) else np.flatnonzero(~(values % 1).any(axis=0)).tolist()
+    names = [k for k in whole if len(np.unique(_values(X, k))) == len(X)]
     others = np.delete(np.arange(X.shape[1]), names)
     return take_columns(X, others) if len(others) > len(names) else X
 

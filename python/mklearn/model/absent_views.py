@@ -15,7 +15,6 @@ from mklearn.common.messages import name_some
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.table import Rows, take_columns, with_columns
 from mklearn.kernels.masked import present_rows
-from mklearn.kernels.requests import leaves_of
 from mklearn.model.expansion import RowExpansion
 
 LEARNED_SHARE = 0.05  # of the support rows
@@ -40,12 +39,14 @@ class AbsentViews:
     ) -> None:
         """`n_lacking` has the number of training rows that lacked each view."""
         columns: dict[Hashable, set[int]] = {}
-        for leaf in leaves_of(function.kernel.kernels):
-            # A fit has learned a zero vector from one row, but a mean only from many.
-            few = LEARNED_SHARE * len(function.support) * leaf.fills_missing
-            is_cell = len(leaf.columns) == 1 and leaf.view == schema.header.describe(leaf.columns)
-            if n_lacking.get(leaf.view, 0) <= few and not is_cell:
-                columns.setdefault(leaf.view, set()).update(leaf.columns)
+        for kernel in function.kernel.kernels:
+            for leaf in kernel.leaves():
+                view = leaf.view if leaf.view in n_lacking else kernel.view
+                # A fit has learned a zero vector from one row, but a mean only from many.
+                few = LEARNED_SHARE * len(function.support) * leaf.fills_missing
+                is_cell = len(leaf.columns) == 1 and view == schema.header.describe(leaf.columns)
+                if n_lacking.get(view, np.inf) <= few and not is_cell:
+                    columns.setdefault(view, set()).update(leaf.columns)
         self._function, self._n_read = function, len(function.columns)
         self._has_unused = len(n_lacking) > len(set(function.views[function.weights != 0]))
         self._has_unused &= len(schema.columns) > self._n_read

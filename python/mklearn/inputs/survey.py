@@ -125,13 +125,15 @@ def find_numeric_ids(
     numberings, found = [np.arange(len(X))], []
     if index is not None and index.name is None and index.dtype.kind in "iu":
         numberings.append(np.asarray(index))
-    is_wide = (moments.high / 2 >= moments.low / 2 + MOST_CATEGORIES / 2) & (moments.low % 1 == 0)
+    is_wide = (moments.high / 2 >= moments.low / 2 + MOST_CATEGORIES / 2) & (
+        np.floor(moments.low) == moments.low
+    )
     for k in np.flatnonzero(is_wide).tolist():
         is_named = labels and NAMES_ROWS.fullmatch(" ".join(words_of(str(labels[k]))))
         if is_named or moments.high[k] >= moments.low[k] + len(X) - 1:
             values = dense_numbers(take_columns(X, (k,)))[:, 0]
             counts = any((values == own + first).all() for own in numberings for first in (0, 1))
-            found += [k] * bool(counts or (is_named and not np.nan_to_num(values % 1).any()))
+            found += [k] * bool(counts or (is_named and not (np.floor(values) < values).any()))
     return found
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mklearn.batches.on_cluster import OnCluster, each
 from mklearn.common.arrays import Floats
-from mklearn.inputs.source import take_rows
+from mklearn.inputs.source import count_rows, take_rows
 
 SHUFFLE = re.compile("shuffle[-_](p2p|transfer)|(task|simple|disk)shuffle|hash.?join")  # in keys
 
@@ -74,7 +74,7 @@ class Partitions:
 
     def __init__(self, client: Any, collection: Any) -> None:
         self._parts = OnCluster(client, partitions_of(collection))
-        self._ends = np.cumsum(self._parts.map(_count).fetch())
+        self._ends = np.cumsum(self._parts.map(count_rows).fetch())
         self.n_rows = int(self._ends[-1])
 
     def rows(self, spans: list[slice]) -> list[Any]:
@@ -98,10 +98,6 @@ def concatenate(parts: list[Any]) -> Any:
 
     is_frame = hasattr(parts[0], "iloc")
     return (concat if is_frame else concatenate_lookup.dispatch(type(parts[0])))(parts)
-
-
-def _count(rows: Any) -> int:
-    return int(rows.shape[0])
 
 
 def _cut(cuts: list[slice], *parts: Any) -> Any:

@@ -85,9 +85,9 @@ def test_its_plots_are_drawn(model):
 def test_the_listed_local_kernels_are_those_of_the_experts(model):
     local = model._model.function.experts.kernel
     rows = local.prepare(NEW[:9])
-    assert np.allclose(
-        model.kernel_.only([-2, -1])(NEW[:9]) / y.var(ddof=1), local.between(rows, rows)
-    )
+    (unit,) = model._model.function.units
+    assert unit == pytest.approx(y.std(), rel=0.1)
+    assert np.allclose(model.kernel_.only([-2, -1])(NEW[:9]) / unit**2, local.between(rows, rows))
 
 
 def test_predictions_do_not_jump_and_do_not_depend_on_the_other_rows(model):

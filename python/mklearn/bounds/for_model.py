@@ -16,7 +16,7 @@ from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import check_delta, holdout
 from mklearn.common.arrays import Indices
 from mklearn.common.messages import check_choice
-from mklearn.inputs.codings import ClassCoding, SurvivalCoding
+from mklearn.inputs.codings import ClassCoding, LabelCoding, SurvivalCoding
 from mklearn.inputs.duplicates import count_leaked, join_shared_columns, number_alike
 from mklearn.inputs.matrices import StackSchema, matrix_row_keys
 from mklearn.inputs.row_labels import require_same_rows
@@ -165,7 +165,7 @@ def _holdout_entry(
     delta: float,
     memory_limit: float | None,
 ) -> Bound:
-    assert not isinstance(model.coding, SurvivalCoding)
+    assert not isinstance(model.coding, SurvivalCoding | LabelCoding)
     outputs = model.outputs(X_new, memory_limit)
     targets = _read_targets(model, X_new, y_new, len(outputs), "_holdout")
     errors = model.coding.count_mistakes(outputs, targets)

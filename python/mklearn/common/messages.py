@@ -18,6 +18,12 @@ def name_some(names: list[str]) -> str:
     return quoted if len(names) <= 3 else f"{quoted} and {len(names) - 3} more"
 
 
+def name_rows(names: list[Any]) -> str:
+    """List the first ten of some rows."""
+    more = f" and {len(names) - 10:,} more" * (len(names) > 10)
+    return f"row{'s' * (len(names) > 1)} {', '.join(map(str, names[:10]))}{more}"
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn in the name of the first caller outside this package."""
     package = os.path.dirname(os.path.dirname(__file__)) + os.sep

@@ -22,7 +22,7 @@ from mklearn.estimators.docstrings import NEW_ROWS, TRAINING_ROWS
 from mklearn.fitting.fit import Recipe, fit_model
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.fitting.settings import Settings, is_precomputed
-from mklearn.inputs.codings import RealCoding
+from mklearn.inputs.codings import LabelCoding, RealCoding, in_order
 from mklearn.inputs.row_labels import require_same_rows, row_labels_of
 from mklearn.inputs.targets import read_present
 from mklearn.kernels import Kernel
@@ -301,8 +301,8 @@ def _score(metric: Any, estimator: Estimator, X: Any, y: Any, sample_weight: Any
 def scored_targets(estimator: Estimator, X: Any, y: Any, sample_weight: Any) -> Any:
     """Return y for scikit-learn's metrics. Raise if a value is missing or its row is not X's."""
     require_same_rows(model_of(estimator).schema.row_labels(X), y=y, sample_weight=sample_weight)
-    if isinstance(coding := model_of(estimator).coding, RealCoding):
-        y = coding.in_order(y)
+    if isinstance(coding := model_of(estimator).coding, RealCoding | LabelCoding):
+        y = in_order(coding.labels, y)
     values = read_present(y, "y")
     if row_labels_of(y) is not None:
         return y.infer_objects()

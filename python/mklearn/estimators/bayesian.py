@@ -1,23 +1,30 @@
 """Gaussian-process models whose kernel is learned by marginal likelihood: no C, and no tuning."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 from sklearn.base import MultiOutputMixin
+from sklearn.utils import Tags
 
 from mklearn.batches.dask_rows import by_rows, is_lazy
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
+from mklearn.common.messages import check_flag
 from mklearn.estimators import optional
-from mklearn.estimators.base import Classifier, Estimator, EstimatorT, Fitted, Regressor, model_of
+from mklearn.estimators.base import Classifier, Estimator, Fitted, Regressor, model_of, settings_of
 from mklearn.estimators.docstrings import NEW_ROWS, SHARED
 from mklearn.fitting.settings import Settings
 from mklearn.gp.fit import fit_gaussian_process
 from mklearn.gp.lazy import evaluate_lazily
 from mklearn.gp.model import GaussianProcessModel
-from mklearn.gp.problem import Options
-from mklearn.inputs.codings import probabilities
+from mklearn.gp.predictive import probabilities_of
+from mklearn.gp.response import Options, Piece
+from mklearn.inputs.codings import ClassCoding
+from mklearn.inputs.targets import read_finite
 from mklearn.model.fitted import FittedModel
+
+BayesianT = TypeVar("BayesianT", bound="BayesianEstimator")
 
 
 def _apply_to_left_out_outputs(function: Any, model: GaussianProcessModel) -> Any:
@@ -28,11 +35,17 @@ def _apply_to_left_out_outputs(function: Any, model: GaussianProcessModel) -> An
 class BayesianEstimator(Estimator):
     """The arguments and attributes that the two Bayesian estimators share."""
 
+    # As scikit-learn's group splitters do, it asks for the groups unless told otherwise.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
     kernel_contributions = optional.kernel_contributions
     kernel_weights_ = Fitted(lambda model: model.details.weights)
     kernel_weight_errors_ = Fitted(lambda model: model.details.weight_errors)
     noise_variance_ = Fitted(lambda model: model.details.noise)
     noise_variance_error_ = Fitted(lambda model: model.details.noise_error)
+    group_variance_ = Fitted(lambda model: model.details.between)
+    group_variance_error_ = Fitted(lambda model: model.details.between_error)
+    loo_score_ = Fitted(lambda model: model.details.score)
     log_evidence_ = Fitted(lambda model: model.details.log_evidence)
     feature_relevances_ = Fitted(lambda model: model.relevances)
     loo_predictions_ = Fitted(lambda model: _apply_to_left_out_outputs(model.coding.predict, model))
@@ -78,40 +91,52 @@ class BayesianEstimator(Estimator):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self: EstimatorT, X: Any, y: Any, precision: Any = None) -> EstimatorT:
+    def fit(
+        self: BayesianT, X: Any, y: Any, precision: Any = None, groups: Any = None
+    ) -> BayesianT:
         """Learn the kernel, the noise and the predictor.
 
         Parameters
         ----------
         X : array, sparse matrix or dataframe of shape (n, n_features), or list of n objects
             The training rows. For precomputed kernels, an array of shape (n, n, D), or a list of D
-            matrices. Under `backend="dask"`, X, y and `precision` can be Dask arrays or dataframes.
-        y : array of shape (n,), or for regression also (n, n_targets)
-            The class labels or real targets.
+            matrices. Under `backend="dask"`, all four arguments can be Dask collections.
+        y : array of shape (n,) or (n, n_targets)
+            The class labels, real targets or counts. A classifier takes several columns of 0 and 1
+            as multilabel targets.
         precision : array of shape (n,), default=None
             Row i's noise has the variance `noise_variance_` / precision[i]. For a mean of
             replicates, it is their number. It is not a `sample_weight`: the same y twice would be
-            evidence that there is no noise.
+            evidence that there is no noise. For counts it is the exposure, which multiplies their
+            mean; predictions are for an exposure of 1.
+        groups : array of shape (n,), default=None
+            Each row's subject, if there are repeated measures. The rows of a group share a random
+            effect, and are left out together for every score. Predictions are for a new group; to
+            predict known ones, make the subject a column of X instead.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        return super().fit(X, y, precision)
+        given = Piece(0, X, y, precision, groups)
+        model = fit_gaussian_process(settings_of(self), options_of(self), given)
+        self._model = model.with_target_labels(y)
+        return self
 
     def _fit(self, settings: Settings, X: Any, y: Any, weights: Any) -> FittedModel:
-        return fit_gaussian_process(settings, options_of(self), X, y, weights)
+        return fit_gaussian_process(settings, options_of(self), Piece(0, X, y, weights, None))
 
-    def _evaluate(self, method: Any, X: Any) -> Any:
+    def _evaluate(self, method: Any, X: Any, *sizes: int) -> Any:
+        """`sizes` are those of the result's axes between the rows and the outputs."""
         if not is_lazy(X):
             return super()._evaluate(method, X)
         model: Any = model_of(self)
-        sizes = {
-            GaussianProcessModel.with_deviations: [2],
-            FittedModel.contributions: [len(model.function.weights)],
-        }
-        shape = (*sizes.get(method, []), len(model.function.intercept))
+        shape = (*sizes, len(model.function.intercept))
+        if method is FittedModel.contributions:
+            shape = (len(model.function.weights), *shape)
+        elif isinstance(model.coding, ClassCoding):  # Ordered classes have one function.
+            shape = (model.coding.n_outputs,)
         return evaluate_lazily(partial(method, memory_limit=self.memory_limit), model, X, shape)
 
 
@@ -152,8 +177,12 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     covariates : columns or None, default=None
         Fixed effects, which no prior shrinks: a slope for each column of numbers, and a level for
         each category but the first in sorted order. The default kernels leave these columns out.
-    likelihood : {"auto", "gaussian"}, default="auto"
-        The law of y given the latent function. Both names mean Gaussian noise.
+    likelihood : {"auto", "gaussian", "poisson", "negative_binomial"}, default="auto"
+        The law of y given the latent function. "gaussian" is one Gaussian noise, and every row
+        counts. "auto" sets gross errors in y aside, and keeps a y that is never negative above 0.
+        With the default kernels it also warps a skewed y, and lets the noise vary with the row,
+        where rows left out show a gain. The other two are for counts, whose log mean is the
+        function; "negative_binomial" allows overdispersion.
     per_target : bool, default=False
         Give each target its own weights and noise. Otherwise several targets, each divided by its
         standard deviation, share them.
@@ -199,12 +228,21 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         Their standard errors.
     noise_variance_ : float, or ndarray of shape (n_targets,)
         The variance of the noise: each target's under `per_target=True`, and otherwise their mean.
+        For counts, that which drawing them adds on the log scale, at the mean count.
     noise_variance_error_ : float, or ndarray of the shape of `noise_variance_`
         Its standard error.
+    group_variance_ : float, or ndarray of the shape of `noise_variance_`
+        Only with `groups`: the variance of their random effects.
+    group_variance_error_ : float, or ndarray of the shape of `noise_variance_`
+        Its standard error.
+    dispersion_ : float
+        Only for counts: α, where a count with the mean μ has the variance μ + α μ².
+    outliers_ : ndarray of shape (n_outliers,)
+        The positions of the training rows that were set aside as gross errors.
     log_evidence_ : float, or ndarray of the shape of `noise_variance_`
         The log of the restricted likelihood. Compare it only under the same rows and covariates.
         An approximate model has none.
-    likelihood_ : {"gaussian", "probit"}
+    likelihood_ : str
         The likelihood that was used.
     inference_ : {"exact", "approximate"}
         Which was used. The history and objective of an approximate model are those of its sample.
@@ -215,7 +253,9 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         How much the function varies with each column, as shares that sum to 1: the variance of
         its change when the column takes its value from another row.
     loo_predictions_ : ndarray of the shape of y
-        Each training row's prediction when it is left out.
+        Each training row's prediction when it is left out, with the rest of its group.
+    loo_score_ : float
+        The R² of those predictions, without the `outliers_`.
     {kernel_scales_, kernel_names_, kernel_views_, view_importances_, view_missing_rows_}
     kernel_ : callable
         The learned kernel, `k(X, Y)`; under `per_target=True`, the targets' mean. After a
@@ -252,29 +292,64 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     """
 
     covariate_errors_ = optional.covariate_errors_
+    outliers_ = Fitted(lambda model: model.details.outliers)
+    dispersion_ = Fitted(lambda model: getattr(model.law, "dispersion", None))
 
     @fill_docstring(NEW_ROWS)
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """Return the posterior mean for each row. A Dask array or dataframe gives Dask arrays.
+    def predict(self, X: Any, return_std: bool = False, noise: bool = True) -> Any:
+        """Return the mean of y for each row. A Dask array or dataframe gives Dask arrays.
 
         Parameters
         ----------
         {X}
         return_std : bool, default=False
             Whether to return the standard deviations too.
+        noise : bool, default=True
+            Whether they are those of a new observation. Otherwise they are those of the function
+            alone, which shrink as the training rows grow.
 
         Returns
         -------
         mean : ndarray of shape (n_rows,) or (n_rows, n_targets)
             The predictions.
         std : ndarray of the same shape
-            Only with `return_std`: the standard deviation of a new observation, noise included. If
-            the noise is Gaussian and equal everywhere, 95% lie within 1.96 of those of the mean.
+            Only with `return_std`: the standard deviations. For intervals use `predict_quantiles`,
+            which also allows for skew, heavy tails and a bound at 0.
         """
         if not return_std:
             return super().predict(X)
-        both = model_of(self).coding.shaped(self._evaluate(GaussianProcessModel.with_deviations, X))
+        check_flag("noise", noise)
+        method = partial(GaussianProcessModel.with_deviations, with_noise=bool(noise))
+        both = model_of(self).coding.shaped(self._evaluate(method, X, 2))
         return both[:, 0].copy(), both[:, 1].copy()
+
+    @fill_docstring(NEW_ROWS)
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Any:
+        """Return quantiles of a new observation at each row, in the units of y.
+
+        `quantiles=[0.025, 0.975]` gives 95% prediction intervals. Counts get whole numbers.
+
+        Parameters
+        ----------
+        {X}
+        quantiles : float, or array of shape (n_quantiles,)
+            Probabilities between 0 and 1, exclusive.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles) or (n_rows, n_quantiles, n_targets)
+            The quantiles, in the order in which they were asked for.
+        """
+        coding, levels = model_of(self).coding, np.atleast_1d(quantiles)
+        if levels.ndim > 1 or not (
+            levels.size and (abs((levels := read_finite(levels, "quantiles")) - 0.5) < 0.5).all()
+        ):
+            raise ValueError(
+                "quantiles must be probabilities between 0 and 1, exclusive, such as "
+                f"[0.025, 0.975]; got {quantiles!r}."
+            )
+        method = partial(GaussianProcessModel.quantiles, levels=levels)
+        return coding.shaped(self._evaluate(method, X, len(levels)))
 
 
 @fill_docstring(SHARED, BayesianMKLRegressor)
@@ -283,8 +358,9 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
 
     The likelihood is the probit: a row has a class if a latent function plus standard normal noise
     is positive. The posterior and the evidence come from expectation propagation. More than two
-    classes get a latent function each, under one kernel. With given kernels it is a generalised
-    linear mixed model, whose weights are variances on the liability scale.
+    classes get a latent function each, under one kernel, and so do multilabel targets; ordered
+    classes share one. With given kernels it is a generalised linear mixed model, whose weights are
+    variances on the liability scale.
 
     `predict` gives the class that `predict_proba` makes most probable. With two classes,
     `decision_function` is the log-odds. In `fit`, `precision` divides the latent noise's variance.
@@ -292,10 +368,12 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
     Parameters
     ----------
     {kernels, views, covariates}
-    likelihood : {"auto", "probit", "gaussian"}, default="auto"
-        "gaussian" is least squares on targets of ±1. It needs one factorisation for all the
-        classes, but ranks rare ones worse. "auto" is "probit" for up to 20 classes, and for up to
-        100 if one has under a fifth of the mean class's rows.
+    likelihood : {"auto", "probit", "ordinal", "gaussian"}, default="auto"
+        "ordinal" cuts one latent function into ordered classes: integers, or an ordered
+        categorical. "gaussian" is least squares on targets of ±1. It needs one factorisation for
+        all the classes, but ranks rare ones worse. "auto" is "ordinal" for an ordered categorical;
+        otherwise "probit" for up to 20 classes, and for up to 100 if one has under a fifth of the
+        mean class's rows.
     per_target : bool, default=False
         Give each class its own weights and noise. Otherwise the classes share them.
     {inference, normalize, missing, tol, max_iter, max_time, memory_limit, n_jobs, backend}
@@ -314,6 +392,7 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
         `per_target=True`.
     noise_variance_error_ : float, or ndarray of the shape of `noise_variance_`
         Its standard error, which is only a guide too. Under the probit it is 0.
+    {group_variance_, group_variance_error_}
     {log_evidence_, likelihood_, inference_, covariate_names_}
     covariate_coef_ : ndarray of shape (n_terms,) or (n_outputs, n_terms)
         The coefficient of each of `covariate_names_`, in the units of `decision_function`. A
@@ -323,6 +402,8 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
         Each training row's predicted class when it is left out.
     loo_probabilities_ : ndarray of shape (n, n_classes)
         Each training row's probabilities when it is left out.
+    loo_score_ : float
+        Their log-loss; for multilabel targets, the mean over the labels.
     {kernel_scales_, kernel_names_, kernel_views_}
     {view_importances_, view_missing_rows_, kernel_, support_, support_vectors_}
     dual_coef_ : ndarray of shape (n_outputs, n_support)
@@ -358,12 +439,17 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
         Returns
         -------
         ndarray of shape (n_rows, n_classes)
-            The probabilities, in the order of `classes_`.
+            The probabilities, in the order of `classes_`. Multilabel targets get one a label.
         """
         return by_rows(
             _probability_function(model_of(self)), self._evaluate(FittedModel.outputs, X)
         )
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
 
 def _probability_function(model: Any) -> Any:
-    return partial(probabilities, link=model.link)
+    return partial(probabilities_of, model.coding, model.link)

@@ -89,7 +89,7 @@ def kernel_contributions(self: Any, X: Any) -> Floats:
     `contributions.sum(axis=1) + intercept_` is `decision_function(X)`, or for a regressor
     `predict(X)`, less any covariates' terms. A kernel without weight, or whose view the row lacks,
     contributes exactly 0. Each part includes a constant of its own, so compare a row with others,
-    or centre the parts.
+    or centre the parts. For counts and ordered classes, the parts are of the latent function.
 
     Parameters
     ----------

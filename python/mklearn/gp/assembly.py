@@ -1,15 +1,19 @@
 """From an exact fit on the latent scale to a model in the units of y."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mklearn.common.arrays import Floats
 from mklearn.fitting.training_set import StackTrainingSet
-from mklearn.gp.calibration import Calibration, calibrate, probit_log_odds, probit_slope
+from mklearn.gp.calibration import Calibration, calibrate, probit_slope
 from mklearn.gp.importances import Relevances
+from mklearn.gp.laws import Law, ProbitLaw
+from mklearn.gp.likelihoods import Poisson, Probit
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import ExactFit
 from mklearn.gp.posterior import Posterior
-from mklearn.gp.problem import Problem
+from mklearn.gp.predictive import LeftOut, Scorer, choose_law, describe
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import RowExpansion
@@ -17,48 +21,65 @@ from mklearn.model.fitted import CovariateTerms
 from mklearn.solvers.solution import Solution
 
 
-def assemble(problem: Problem, fit: ExactFit) -> GaussianProcessModel:
+def assemble(fit: ExactFit) -> GaussianProcessModel:
     """Return the model of an exact fit, with a classifier's outputs scaled to log-odds."""
-    training, units, estimate = problem.training, problem.units, fit.estimate
+    problem, estimate, count = fit.problem, fit.estimate, fit.n_listed
+    training, units, is_real = problem.training, problem.units, problem.response.is_real
     squares = np.square(units.scales)[:, None]
     squares = squares if problem.per_target else squares.mean(keepdims=True)
     variances, errors = estimate.variances * squares, estimate.errors * squares
-    weights = variances[:, :-1].mean(axis=0)
-    diagonals = _diagonals(problem, fit, weights)
-    calibration, left_out, has_posterior = _calibrate(problem, fit, diagonals)
+    weights = variances[:, :count].mean(axis=0)
+    diagonals = _diagonals(fit, weights)
+    # Under given kernels rows can differ much in their variance, as new and known levels do.
+    has_own_variance = not problem.structure and all(np.isfinite(diagonals))
+    calibration, means = _calibrate(fit, has_own_variance)
     scales = calibration.slopes[0] * units.scales
     effects = calibration.slopes[0] * units.effects(estimate.effects)
     effects[:, 0] += calibration.biases
+    spreads, covariates = scales**2 * estimate.dispersion, None
+    law, left_out = _law(fit, means.T, spreads, has_own_variance)
 
-    factors = np.ascontiguousarray((variances[:, :-1][:, weights > 0] / weights[weights > 0]).T)
+    factors = np.ascontiguousarray((variances[:, :count][:, weights > 0] / weights[weights > 0]).T)
     solution = Solution(
         weights,
         estimate.coef * scales[:, None] / squares,
         effects[:, 0],
-        left_out,
+        means,
         support=problem.rows[fit.support],
         factors=factors if problem.per_target else None,
     )
-    function = training.expansion(fit.kernels, solution, fit.normalization)
+    function = training.expansion(fit.kernels[:count], solution, fit.listed_normalization)
     evidences = -(estimate.values + problem.evidence_shifts)
     first = slice(None) if problem.per_target else 0
+    of_draws = estimate.likelihood.latent_noise(problem.y)
+    parts = fit.parts * np.append(np.ones(len(fit.kernels)), of_draws)
+    shares = (parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
+    left_out, scorer = left_out[problem.place_of], Scorer.of(problem, calibration.link)
+    kept = problem.response.take(np.flatnonzero(problem.place_of >= 0))
+    between, between_error = (
+        None if problem.groups is None else fit.between(own)[first] for own in (variances, errors)
+    )
     details = VarianceComponents(
         likelihood=fit.targets.likelihood.name,
-        weights=variances[first, :-1],
-        weight_errors=errors[first, :-1],
-        noise=(variances[:, -1] + fit.shared_noise * squares[:, 0])[first] * units.precision,
+        weights=variances[first, :count],
+        weight_errors=errors[first, :count],
+        noise=(variances[:, -1] + fit.shared_noise * squares[:, 0])[first]
+        * units.precision
+        * of_draws,
         noise_error=errors[first, -1] * units.precision,
         log_evidence=evidences if problem.per_target else evidences.sum(),
-        shares=(fit.parts / fit.parts.sum(axis=1, keepdims=True)).mean(axis=0),
-        relevances=Relevances.of(problem, fit.rows, fit.order, function, estimate)
-        if isinstance(function, RowExpansion)
-        else None,
-        left_out=np.ascontiguousarray(left_out.T[problem.place_of]),
+        shares=np.append(shares[:count], shares[count:].sum()),
+        relevances=Relevances.of(fit, function) if isinstance(function, RowExpansion) else None,
+        left_out=left_out,
+        score=scorer.score(scorer.sums(kept.y, kept.precisions, left_out[problem.place_of >= 0])),
+        outliers=np.flatnonzero(problem.place_of < 0),
+        between=between,
+        between_error=between_error,
+        choices=describe(law, problem),
     )
-    spreads, covariates = scales**2 * estimate.dispersion, None
     if training.covariates:
         deviations = None
-        if estimate.effects_root is not None and problem.classes is None and not problem.per_target:
+        if estimate.effects_root is not None and is_real and not problem.per_target:
             deviations = np.linalg.norm(estimate.effects_root @ units.from_terms[:, 1:], axis=0)
             deviations = np.outer(np.sqrt(spreads), deviations)
         covariates = CovariateTerms(training.covariates, effects[:, 1:], deviations)
@@ -68,60 +89,82 @@ def assemble(problem: Problem, fit: ExactFit) -> GaussianProcessModel:
         coding=problem.response.coding,
         history=fit.history,
         view_importances=fit.importances,
-        view_missing_rows=count_missing_rows(fit.kernels, training.X),
+        view_missing_rows=count_missing_rows(fit.kernels[:count], training.X),
         details=details,
         covariates=covariates,
-        posterior=_posterior(problem, fit, spreads, diagonals) if has_posterior else None,
+        posterior=_posterior(fit, spreads, diagonals) if is_real or law.typical is None else None,
         link=calibration.link,
+        law=law,
     )
 
 
-def _calibrate(
-    problem: Problem, fit: ExactFit, diagonals: Floats
-) -> tuple[Calibration, Floats, bool]:
-    """Return the calibration, the left-out outputs, and whether the model needs its posterior."""
-    targets, cavity = problem.targets, fit.estimate.left_out
+def _calibrate(fit: ExactFit, has_own_variance: bool) -> tuple[Calibration, Floats]:
+    """Return the calibration of the function, and its values on the rows if they are left out."""
+    problem, targets, cavity = fit.problem, fit.problem.targets, fit.estimate.left_out
     y = problem.units.outputs(targets.y, targets.design)
     left_out = np.full(y.shape, np.nan)
     left_out[:, fit.rows] = problem.units.outputs(cavity.mean, fit.targets.design)
     # A row that alone decides a covariate's effect, or that there was no time for, gets the mean.
     typical = y if targets.likelihood.has_noise else cavity.mean
     left_out = np.where(np.isnan(left_out), typical.mean(axis=1, keepdims=True), left_out)
-    if problem.classes is None:
-        return Calibration.none(len(y)), left_out, True
+    if not problem.response.has_signs:
+        return Calibration.none(len(y)), left_out
     slope = None if targets.likelihood.has_noise else probit_slope(cavity.variance)
-    if slope and len(y) == 1 and not problem.structure and np.isfinite(diagonals).all():
-        # Under given kernels rows can differ much in their variance, as new and known groups do.
-        z = cavity.mean / np.sqrt(1 / targets.precisions + cavity.variance)
-        return Calibration.none(1, slope), probit_log_odds(z), True
+    if slope and len(y) == 1 and has_own_variance:
+        return Calibration.none(1, slope), slope * left_out
     rows = fit.rows[fit.order]
     seen = left_out.copy()
     if slope and fit.cavity is not None:
         # The folds' hyperparameters understate how sure the final ones can be.
         seen[:, fit.rows] = fit.cavity.mean
         slope = probit_slope(fit.cavity.variance)
-    calibration = fit.calibration or calibrate(seen[None][..., rows], y[:, rows], slope)
-    return calibration, calibration.apply(left_out[None]), False
+    calibration = fit.calibration or calibrate(
+        seen[None][..., rows], y[:, rows], slope, problem.classes is not None
+    )
+    return calibration, calibration.apply(left_out[None])
 
 
-def _diagonals(problem: Problem, fit: ExactFit, weights: Floats) -> Floats:
+def _law(
+    fit: ExactFit, means: Floats, spreads: Floats, has_own_variance: bool
+) -> tuple[Law, Floats]:
+    """Return the law of a new y, and the outputs on the rows whose left-out `means` are given."""
+    problem, estimate, likelihood = fit.problem, fit.estimate, fit.estimate.likelihood
+    own = estimate.variances[:, -1] * (not isinstance(likelihood, Poisson))
+    between = fit.between(estimate.variances)
+    noise = (own * problem.units.precision + between) * spreads
+    variances = np.full(means.shape, np.mean(estimate.left_out.variance))
+    variances[fit.rows] = estimate.left_out.variance.T
+    totals = (variances + (own + fit.shared_noise) / problem.targets.precisions[:, None]) * spreads
+    places = fit.rows[fit.order[np.isfinite(estimate.left_out.mean[0, fit.order])]]
+    share = float(np.mean(between / (own + between + 1e-300)))
+    left_out = LeftOut(places, means[places], totals[places])
+    law = choose_law(problem, likelihood, fit.kernels, left_out, noise, share)
+    if has_own_variance and not likelihood.has_noise and means.shape[1] == 1:
+        law = ProbitLaw(noise=noise) if isinstance(likelihood, Probit) else law
+        return replace(law, typical=None), law.outputs(problem.X, means, totals)
+    return law, law.outputs(problem.X, means, law.typical or 0.0)
+
+
+def _diagonals(fit: ExactFit, weights: Floats) -> Floats:
     """Return k(x, x) of each ready matrix that has weight, or NaN if that is not constant."""
-    if not (isinstance(problem.training, StackTrainingSet) and weights.any()):
+    if not (isinstance(training := fit.problem.training, StackTrainingSet) and weights.any()):
         return np.zeros(len(weights))
-    entries = np.array([matrix.diagonal() for matrix in problem.training.matrices], np.float64)
+    entries = np.array([matrix.diagonal() for matrix in training.matrices], np.float64)
     is_known = (np.ptp(entries, axis=1) <= 1e-6 * entries.max(axis=1)) | (weights == 0)
-    return np.where(is_known, fit.normalization.scaled(entries.mean(axis=1)), np.nan)
+    return np.where(is_known, fit.listed_normalization.scaled(entries.mean(axis=1)), np.nan)
 
 
-def _posterior(problem: Problem, fit: ExactFit, spreads: Floats, diagonals: Floats) -> Posterior:
+def _posterior(fit: ExactFit, spreads: Floats, diagonals: Floats) -> Posterior:
     (observations,) = fit.targets.of_outputs(slice(1)).observe(
         fit.estimate.sites.of_outputs(slice(1))
     )
-    variances, grams = fit.estimate.variances, None
+    problem, variances, grams = fit.problem, fit.estimate.variances.copy(), None
+    listed = variances[:, :-1] * (np.arange(len(fit.kernels)) < fit.n_listed)
+    variances[:, fit.n_listed : -1] = fit.between(variances)[:, None]
     if isinstance(problem.training, StackTrainingSet):  # Its matrices will not come again.
-        grams, kept = np.zeros((0, 0, 0)), np.flatnonzero(variances[:, :-1].any(axis=0)).tolist()
+        grams, kept = np.zeros((0, 0, 0)), np.flatnonzero(listed.any(axis=0)).tolist()
         if fit.bank and kept and len(variances) == 1:
-            grams = fit.bank.sum_matrix(variances[0, :-1])[None]
+            grams = fit.bank.sum_matrix(listed[0])[None]
         elif fit.bank and kept:
             grams = np.array([fit.bank.matrix(j) for j in kept])
     return Posterior(
@@ -131,7 +174,7 @@ def _posterior(problem: Problem, fit: ExactFit, spreads: Floats, diagonals: Floa
         effect_precisions=observations.effect_precision / observations.lengths**2,
         variances=variances,
         spreads=spreads,
-        new_noise=problem.units.precision,
         grams=grams,
         diagonals=diagonals,
+        groups=None if problem.groups is None else problem.groups[fit.support],
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import log_ndtr, log_softmax
+from scipy.special import log_expit, log_ndtr, log_softmax
 
 from mklearn.common.arrays import Floats
 from mklearn.inputs.codings import Link, log_probabilities
@@ -43,16 +43,19 @@ def probit_log_odds(z: Floats) -> Floats:
     return log_ndtr(z) - log_ndtr(-z)
 
 
-def calibrate(parts: Floats, signs: Floats, slope: float | None) -> Calibration:
+def calibrate(
+    parts: Floats, signs: Floats, slope: float | None, are_exclusive: bool = True
+) -> Calibration:
     """Fit to left-out values that are the sum of some `parts`, with the rows in random order.
 
     `slope` is the one that the likelihood implies, and is the centre of a prior. Least squares
     implies none; and with many classes its outputs estimate probabilities, which need a link.
+    Unless the outputs `are_exclusive` classes, each is a label with log-odds of its own.
     """
     count = max(MOST_ENTRIES // len(signs), LEAST_ROWS)
     parts, signs = parts[..., :count], signs[:, :count]
-    labels = np.vstack([-signs, signs]) > 0 if len(signs) == 1 else signs > 0
-    if slope is None and len(signs) > 1:
+    labels, is_softmax = signs > 0, are_exclusive and len(signs) > 1
+    if slope is None and is_softmax:
         link = _fit_link(parts.sum(axis=0), labels)
         return Calibration(np.ones(len(parts)), np.zeros(len(signs)), link)
     centres, n_parts = parts.mean(axis=2), len(parts)
@@ -63,10 +66,11 @@ def calibrate(parts: Floats, signs: Floats, slope: float | None) -> Calibration:
     def loss(x: Floats) -> tuple[float, Floats]:
         factors = np.exp(x[:n_parts])
         outputs = np.tensordot(factors, centred, 1) + (levels + x[n_parts:])[:, None]
-        logs = log_softmax(np.pad(outputs, ((len(labels) - len(signs), 0), (0, 0))), axis=0)
-        excess = (np.exp(logs) - labels)[-len(signs) :]
+        logs = log_softmax(outputs, axis=0) if is_softmax else log_expit(outputs)
+        excess = np.exp(logs) - labels
+        fit = logs[labels].sum() if is_softmax else log_expit(signs * outputs).sum()
         gradient = np.append(factors * np.einsum("pci,ci->p", centred, excess), excess.sum(axis=1))
-        return strength * x @ x - logs[labels].sum(), gradient + 2 * strength * x
+        return strength * x @ x - fit, gradient + 2 * strength * x
 
     size, options = n_parts + len(signs), {"ftol": 1e-14, "gtol": 1e-9}
     bounds = [(-9, 9)] * n_parts + [(None, None)] * len(signs)

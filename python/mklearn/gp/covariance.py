@@ -14,7 +14,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh, qr
@@ -271,17 +271,27 @@ class Covariance:
         return self.observations.left_out_errors(self.coef, diagonal[None], np.array([self.noise]))
 
     def errors_without(self, rows: Indices) -> tuple[Floats, Floats]:
-        """Return the errors of some rows that are left out together, and their variance.
+        """Return the errors of some rows that are left out together, and their variance."""
+        observations, noise = self.observations, self.noise
+        roots = observations.roots[rows]
 
-        The kernel must not have low rank.
-        """
-        root = self.root[rows]
-        absorbed = self.absorbed[:, rows]
-        roots = self.observations.roots[rows]
-        covariance = np.linalg.pinv(
-            inner_products(root, root) - absorbed.T @ absorbed, hermitian=True
+        def inverse(root: Floats, absorbed: Floats, outside: Any) -> Any:
+            block = inner_products(root, root) - absorbed.T @ absorbed + outside
+            return np.linalg.pinv(block, hermitian=True)
+
+        if observations.basis is None:
+            covariance = inverse(self.root[rows], self.absorbed[:, rows], 0.0)
+            return self.coef[:, rows] @ covariance / roots, covariance.diagonal() / roots**2
+        # These rows may be many, but their block of P is 1 / noise outside the span of the basis.
+        span, mixing = np.linalg.qr((basis := observations.basis[:, rows]).T)
+        unit = np.eye(len(mixing))
+        block = inverse(
+            mixing @ self.root, self.absorbed @ mixing.T, (unit - mixing @ mixing.T) / noise
         )
-        return self.coef[:, rows] @ covariance / roots, covariance.diagonal() / roots**2
+        extra = span @ (block - noise * unit)
+        coef = self.coef @ basis + observations.outside[:, rows] / noise
+        variances = noise + np.einsum("ik,ik->i", extra, span)
+        return (noise * coef + coef @ extra @ span.T) / roots, variances / roots**2
 
 
 class Spectrum(NamedTuple):

@@ -111,18 +111,30 @@ class Conditioned:
         targets, of_sites = self.targets, Gaussian().tilt(*self.sites, self.cavity)
         return of_sites, targets.likelihood.tilt(targets.y, targets.precisions, self.cavity)
 
+    @cached_property
+    def _refit(self) -> tuple[Likelihood, float]:
+        targets = self.targets
+        return targets.likelihood.refitted(targets.y, targets.precisions, self.cavity)
+
+    def next_targets(self) -> Targets:
+        """Return the targets after one sweep, which refits any parameters of their likelihood."""
+        if not self.targets.likelihood.parameters:
+            return self.targets
+        return replace(self.targets, likelihood=self._refit[0])
+
     def next_sites(self) -> Sites:
         """Return the sites after one sweep."""
         if self.targets.likelihood.has_noise:
             return self.sites
-        return self.sites.moved_towards(self.targets.sites(self.cavity), DAMPING)
+        return self.sites.moved_towards(self.next_targets().sites(self.cavity), DAMPING)
 
     def mismatch(self) -> float:
         """Return the root mean square by which a sweep would move the means, in deviations."""
         if self.targets.likelihood.has_noise:
             return 0.0
         of_sites, of_y = self._tilted
-        return float(np.sqrt(np.mean((of_y.slope - of_sites.slope) ** 2 * self.cavity.variance)))
+        squares = (of_y.slope - of_sites.slope) ** 2 * self.cavity.variance
+        return float(np.sqrt((squares.sum() + self._refit[1]) / squares.size))
 
 
 def propagate(
@@ -138,6 +150,6 @@ def propagate(
         conditioned = Conditioned(targets, sites, gram, noise)
         if conditioned.mismatch() <= tol:
             return conditioned
-        sites = conditioned.next_sites()
+        targets, sites = conditioned.next_targets(), conditioned.next_sites()
         del conditioned  # Its matrices make room for the next.
     return Conditioned(targets, sites, gram, noise)

@@ -20,7 +20,7 @@ from mklearn.gp.covariance import LowRank
 from mklearn.gp.default_kernel.fit import fit_default_kernels
 from mklearn.gp.ep import Targets, propagate
 from mklearn.gp.memory import MemoryPlan
-from mklearn.gp.outcome import ExactFit, run_search, search_weights
+from mklearn.gp.outcome import ExactFit, left_out_by_group, run_search, search_weights
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate, Reml, sizes_beside
 from mklearn.kernels.normalization import Normalization
@@ -50,7 +50,10 @@ def fit_exactly(
 
 def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit | None:
     """Fit by plain REML, on a few support rows if the kernels' sum has low rank."""
-    settings, kernels = problem.training.settings, list(problem.training.kernels)
+    settings, kernels = (
+        problem.training.settings,
+        [*problem.training.kernels, *problem.group_kernels],
+    )
     rows = np.arange(len(problem.rows))
     on_rows = partial(problem.bank, kernels, workspace=plan.workspace)
     sample = np.sort(np.random.RandomState(0).permutation(rows)[: max(plan.most_rank, 0) + 1])
@@ -71,19 +74,24 @@ def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit |
     search = search_weights(problem, targets, bank, sizes, np.eye(len(kernels)), plan)
     history, shortfall = run_search(search, problem, limits)
     estimate = search.estimate()
-    if isinstance(search, Reml) and not targets.low_rank:  # At low rank no row is memorised.
-        left_out = search.conditioned.left_out(problem.sets_of_copies(rows))
-        estimate = estimate._replace(left_out=left_out)
+    alone, has_groups = estimate.left_out, problem.groups is not None
+    # At low rank no row is memorised, and copies may stay.
+    if isinstance(search, Reml) and (has_groups or not targets.low_rank):
+        estimate = estimate._replace(left_out=search.conditioned.left_out(problem.repeats(rows)))
+    elif has_groups:
+        estimate = estimate._replace(left_out=left_out_by_group(problem, targets, bank, estimate))
     shares = dict.fromkeys(problem.training.views, math.nan)
     with suppress(OutOfTime):
         shares = importances.of_given_kernels(problem, targets, estimate, whole, bank)
     parts = estimate.variances * np.append(sizes, 1.0)
     return ExactFit(
+        problem,
         targets,
         rows,
         kernels,
         bank.normalization,
         estimate,
+        alone,
         parts,
         shares,
         history,
@@ -95,7 +103,8 @@ def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit |
 
 def _fit_constant(problem: Problem, limits: Limits) -> ExactFit:
     """Return the model of the fixed effects alone, for when time runs out before any other."""
-    kernels, rows = problem.training.resolved, np.arange(len(problem.rows))
+    kernels = [*problem.training.resolved, *problem.group_kernels]
+    rows = np.arange(len(problem.rows))
     targets = replace(problem.targets, low_rank=LowRank(rows[:1], np.ones((1, len(rows)))))
     conditioned = propagate(
         targets, targets.sites(), partial(np.zeros, (1, 1)), tol=0.02, most_sweeps=8
@@ -108,11 +117,13 @@ def _fit_constant(problem: Problem, limits: Limits) -> ExactFit:
         "seconds": time.perf_counter() - limits.started,
     }
     return ExactFit(
+        problem,
         targets,
         rows,
         kernels,
         Normalization(None, np.ones(len(kernels))),
         estimate,
+        estimate.left_out,
         parts=estimate.variances,
         importances=dict.fromkeys(problem.training.views, 0.0),
         history=[step],

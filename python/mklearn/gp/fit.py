@@ -1,6 +1,7 @@
 """The steps of a Bayesian fit: read the input, choose the inference, learn, and assemble."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,40 +17,47 @@ from mklearn.gp.approximate.reading import GivenInMemory, GivenOnCluster
 from mklearn.gp.approximate.sizes import MOST_EXACT
 from mklearn.gp.assembly import assemble
 from mklearn.gp.default_kernel.structure import propose_structure
-from mklearn.gp.exact import fit_exactly
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.model import GaussianProcessModel
-from mklearn.gp.problem import Options, Problem, Response
+from mklearn.gp.outliers import fit_robustly, warn_of_outliers
+from mklearn.gp.problem import Problem
+from mklearn.gp.response import Options, Piece, Response
+from mklearn.inputs.row_labels import row_labels_of
+from mklearn.inputs.targets import read_order
 from mklearn.kernels import Precomputed
 from mklearn.kernels.binding import read_kernels
 from mklearn.solvers.loop import Limits
 
 
 def fit_gaussian_process(
-    settings: Settings, options: Options, X: Any, y: Any, precision: Any
+    settings: Settings, options: Options, given: Piece
 ) -> GaussianProcessModel:
     """Fit exactly if that is asked for, or is quick and fits in memory; and else approximately."""
     with overdue_after((limits := settings.start_clock()).deadline):
-        return _fit(settings, options, limits, X, y, precision)
+        model = _fit(settings, options, limits, given)
+    if len(rows := model.details.outliers):
+        labels = None if is_lazy(given.X) else row_labels_of(given.X)
+        warn_of_outliers(rows, labels)
+    return model
 
 
 def _fit(
-    settings: Settings, options: Options, limits: Limits, X: Any, y: Any, precision: Any
+    settings: Settings, options: Options, limits: Limits, given: Piece
 ) -> GaussianProcessModel:
     need = _need_for_exact(settings, options)
     open_table = partial(open_training_rows, settings, options)
-    if is_lazy(X):
-        given = GivenOnCluster(settings, X, y, precision)
-        if given.n_rows > MOST_EXACT and need:
+    if is_lazy(given.X):
+        spread = GivenOnCluster(settings, given)
+        if spread.n_rows > MOST_EXACT and need:
             raise ValueError(
                 f"With {need} all the rows must be in this process, and X is a Dask collection of "
-                f"{given.n_rows:,} rows. If they fit, call its compute()."
+                f"{spread.n_rows:,} rows. If they fit, call its compute()."
             )
-        if given.n_rows > MOST_EXACT or options.inference == "approximate":
-            return fit_approximately(settings, options, given, open_table, limits)
-        _, X, y, precision = given.take(np.arange(given.n_rows))
-    data = open_table(X)
-    response = Response.read(settings.owner, options, data.row_labels, data.n_rows, y, precision)
+        if spread.n_rows > MOST_EXACT or options.inference == "approximate":
+            return fit_approximately(settings, options, spread, open_table, limits)
+        given = spread.take(np.arange(spread.n_rows))
+    data = open_table(given.X)
+    response = Response.read(settings.owner, options, data.row_labels, data.n_rows, given)
 
     # With a factorisation for each class, the exact fit is quick on fewer rows. Given kernels may
     # have low rank, and then it is linear in the rows.
@@ -62,13 +70,25 @@ def _fit(
             plan = MemoryPlan.of(problem, most_rows)
             training.warn_of_omissions()
             training.warn_of_misuse()
-            if fit := fit_exactly(problem, plan, limits):
+            if fit := fit_robustly(problem, plan, limits):
                 fit.warn()
-                return assemble(problem, fit)
+                return _with_outliers(assemble(fit), data)
         if need:
             plan.refuse()
-    in_memory = GivenInMemory(settings, data, response)
+    in_memory, options = (
+        GivenInMemory(settings, data, response, given.groups),
+        replace(options, order=read_order(given.y)),
+    )
     return fit_approximately(settings, options, in_memory, open_table, limits).fetched()
+
+
+def _with_outliers(
+    model: GaussianProcessModel, data: TableData | StackData
+) -> GaussianProcessModel:
+    """Give the rows that were set aside the model's predictions as their left-out ones."""
+    if len(rows := model.details.outliers):
+        model.details.left_out[rows] = model.outputs(data.take(rows))
+    return model
 
 
 def open_training_rows(settings: Settings, options: Options, X: Any) -> TableData | StackData:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from mklearn.gp.default_kernel.search import HyperparameterSearch
 from mklearn.gp.default_kernel.structure import ViewColumns
 from mklearn.gp.ep import Conditioned, Targets
 from mklearn.gp.likelihoods import Sites
+from mklearn.gp.outcome import ExactFit
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate
 from mklearn.inputs.duplicates import number_distinct
@@ -39,6 +41,7 @@ def of_given_kernels(
     """
     views, (*listed, noise) = problem.training.views, estimate.variances.mean(axis=0)
     weights, importances = np.array(listed), dict.fromkeys(views, 0.0)
+    weights[len(views) :] = 0.0  # A group that is left out has no effect to predict.
     if not (weights.any() and estimate.coef.any()):
         return importances
     if len(importances) == 1:
@@ -46,11 +49,12 @@ def of_given_kernels(
     kept_views = [views[j] for j in np.flatnonzero(weights).tolist()]
     view_of, outputs = number_distinct(kept_views), _some_outputs(targets)
     targets, sites = targets.of_outputs(outputs), estimate.sites.of_outputs(outputs)
-    draws, y = number_distinct(problem.training.draws[problem.rows].tolist()), _residuals(targets)
+    draws = problem.training.draws[problem.rows] if problem.groups is None else problem.groups
+    draws, y = number_distinct(draws.tolist()), _residuals(targets)
 
     def held_out(rows: Indices) -> HeldOut:
         kept, low_rank = np.delete(np.arange(len(draws)), rows), targets.low_rank
-        gram = partial(on_support.sum_matrix, weights, None if low_rank else kept)
+        gram = partial(on_support.sum_matrix, np.array(listed), None if low_rank else kept)
         coef = np.zeros(targets.y.shape)
         coef[:, low_rank.support if low_rank else kept] = _coef_for_y(
             Conditioned(targets.take(kept), sites.take(kept), gram, noise)
@@ -72,24 +76,41 @@ def of_default_kernels(
         return dict.fromkeys(views.columns, np.nan if search.can_cross_fit else 0.0)
     evidence, outputs = search.evidence, _some_outputs(search.evidence.targets)
     y, normalization = _residuals(evidence.targets.of_outputs(outputs)), Normalization()
+    n_listed = len(problem.training.resolved)
 
     def folds() -> Iterator[HeldOut]:
         for fold in search.folds:
             kept = np.sort(fold.kept[:MOST_FITTED])
             coef = _coef_for_y(evidence.condition(fold.z, kept, outputs=outputs))
             kernels, weights = evidence.bind(fold.z)
+            kernels, weights = kernels[:n_listed], weights[:n_listed]
             solution = Solution(weights, coef, np.zeros(len(coef)), coef, problem.rows[kept])
             function = problem.training.expansion(
                 kernels, solution, replace(normalization, scales=np.ones(len(kernels)))
             )
             assert isinstance(function, RowExpansion)
             count = count_rows(ENTRIES / len(kept) / len(views.columns), MOST_HELD_OUT)
-            rows = fold.held_out[:count]
-            yield held_out_by_view(
-                function, views, problem.X[rows], y[:, rows], evidence.targets.precisions[rows]
-            )
+            rows = mixed_groups(problem, fold.held_out)[:count]
+            weights = evidence.targets.precisions[rows]
+            found = held_out_by_view(function, views, problem.X[rows], y[:, rows], weights)
+            yield by_group(found, None if problem.groups is None else problem.groups[rows])
 
     return credit_views(folds(), views, len(search.rows))
+
+
+def mixed_groups(problem: Problem, rows: Indices) -> Indices:
+    """Break up the runs of a group's rows, so that each row's donor is another subject."""
+    return rows if problem.groups is None else np.random.RandomState(0).permutation(rows)
+
+
+def by_group(held_out: HeldOut, groups: Any) -> HeldOut:
+    """Make the held-out rows of each group count as one draw."""
+    if groups is None:
+        return held_out
+    order = np.argsort(numbers := number_distinct(groups.tolist()), kind="stable")
+    weights, outputs, y = (own[..., order] for own in (held_out.weights, *held_out[2:4]))
+    terms = [(places, own[..., order]) for places, own in held_out.terms]
+    return HeldOut(weights, numbers[order], outputs, y, terms)
 
 
 def held_out_by_view(
@@ -135,24 +156,19 @@ class Relevances:
     noise: float
     held_out: Rows
     n_columns: int
+    groups: Indices  # of the refit's rows
+    between: float  # the variance of their effects
 
     @classmethod
-    def of(
-        cls,
-        problem: Problem,
-        fitted: Indices,
-        order: Indices,
-        function: RowExpansion,
-        estimate: Estimate,
-    ) -> "Relevances":
-        """Keep copies of what is needed.
-
-        `fitted` are the rows that the `estimate` is of, and `order` shuffles them.
-        """
+    def of(cls, fit: ExactFit, function: RowExpansion) -> "Relevances":
+        """Keep copies of what is needed."""
+        problem, estimate, fitted, order = fit.problem, fit.estimate, fit.rows, fit.order
         outputs, variances = _some_outputs(problem.targets), estimate.variances.mean(axis=0)
         count = min(MOST_HELD_OUT, len(order) // 4 + 2, len(order) - 1)
-        kept, rows = np.sort(order[count:][: 2 * MOST_FITTED]), order[:count]
-        function = function.with_weights(variances[:-1], np.zeros((len(outputs), len(kept))))
+        kept, rows = np.sort(order[count:][: 2 * MOST_FITTED]), mixed_groups(problem, order[:count])
+        function = function.with_weights(
+            variances[: fit.n_listed], np.zeros((len(outputs), len(kept)))
+        )
         return cls(
             replace(function, support=kept, support_rows=problem.X[fitted[kept]]),
             problem.targets.of_outputs(outputs).take(fitted[kept]),
@@ -160,6 +176,8 @@ class Relevances:
             variances[-1],
             problem.X[fitted[rows]],
             problem.training.schema.n_columns,
+            problem.subjects[fitted[kept]],
+            fit.between(estimate.variances).mean(),
         )
 
     def __call__(self) -> Floats:
@@ -171,6 +189,7 @@ class Relevances:
         if not function.weights.any():
             return np.zeros(self.n_columns)
         gram = function.kernel.terms.weighted_sum(function.kernel.weights, rows, rows)
+        gram[self.groups == self.groups[:, None]] += self.between
         noise = max(self.noise, 1e-9 * gram.diagonal().max())
         coef = Conditioned(self.targets, self.sites, gram.copy, noise).coef
         return relevances_of(replace(function, coef=coef), self.held_out, self.n_columns)

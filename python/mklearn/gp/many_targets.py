@@ -115,6 +115,7 @@ class ManyTargets:
             effects=self._fixed @ observations.from_design,
             left_out=Normal(self._targets.y - self._left_out, np.full((1, 1), np.nan)),
             sites=self._targets.sites(),
+            likelihood=self._targets.likelihood,
             dispersion=np.ones(len(errors)),
         )
 
@@ -269,11 +270,12 @@ class EachTarget:
 
     def estimate(self) -> Estimate:
         estimates = [own.estimate() for own in self._searches]
-        *arrays, left_out, sites, dispersion, _ = zip(*estimates, strict=True)
+        *arrays, left_out, sites, likelihoods, dispersion, _ = zip(*estimates, strict=True)
         fields = dict(zip(Estimate._fields, map(np.concatenate, arrays), strict=False))
         return Estimate(
             **fields,
             left_out=Normal(*np.concatenate(left_out, axis=1)),
             sites=Sites(*np.concatenate(sites, axis=1)),
+            likelihood=likelihoods[0],
             dispersion=np.concatenate(dispersion),
         )

@@ -31,7 +31,7 @@ class MemoryPlan(NamedTuple):
     @classmethod
     def of(cls, problem: Problem, most_rows: float, n_rows: int | None = None) -> "MemoryPlan":
         """Plan a fit to `n_rows`, or to all, that may hold whole matrices for up to `most_rows`."""
-        kernels = problem.training.resolved
+        kernels = [*problem.training.resolved, *problem.group_kernels]
         structure = problem.structure
         per_target = problem.per_target
         n, n_outputs = n_rows or len(problem.training.rows), len(problem.targets.y)

@@ -13,9 +13,11 @@ from mklearn.common.arrays import Floats
 from mklearn.common.memory import require_memory
 from mklearn.gp.approximate.experts import Shard
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
-from mklearn.gp.calibration import probit_log_odds
+from mklearn.gp.laws import Law
+from mklearn.gp.likelihoods import Normal
 from mklearn.gp.posterior import Posterior
-from mklearn.inputs.codings import ClassCoding, Link, RealCoding
+from mklearn.gp.response import TargetCoding
+from mklearn.inputs.codings import Link
 from mklearn.inputs.schema import Schema
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import Expansion
@@ -26,21 +28,27 @@ from mklearn.model.fitted import FittedModel
 class GaussianProcessModel(FittedModel):
     """The function is the posterior mean; a classifier's is scaled to log-odds.
 
-    A classifier that has a `posterior` gives each row the log-odds of its own predictive law, in
-    which an uncertain latent value counts for less.
+    The `law` turns it into the outputs: means in the units of y, or the log-odds of the classes.
     """
 
     function: Expansion
-    coding: ClassCoding | RealCoding
+    coding: TargetCoding
     details: VarianceComponents
     posterior: Posterior | ApproximatePosterior | None
     link: Link | None  # for the probabilities of many classes under least squares
+    law: Law
 
-    def with_deviations(self, X: Any, memory_limit: float | None = None) -> Floats:
+    def with_deviations(self, X: Any, memory_limit: float | None, with_noise: bool) -> Floats:
         """Return the predictive means and standard deviations, in shape (n_rows, 2, n_outputs)."""
-        rows = self.read(X)
-        means = super()._outputs(rows, memory_limit)
-        return np.stack([means, self._deviations(rows, memory_limit)], axis=1)
+        latent = self._latent(rows := self.read(X), memory_limit)
+        totals = latent.variance + self.law.noise if self.law.typical is None else self.law.typical
+        means = self.law.outputs(rows, latent.mean, totals)
+        return np.stack([means, self.law.deviations(rows, latent, with_noise)], axis=1)
+
+    def quantiles(self, X: Any, memory_limit: float | None, levels: Floats) -> Floats:
+        """Return the quantiles of new observations, in shape (n_rows, n_levels, n_outputs)."""
+        latent = self._latent(rows := self.read(X), memory_limit)
+        return np.ascontiguousarray(self.law.quantiles(rows, latent, levels).swapaxes(0, 1))
 
     @property
     def shards(self) -> Batches | None:
@@ -72,29 +80,26 @@ class GaussianProcessModel(FittedModel):
         relevances = self.details.relevances
         return relevances() if callable(relevances) else relevances
 
-    @property
-    def _is_moderated(self) -> bool:
-        return isinstance(self.coding, ClassCoding) and self.posterior is not None
-
     def _outputs(self, rows: Any, memory_limit: float | None) -> Floats:
-        means = super()._outputs(rows, memory_limit)
-        if not self._is_moderated:
-            return means
-        return probit_log_odds(means / self._deviations(rows, memory_limit))
+        if self.law.typical is not None:
+            return self.law.outputs(rows, super()._outputs(rows, memory_limit), self.law.typical)
+        means, variances = self._latent(rows, memory_limit)
+        return self.law.outputs(rows, means, variances + self.law.noise)
 
     def _terms(self, rows: Any, memory_limit: float | None) -> Floats:
         terms = super()._terms(rows, memory_limit)
-        if not self._is_moderated:
+        if not self.law.shifts_terms:
             return terms
-        # What the row's own variance changes is shared out, so that the terms keep their sum.
+        # What the law changes is shared out, so that the terms keep their sum.
         change = self._outputs(rows, memory_limit) - super()._outputs(rows, memory_limit)
         sizes = np.abs(terms)
         return terms + change[:, None] * sizes / (sizes.sum(axis=1, keepdims=True) + 1e-300)
 
-    def _deviations(self, rows: Any, memory_limit: float | None) -> Floats:
+    def _latent(self, rows: Any, memory_limit: float | None) -> Normal:
         assert self.posterior
         terms = np.zeros((self._count(rows), 0))
         if self.covariates:
             assert isinstance(self.schema, Schema)
             terms = self.covariates.coding.terms(rows, self.schema.header)
-        return self.posterior.deviations(self.function, rows, terms, memory_limit)
+        means = super()._outputs(rows, memory_limit)
+        return Normal(means, self.posterior.variances_at(self.function, rows, terms, memory_limit))

@@ -1,7 +1,8 @@
 """The outcome of an exact fit, and the running of the searches that lead to it."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -10,7 +11,7 @@ from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import warn
 from mklearn.gp.calibration import Calibration
-from mklearn.gp.ep import Targets
+from mklearn.gp.ep import Conditioned, Targets
 from mklearn.gp.likelihoods import Normal
 from mklearn.gp.many_targets import EachTarget, ManyTargets
 from mklearn.gp.memory import MemoryPlan
@@ -19,6 +20,7 @@ from mklearn.gp.reml import Estimate, Reml
 from mklearn.kernels import Kernel
 from mklearn.kernels.binding import warn_of_indefinite
 from mklearn.kernels.normalization import Normalization
+from mklearn.resampling.folds import shuffled_in_runs
 from mklearn.solvers.loop import History, Limits, Search, run
 from mklearn.solvers.progress import progress
 
@@ -27,11 +29,13 @@ from mklearn.solvers.progress import progress
 class ExactFit:
     """A posterior on the latent scale, with the bound kernels that it is under."""
 
+    problem: Problem  # with the warp that the fit chose, and without the rows that it set aside
     targets: Targets
     rows: Indices  # that those are of, among the problem's distinct rows
-    kernels: Sequence[Kernel]
+    kernels: Sequence[Kernel]  # with that of the groups last, if there are any
     normalization: Normalization
     estimate: Estimate
+    alone: Normal  # each row left out by itself, while the rest of its subject stays
     parts: Floats  # of the variance: each kernel's and then the noise's, for each row of variances
     importances: dict[Hashable, float]
     history: History
@@ -48,7 +52,9 @@ class ExactFit:
     def order(self) -> Indices:
         """The positions in `rows`, in a random order."""
         if self.shuffled is None:
-            return np.random.RandomState(0).permutation(len(self.rows))
+            groups = self.problem.groups
+            places = np.arange(len(self.rows))
+            return shuffled_in_runs(places, groups, np.random.RandomState(0))
         return self.shuffled
 
     def warn(self) -> None:
@@ -58,6 +64,20 @@ class ExactFit:
             warn(self.shortfall, ConvergenceWarning)
         if self.warning:
             warn(self.warning)
+
+    @property
+    def n_listed(self) -> int:
+        """The number of kernels that the model lists: all but that of the groups."""
+        return len(self.kernels) - len(self.problem.group_kernels)
+
+    @property
+    def listed_normalization(self) -> Normalization:
+        scales = self.normalization.scaled(np.ones(len(self.kernels)))
+        return replace(self.normalization, scales=scales[: self.n_listed])
+
+    def between(self, values: Floats) -> Floats:
+        """Return the groups' column of the estimate's variances or errors, unnormalised; or 0."""
+        return self.normalization.scaled(values[:, :-1])[:, self.n_listed :].sum(axis=1)
 
     @property
     def support(self) -> Indices:
@@ -86,3 +106,13 @@ def search_weights(
     if targets.likelihood.has_noise:
         return ManyTargets(targets, bank, sizes, groups, plan.for_batches)
     return EachTarget(targets, bank, sizes, groups)
+
+
+def left_out_by_group(problem: Problem, targets: Targets, bank: Bank, estimate: Estimate) -> Normal:
+    """Return the latent values with each group left out, where each output has its own weights."""
+    repeats, laws = problem.repeats(np.arange(len(problem.rows))), []
+    for k, variances in enumerate(estimate.variances):
+        own, sites = targets.of_outputs(slice(k, k + 1)), estimate.sites.of_outputs(slice(k, k + 1))
+        gram = partial(bank.sum_matrix, variances[:-1])
+        laws.append(Conditioned(own, sites, gram, variances[-1]).left_out(repeats))
+    return Normal(*np.concatenate(laws, axis=1))

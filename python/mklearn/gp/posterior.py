@@ -1,8 +1,8 @@
-"""The spread of a new observation around the mean of an exact posterior.
+"""The variance of the function at new rows, under an exact posterior.
 
 With the covariance V, the design Z, and k and z for the new row, r = z − ZᵀV⁻¹k and
 
-    variance = k(x, x) − kᵀV⁻¹k + rᵀ(ZᵀV⁻¹Z + the prior's precision)⁻¹r + the noise.
+    variance = k(x, x) − kᵀV⁻¹k + rᵀ(ZᵀV⁻¹Z + the prior's precision)⁻¹r.
 
 The factor of V is computed when it is first needed, so that a saved model holds no n × n matrix.
 """
@@ -37,7 +37,7 @@ BATCH_ENTRIES = 2**22
 N_MATRICES = 4
 N_DONORS = 32  # of the cells that a row lacks
 NO_DIAGONAL = (
-    'return_std needs k(x, x) for the new rows. With kernels="precomputed" that is known only if '
+    'An interval needs k(x, x) for the new rows. With kernels="precomputed" that is known only if '
     "each matrix has a constant diagonal, and these do not. Wrap each whole matrix in "
     "mklearn.kernels.Precomputed, and let X hold the row numbers."
 )
@@ -57,7 +57,7 @@ class OutputGroup(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior:
-    """What predictive standard deviations need, beyond the model's `Expansion`.
+    """What predictive variances need, beyond the model's `Expansion`.
 
     `mixing` and `design` are the fields of the training `Observations`.
     """
@@ -66,23 +66,26 @@ class Posterior:
     design: Floats
     from_terms: Floats  # [1, a row's covariate terms] to the design's coordinates
     effect_precisions: Floats  # of the prior, in those coordinates
-    variances: Floats  # of kernels and noise, on the latent scale: shared, or for each output
+    # Of the kernels, of any groups and of the noise, on the latent scale: shared, or by output.
+    variances: Floats
     spreads: Floats  # for each output: turns a latent variance into the output's units
-    new_noise: float  # of a row with precision 1, over that of a typical training row
     # For ready matrices: the kept ones on the support rows, or their sum; and their k(x, x).
     grams: Floats | None
     diagonals: Floats
+    groups: Indices | None = None  # of the support rows
 
-    def deviations(
+    def variances_at(
         self, function: Expansion, rows: Any, terms: Floats, memory_limit: float | None
     ) -> Floats:
-        """Return the standard deviations, of shape (n_rows, n_outputs)."""
+        """Return the function's variances, of shape (n_rows, n_outputs)."""
         size, n_effects = self.design.shape[1], len(self.design)
         require_memory(8.0 * N_MATRICES * size**2, "return_std", "Fit on fewer rows.")
         design = inner_products(np.column_stack([np.ones(len(terms)), terms]), self.from_terms)
         result = np.empty((len(terms), len(self.spreads)))
         for group in self._groups(function):
-            reweighted = function.with_weights(group.weights, group.directions)
+            reweighted = function.with_weights(
+                group.weights[: len(function.weights)], group.directions
+            )
             multiples, along = group.multiples, group.along.reshape(-1, size)
             step = min(BATCH_ENTRIES, (memory_limit or np.inf) / 32) // (size + len(along))
             for batch in spans(len(terms), max(int(step), 1)):
@@ -96,10 +99,10 @@ class Posterior:
                 rest = (design[batch, None] - multiples[:, None] * known).swapaxes(0, 1)
                 left += np.einsum("tiq,tiq->it", rest @ group.effects, rest)
                 result[batch, group.outputs] = np.maximum(left, 0.0)
-        result = (result + self.new_noise * self.variances[:, -1]) * self.spreads
+        result *= self.spreads
         if isinstance(function, RowExpansion):
             result += variances_of_missing(function, rows, memory_limit)
-        return np.sqrt(result)
+        return result
 
     @cached_property
     def _shared(self) -> list[OutputGroup]:
@@ -127,7 +130,10 @@ class Posterior:
         noise, size = self.variances[outputs, -1], self.design.shape[1]
 
         def covariance(multiple: float = 1.0) -> Floats:
-            return mixed_matrix(multiple * self._gram(function, weights), self.mixing)
+            gram = multiple * self._gram(function, weights[: len(function.weights)])
+            if self.groups is not None:
+                gram[self.groups == self.groups[:, None]] += multiple * weights[-1]
+            return mixed_matrix(gram, self.mixing)
 
         if len(multiples) == 1:
             factor = jittered_cholesky(lambda: covariance(multiples[0]), np.full(size, noise[0]))

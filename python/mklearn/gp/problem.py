@@ -1,127 +1,68 @@
 """From the arguments of `fit` to standardised targets, and from latent values back to y's units."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mklearn.banks.bank import Bank
 from mklearn.banks.build import Reserve, build_bank
 from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.common.linalg import least_squares
-from mklearn.common.messages import check_choice, check_flag
-from mklearn.fitting.losses import read_classes
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.gp.default_kernel.structure import Structure
 from mklearn.gp.ep import Targets
-from mklearn.gp.likelihoods import Gaussian, Likelihood, Probit
-from mklearn.inputs.codings import ClassCoding, RealCoding
-from mklearn.inputs.duplicates import first_of_each
-from mklearn.inputs.row_labels import require_same_rows
-from mklearn.inputs.table import Rows
-from mklearn.inputs.targets import read_precision, read_real_targets, require_targets
-from mklearn.kernels import Kernel
+from mklearn.gp.likelihoods import Poisson
+from mklearn.gp.response import Response
+from mklearn.gp.warp import NO_WARP, Warp
+from mklearn.inputs.codings import ClassCoding
+from mklearn.inputs.covariates import Design
+from mklearn.inputs.duplicates import first_of_each, number_distinct
+from mklearn.inputs.table import Rows, with_last_column
+from mklearn.kernels import Delta, Kernel
 from mklearn.kernels.normalization import Normalization
 
-LIKELIHOODS: Mapping[str, Likelihood] = {own.name: own for own in (Probit(), Gaussian())}
-# The probit needs a factorisation for each class, and least squares one for them all. That ranks
-# many classes as well, unless one is rare: it has under this share of the mean class's rows.
-MOST_PROBIT_CLASSES, MOST_IF_RARE, RARE = 20, 100, 0.2
 CONSTANT = 1e-13  # A target that varies by less than this share of its size is constant.
 COPY_ROUNDING = 2e-3  # of a target's spread, by which a copy's may differ
 
 
-@dataclass(frozen=True)
-class Options:
-    """The arguments that only the Bayesian estimators have, checked."""
-
-    are_classes: bool
-    likelihood: str
-    views: Any
-    per_target: bool
-    inference: str
-
-    def __post_init__(self) -> None:
-        names = LIKELIHOODS if self.are_classes else ["gaussian"]
-        check_choice("likelihood", self.likelihood, ("auto", *names))
-        check_flag("per_target", self.per_target)
-        check_choice("inference", self.inference, ("auto", "exact", "approximate"))
-
-
-class Response(NamedTuple):
-    """y and the rows' precisions, checked, and the likelihood that y gets."""
-
-    coding: ClassCoding | RealCoding
-    y: NDArray[Any]  # as numbers
-    precisions: Floats
-    likelihood: Likelihood
-
-    @classmethod
-    def read(
-        cls, owner: str, options: Options, labels: Any, n_rows: int, y: Any, precision: Any
-    ) -> "Response":
-        """Check y and `precision` against the `labels` and the number of the rows of X."""
-        require_targets(owner, y)
-        require_same_rows(labels, y=y, precision=precision)
-        precisions, name = read_precision(precision, n_rows), options.likelihood
-        if not options.are_classes:
-            if n_rows < 2:
-                raise ValueError("X has 1 sample, and a variance needs at least 2.")
-            values = read_real_targets(y, n_rows, several=True)
-            return cls(RealCoding(values.ndim), values, precisions, Gaussian())
-        classes, codes = read_classes(y, n_rows)
-        if len(classes) < 2:
-            raise ValueError(
-                f"y has only one class, {classes.tolist()[0]!r}. A classifier needs rows of at "
-                "least two classes."
-            )
-        if name == "auto":
-            has_rare = np.bincount(codes).min() < RARE * n_rows / len(classes)
-            most = MOST_IF_RARE if has_rare else MOST_PROBIT_CLASSES
-            name = "probit" if len(classes) <= most else "gaussian"
-        return cls(ClassCoding(classes), codes, precisions, LIKELIHOODS[name])
-
-    @property
-    def n_covariances(self) -> int:
-        """The number of factorisations in one sweep of expectation propagation."""
-        if self.likelihood.has_noise or isinstance(self.coding, RealCoding):
-            return 1
-        return self.coding.n_outputs
-
-
 class Units(NamedTuple):
-    """An output is trend @ design + scales · the latent value. The design is standardised."""
+    """An output is trend @ design + scales · the latent value. The design is standardised.
+
+    Under Gaussian noise the outputs follow the warped y. Other likelihoods set their own scale.
+    """
 
     trend: Floats  # (n_outputs, q)
     scales: Floats
     from_terms: Floats  # design = from_terms @ [1, all the covariates' terms]
     precision: float  # of a typical training row
+    warp: Warp = NO_WARP
 
     @classmethod
-    def of(cls, y: Floats, training: TrainingSet, rows: Indices, are_shared: bool) -> "Units":
-        """Regress y on the fixed effects over `rows`, and measure what is left.
+    def of(
+        cls, y: Floats, design: Design, precisions: Floats, are_shared: bool, warp: Warp = NO_WARP
+    ) -> "Units":
+        """Regress y on the fixed effects, and measure what is left.
 
         With `are_shared`, all the outputs get one scale.
         """
-        design, precision = training.design.take(rows), float(training.row_weights.mean())
-        y, weights = y[:, rows], training.row_weights[rows] / precision
+        y, precision = warp(y), float(precisions.mean())
+        weights = precisions / precision
         trend = least_squares(design.values, y - y[:, :1], weights)
         residuals, sizes = y - y[:, :1] - trend @ design.values, np.abs(y).max(axis=1) + 1e-100
         trend[:, 0] += y[:, 0]
-        freedom = max(len(rows) - len(design.values), 1)
+        freedom = max(len(weights) - len(design.values), 1)
         squares = np.square(residuals / sizes[:, None]) @ weights / freedom
         scales = sizes * np.sqrt(np.maximum(squares, CONSTANT**2))
         if are_shared:
             scales[:] = math.sqrt(np.square(scales).mean())
-        return cls(trend, scales, design.from_terms, precision)
+        return cls(trend, scales, design.from_terms, precision, warp)
 
     def standardize(self, y: Floats, design: Floats) -> Floats:
         """Return targets of shape (n_outputs, n) on the latent scale."""
-        return (y - self.trend @ design) / self.scales[:, None]
+        return (self.warp(y) - self.trend @ design) / self.scales[:, None]
 
     def outputs(self, latent: Floats, design: Floats) -> Floats:
         return self.trend @ design + self.scales[:, None] * latent
@@ -139,9 +80,11 @@ class Problem:
     response: Response
     units: Units
     rows: Indices  # the distinct ones, increasing
-    place_of: Indices  # for each training row: the position in `rows` of the one that stands for it
-    copies: Indices  # for each of `rows`: a number that its copies share, if they are not merged
-    targets: Targets  # of the distinct rows
+    # For each training row: the position in `rows` of the one that stands for it; or -1 if it is
+    # set aside.
+    place_of: Indices
+    subjects: Indices  # for each of `rows`: a number that its group or its unmerged copies share
+    y: Floats  # (n_outputs, n) of the distinct rows, in their own units
     per_target: bool
 
     @classmethod
@@ -151,30 +94,49 @@ class Problem:
         response: Response,
         per_target: bool,
         always_merges: bool = False,
+        kept: Indices | slice = slice(None),
     ) -> "Problem":
-        """Merge copies, which would pass for a lack of noise. The default probit has none."""
-        y, likelihood = response.coding.as_outputs(response.y), response.likelihood
+        """Merge copies, which would pass for a lack of noise. The default probit has none.
+
+        Rows that are not `kept` are set aside.
+        """
+        y, likelihood = response.outputs, response.likelihood
+        kept, place_of = np.arange(len(response.y))[kept], np.full(len(response.y), -1)
         covariates = training.covariates.columns if training.covariates else ()
         copies = training.number_subjects(training.X, covariates) if covariates else training.draws
-        is_default, stand_ins = isinstance(training.proposal, Structure), np.arange(len(copies))
-        may_merge = likelihood.has_noise or always_merges or not is_default
-        if may_merge and _targets_agree(copies, y, is_default):
-            stand_ins = first_of_each(copies)[copies]
-        rows, place_of = np.unique(stand_ins, return_inverse=True)
-        are_shared = isinstance(response.coding, ClassCoding) and not per_target
-        design, y = training.design.take(rows).values, y.astype(np.float64)
-        if likelihood.has_noise:  # Copies' targets may differ a little.
-            shifts = np.array([np.bincount(place_of, own - own[stand_ins]) for own in y])
-            y[:, rows] += shifts / np.bincount(place_of)
-        units = Units.of(y, training, rows, are_shared)
-        if not likelihood.has_noise:  # It sets the scale itself.
-            units = units._replace(trend=0 * units.trend, scales=np.ones(len(y)))
-        latent = units.standardize(y[:, rows], design)
-        latent[units.scales <= 1.01 * CONSTANT * (np.abs(y).max(axis=1) + 1e-100)] = 0.0
-        targets = Targets(likelihood, latent, training.row_weights[rows] / units.precision, design)
-        return cls(
-            training, response, units, rows, place_of, copies[rows], targets, bool(per_target)
+        keys = copies if response.groups is None else response.groups
+        subjects, is_default = (
+            number_distinct(keys.tolist()),
+            isinstance(training.proposal, Structure),
         )
+        copies = number_distinct((copies + len(copies) * subjects)[kept].tolist())
+        may_merge, stand_ins = likelihood.has_noise or always_merges or not is_default, kept
+        if may_merge and _targets_agree(copies, y[:, kept], is_default):
+            stand_ins = kept[first_of_each(copies)[copies]]
+        rows, places = np.unique(stand_ins, return_inverse=True)
+        place_of[kept] = places
+        if likelihood.has_noise:  # Copies' targets may differ a little.
+            shifts = np.array([np.bincount(places, own[kept] - own[stand_ins]) for own in y])
+            y[:, rows] += shifts / np.bincount(places)
+        y, design = y.take(rows, axis=1), training.design.take(rows)
+        units = Units.of(
+            y, design, training.row_weights[rows], not (response.is_real or per_target)
+        )
+        units = units._replace(precision=float(training.row_weights[kept].mean()))
+        if not likelihood.has_noise:
+            units = units._replace(trend=0 * units.trend, scales=np.ones(len(y)))
+        if isinstance(likelihood, Poisson):  # Predictions are for an exposure of 1.
+            units = units._replace(precision=1.0)
+        return cls(training, response, units, rows, place_of, subjects[rows], y, bool(per_target))
+
+    @cached_property
+    def targets(self) -> Targets:
+        """The targets of the distinct rows, on the latent scale."""
+        units, design = self.units, self.training.design.take(self.rows).values
+        latent = units.standardize(self.y, design)
+        latent[units.scales <= 1.01 * CONSTANT * (np.abs(self.y).max(axis=1) + 1e-100)] = 0.0
+        precisions = self.training.row_weights[self.rows] / units.precision
+        return Targets(self.response.likelihood, latent, precisions, design)
 
     @property
     def structure(self) -> Structure | None:
@@ -195,41 +157,61 @@ class Problem:
         return self.response.y[self.rows] if isinstance(self.response.coding, ClassCoding) else None
 
     @property
-    def has_unmerged_copies(self) -> bool:
-        return len(np.unique(self.copies)) < len(self.copies)
+    def groups(self) -> Indices | None:
+        """A number for the group of each distinct row, if `fit` was given groups."""
+        return None if self.response.groups is None else self.subjects
 
-    def sets_of_copies(self, places: Indices) -> list[Indices]:
-        """Return the positions in `places` of each set of copies that were not merged."""
-        return [own for own in group_places(self.copies[places]).values() if len(own) > 1]
+    @property
+    def group_kernels(self) -> list[Kernel]:
+        """The kernel of the groups' random effect, or none. Only `bank` can evaluate it."""
+        column = (self.training.X.shape[1],)
+        return [Delta(columns=column, name="groups", view="groups")] * (self.groups is not None)
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether any subject has several rows."""
+        return len(np.unique(self.subjects)) < len(self.subjects)
+
+    def repeats(self, places: Indices) -> list[Indices]:
+        """Return the positions in `places` of the rows of each subject that has several."""
+        sets = group_places(self.subjects[places]).values()
+        return [own for own in sets if 1 < len(own) < len(places)]
 
     @property
     def evidence_shifts(self) -> Floats:
         """What turns each output's negative log evidence on the latent scale into that of y."""
         if not self.targets.likelihood.has_noise:
-            return np.zeros(len(self.targets.y))
+            return np.zeros(len(self.y))
         spreads = 1 / self.units.from_terms[1:, 1:].sum(axis=1)
         freedom = len(self.rows) - len(self.targets.design)
-        return freedom * np.log(self.units.scales) + np.log(spreads).sum()
+        jacobian = np.log(self.units.warp.slope(self.y)).sum(axis=1)
+        return freedom * np.log(self.units.scales) + np.log(spreads).sum() - jacobian
 
     def take(self, places: Indices) -> "Problem":
-        """Return the problem on some of the distinct rows alone, in the same units."""
-        rows, everything = self.rows[places], np.arange(len(places))
-        training, response = self.training, self.response
+        """Return the problem on some of the distinct rows alone, with the same design."""
+        rows, everything, whole = self.rows[places], np.arange(len(places)), self.training
         training = replace(
-            training, X=training.X[rows], rows=everything, row_weights=training.row_weights[rows]
+            whole, X=whole.X[rows], rows=everything, row_weights=whole.row_weights[rows]
         )
-        response = response._replace(y=response.y[rows], precisions=response.precisions[rows])
-        targets = self.targets.take(places)
+        training.design = whole.design.take(rows)
+        response, subjects = self.response.take(rows), self.subjects[places]
+        y = self.y.take(places, axis=1)
         return Problem(
-            training,
-            response,
-            self.units,
-            everything,
-            everything,
-            self.copies[places],
-            targets,
-            self.per_target,
+            training, response, self.units, everything, everything, subjects, y, self.per_target
         )
+
+    def without(self, places: Indices) -> "Problem":
+        """Return the problem with some of the distinct rows set aside too."""
+        kept = np.flatnonzero(~np.isin(self.place_of, [-1, *places]))
+        return Problem.of(self.training, self.response, self.per_target, kept=kept)
+
+    def warped(self, warp: Warp) -> "Problem":
+        """Return the problem of real targets in new units, which are measured on the warped y."""
+        design, precisions = (
+            self.training.design.take(self.rows),
+            self.training.row_weights[self.rows],
+        )
+        return replace(self, units=Units.of(self.y, design, precisions, False, warp))
 
     def bank(
         self,
@@ -240,7 +222,8 @@ class Problem:
         backend: str | None = None,
     ) -> Bank:
         """Return a bank of bound kernels on the distinct rows, or on some of those."""
-        X, weights = self.X, self.targets.precisions * self.units.precision
+        X = self.X if self.groups is None else with_last_column(self.X, self.groups)
+        weights = self.training.row_weights[self.rows]
         if places is not None:
             X, weights = X[places], weights[places]
         reserve, limit = Reserve(workspace), self.training.settings.memory_limit

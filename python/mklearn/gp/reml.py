@@ -13,7 +13,7 @@ from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats
 from mklearn.gp.covariance import LEAST_NOISE, Covariance, NotDefinite, Observations, on_support
 from mklearn.gp.ep import Conditioned, Targets, propagate
-from mklearn.gp.likelihoods import Normal, Sites
+from mklearn.gp.likelihoods import Likelihood, Normal, Sites
 
 LEAST_DAMPING, DAMPING_FACTOR = 1e-8, 8.0
 FASTEST_FALL = 30.0  # the largest factor by which one step may lower the noise
@@ -34,6 +34,7 @@ class Estimate(NamedTuple):
     effects: Floats  # for each row of the design
     left_out: Normal  # the latent values, by leave-one-out
     sites: Sites
+    likelihood: Likelihood  # with its parameters learned
     dispersion: Floats  # The variance of an output's errors is this times what the model says.
     # R, where R.T @ R is the covariance of `effects`; None unless the outputs share it.
     effects_root: Floats | None = None
@@ -53,8 +54,9 @@ class Estimate(NamedTuple):
             effects=conditioned.effects,
             left_out=conditioned.cavity,
             sites=conditioned.sites,
+            likelihood=conditioned.targets.likelihood,
             dispersion=dispersion,
-            effects_root=covariance.effects_root if has_noise else None,
+            effects_root=covariance.effects_root if len(conditioned.covariances) == 1 else None,
         )
 
 
@@ -170,7 +172,9 @@ class Reml:
         conditioned = propagate(self._targets, sites, gram, variances[-1], tol)
         if self._has_noise:
             variances = variances * conditioned.covariances[0].rescale()
-        return variances, conditioned, float(conditioned.values.mean() + self._charges @ variances)
+        self._targets = conditioned.targets  # The likelihood's parameters go on from here.
+        penalty = self._charges @ variances + conditioned.targets.likelihood.penalty
+        return variances, conditioned, float(conditioned.values.mean() + penalty)
 
     def _differentiate(self) -> Slopes:
         terms = [self._terms(own) for own in self.conditioned.covariances]

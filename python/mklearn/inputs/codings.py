@@ -22,6 +22,8 @@ class ClassCoding:
 
     classes: NDArray[Any]
     are_log_odds: bool = False  # whether the outputs are; with several, up to a constant
+    # If the classes are ordered, each one's place in that order. A model then follows this alone.
+    ranks: Indices | None = None
 
     mistake = "misclassifies"  # completes "the model ... 5% of new rows"
     reads_y = True
@@ -47,11 +49,11 @@ class ClassCoding:
 
     def as_outputs(self, codes: Indices) -> Floats:
         """Return what the outputs should follow, of shape (n_outputs, n_rows)."""
-        return self.signs(codes)
+        return self.signs(codes) if self.ranks is None else self.ranks[None, codes].astype(float)
 
     def shaped(self, outputs: Floats) -> Floats:
         """Drop the last axis, that of the outputs, if there is only one."""
-        return outputs[..., 0] if self.n_outputs == 1 else outputs
+        return outputs[..., 0] if outputs.shape[-1] == 1 else outputs
 
     def predict(self, outputs: Floats) -> NDArray[Any]:
         return self.classes[self._winners(outputs)]
@@ -68,6 +70,40 @@ class ClassCoding:
         return (
             (outputs[:, 0] > 0).astype(np.intp) if self.n_outputs == 1 else outputs.argmax(axis=1)
         )
+
+
+@dataclass(frozen=True)
+class LabelCoding:
+    """Multilabel targets: y has a column of 0 and 1 for each label, and an output its log-odds."""
+
+    n_outputs: int
+    labels: tuple[Hashable, ...] | None = None  # of y's columns, if it was a dataframe
+
+    reads_y = True
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        return np.arange(self.n_outputs)
+
+    def read(self, y: Any, n_rows: int, name: str = "y") -> Floats:
+        """Check y, and return it as numbers."""
+        values = read_real_targets(y, n_rows, True, name)
+        if len(others := values[(values != 0) & (values != 1)]):
+            raise ValueError(
+                f"{name} has several columns, so each must hold 0 or 1 for one label, but it has "
+                f"{others[0]:g}. For several targets of many classes, fit a model for each."
+            )
+        return values
+
+    def as_outputs(self, targets: Floats) -> Floats:
+        """Return the targets ±1, of shape (n_outputs, n_rows)."""
+        return 2 * targets.T - 1
+
+    def shaped(self, outputs: Floats) -> Floats:
+        return outputs
+
+    def predict(self, outputs: Floats) -> Indices:
+        return (outputs > 0).astype(np.intp)
 
 
 @dataclass(frozen=True)
@@ -90,18 +126,7 @@ class RealCoding:
 
     def read(self, y: Any, n_rows: int, name: str = "y") -> Floats:
         """Check y, and return it as numbers."""
-        return read_real_targets(self.in_order(y), n_rows, self.ndim == 2, name)
-
-    def in_order(self, y: Any) -> Any:
-        """Return a dataframe of several targets with the columns of `fit`, found by label."""
-        if not self.labels or len(self.labels) < 2 or (frame := as_frame(y)) is None:
-            return y
-        if absent := [label for label in self.labels if label not in plain_labels(frame.columns)]:
-            raise ValueError(
-                f"y has no column {absent[0]!r}, which was a target in fit. Rename its columns, "
-                "or pass an array with the targets in the order of fit."
-            )
-        return frame[:, list(map(plain_labels(frame.columns).index, self.labels))].to_native()
+        return read_real_targets(in_order(self.labels, y), n_rows, self.ndim == 2, name)
 
     def as_outputs(self, targets: Floats) -> Floats:
         """Return what the outputs should follow, of shape (n_outputs, n_rows)."""
@@ -162,7 +187,19 @@ class SurvivalCoding:
         return outputs[:, 0]
 
 
-Coding: TypeAlias = ClassCoding | RealCoding | NoveltyCoding | SurvivalCoding
+Coding: TypeAlias = ClassCoding | LabelCoding | RealCoding | NoveltyCoding | SurvivalCoding
+
+
+def in_order(labels: tuple[Hashable, ...] | None, y: Any) -> Any:
+    """Return a dataframe of several targets with the columns that had these `labels` in `fit`."""
+    if not labels or len(labels) < 2 or (frame := as_frame(y)) is None:
+        return y
+    if absent := [label for label in labels if label not in plain_labels(frame.columns)]:
+        raise ValueError(
+            f"y has no column {absent[0]!r}, which was a target in fit. Rename its columns, "
+            "or pass an array with the targets in the order of fit."
+        )
+    return frame[:, list(map(plain_labels(frame.columns).index, labels))].to_native()
 
 
 def log_probabilities(outputs: Floats, link: Link | None) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csc_matrix, csr_matrix, issparse, vstack
+from scipy.sparse import csc_matrix, csr_matrix, hstack, issparse, vstack
 
 from mklearn.common.arrays import Floats, Indices
 
@@ -184,6 +184,13 @@ def widen(X: Rows, places: Indices, n_columns: int) -> Rows:
     numbers = np.full((len(X), n_columns), np.nan)
     numbers[:, places] = numbers_of(X)
     return as_rows(numbers, {int(places[k]): column for k, column in objects_of(X).items()})
+
+
+def with_last_column(X: Rows, values: NDArray[Any]) -> Rows:
+    """Return X with one more column of numbers."""
+    parts = [numbers_of(X), 1.0 * values[:, None]]
+    numbers = hstack(parts, format="csr") if is_sparse(X) else np.hstack(parts)
+    return as_rows(numbers, objects_of(X), is_flat(X))
 
 
 def with_columns(X: Rows, columns: Mapping[int, NDArray[Any]]) -> Rows:

@@ -1,5 +1,6 @@
 """Reading y and the other arguments that have one value for each row."""
 
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import show_value
 from mklearn.inputs.arrays import OBJECT_KINDS, TIME_KINDS, with_gaps
 from mklearn.inputs.quantities import describe_non_numbers, to_floats
+from mklearn.inputs.row_labels import as_texts
 from mklearn.inputs.table import presence
 
 LARGEST_TARGET = 1e70  # The variance of a covariance has its fourth power.
+LARGEST_COUNT = 1e10  # Beyond it, rounding swamps the Poisson density.
 WIDEST_PRECISIONS = 1e8
 # So many labels, of which so large a share are distinct, are no classes.
 LEAST_ROWS_TO_JUDGE, MOST_DISTINCT = 21, 0.75
@@ -35,7 +38,7 @@ def read_labels(y: Any, n_rows: int, name: str = "y") -> Labels:
         raise ValueError(
             f"{name} should be a 1d array of class labels, but its first row is "
             f"{show_value(np.asarray(values[0], dtype=object).tolist())}. Give one label for each "
-            "row. Sets of labels are not supported, and survival records need MKLCox."
+            "row. Several labels need BayesianMKLClassifier, and survival records MKLCox."
         )
     values = column_or_1d(values, warn=True)
     require_length(values, n_rows, name, "labels")
@@ -84,6 +87,41 @@ def read_real_targets(y: Any, n_rows: int, several: bool = False, name: str = "y
             f"{name} has values beyond {LARGEST_TARGET:g}, which overflow. Rescale it."
         )
     return values if several else column_or_1d(values, warn=True)
+
+
+def read_counts(y: Any, n_rows: int) -> Floats:
+    """Return one count for each row."""
+    values = read_real_targets(y, n_rows, several=True)
+    if values.size > n_rows:
+        raise ValueError("A likelihood of counts takes one column of y. Fit a model for each.")
+    if len(rows := np.flatnonzero((values < 0) | (values % 1 != 0) | (values > LARGEST_COUNT))):
+        raise ValueError(
+            f"A likelihood of counts needs whole numbers from 0 to {LARGEST_COUNT:g}, but row "
+            f"{rows[0]} of y is {values.flat[rows[0]]:g} ({len(rows)} in all). For rates, give the "
+            'counts as y and the exposures as precision. For other numbers, use likelihood="auto".'
+        )
+    return values
+
+
+def read_order(y: Any) -> list[Any]:
+    """Return the categories of an ordered categorical y, from the lowest; or none."""
+    dtype: Any = getattr(y, "dtype", None)
+    is_ordered = getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum"
+    return list(dtype.categories) if is_ordered else []
+
+
+def read_groups(groups: Any, n_rows: int) -> NDArray[np.uint64]:
+    """Return a hash of each row's group, which does not depend on the other rows."""
+    if (labels := read_present(groups, "groups")).shape != (n_rows,):
+        raise ValueError(
+            f"groups must have one label for each of the {n_rows} rows; got {labels.shape}."
+        )
+    distinct = dict.fromkeys(listed := labels.tolist())
+    texts = (text.encode(errors="surrogatepass") for text in as_texts(distinct))
+    hashes = dict(
+        zip(distinct, (blake2b(own, digest_size=8).digest() for own in texts), strict=True)
+    )
+    return np.frombuffer(b"".join(map(hashes.__getitem__, listed)), np.uint64)
 
 
 def read_precision(precision: Any, n_rows: int) -> Floats:

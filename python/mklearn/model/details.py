@@ -1,8 +1,10 @@
 """Results that only some estimators have. A `FittedModel` holds at most one, as its `details`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.kernels import Kernel
@@ -70,6 +72,11 @@ class VarianceComponents:
     relevances: Floats | Callable[[], Floats] | None  # or what computes them
     left_out: Any  # the outputs on each training row if it is left out; on a cluster, Dask's array
     approximation: Approximation | None = None
+    score: float | None = None  # of `left_out`: the R² or the log-loss
+    outliers: Indices = field(default_factory=lambda: np.zeros(0, np.intp))  # set aside
+    between: Any = None  # the variance of the groups' effects, shaped as `noise`
+    between_error: Any = None
+    choices: tuple[str, ...] = ()  # sentences on what the model takes y to be
 
 
 Details: TypeAlias = MarginDetails | GridDetails | Feedback | BaselineHazard | VarianceComponents

@@ -9,7 +9,7 @@ import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.memory import require_memory
-from mklearn.inputs.codings import Coding, RealCoding
+from mklearn.inputs.codings import Coding, LabelCoding, RealCoding
 from mklearn.inputs.columns import Header, plain_labels
 from mklearn.inputs.covariates import Covariates
 from mklearn.inputs.matrices import StackSchema
@@ -99,7 +99,9 @@ class FittedModel:
 
     def with_target_labels(self, y: Any) -> "FittedModel":
         """Return the model that knows its targets' labels, if y was a dataframe of several."""
-        if not (isinstance(self.coding, RealCoding) and len(getattr(y, "columns", ())) > 1):
+        if not (
+            isinstance(self.coding, RealCoding | LabelCoding) and len(getattr(y, "columns", ())) > 1
+        ):
             return self
         labels = plain_labels(getattr(y, "column_names", y.columns))
         return replace(self, coding=replace(self.coding, labels=labels))

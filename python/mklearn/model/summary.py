@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mklearn.common.messages import name_rows
 from mklearn.common.text import (
     Cells,
     escape,
@@ -17,6 +18,7 @@ from mklearn.common.text import (
     shortened,
     text_table,
 )
+from mklearn.inputs.codings import RealCoding
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import FittedModel
@@ -179,6 +181,9 @@ def summarize(estimator: str, model: FittedModel, tol: float) -> Summary:
         )
     summary = Summary(estimator, by_view, kernels, len(names), model.final("gap"), notes, noun)
     details = model.details
+    if isinstance(details, VarianceComponents) and details.score is not None:
+        name = "R²" if isinstance(model.coding, RealCoding) else "log-loss"
+        notes.insert(2, f"On rows left out, the {name} is {details.score:.3g}.")
     return (
         _with_variances(summary, details, order)
         if isinstance(details, VarianceComponents)
@@ -202,6 +207,14 @@ def _with_variances(summary: Summary, details: VarianceComponents, order: list[i
     ]
     if details.likelihood == "probit":
         notes.append("The likelihood is the probit, so variances are on its latent scale.")
+    if details.between is not None:
+        notes.append(
+            f"Each group has a random effect, of variance {np.mean(details.between):.3g}, which "
+            "counts in the noise's share. Predictions and left-out scores are for new groups."
+        )
+    if len(details.outliers):
+        notes.append(f"Set aside for a gross error in y: {name_rows(details.outliers.tolist())}.")
+    notes += details.choices
     if np.ndim(details.noise):
         notes.append(f"Weights and shares are means over the {len(details.noise)} targets.")
     return replace(

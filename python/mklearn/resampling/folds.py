@@ -15,11 +15,12 @@ from sklearn.model_selection import (
     check_cv,
 )
 
-from mklearn.common.arrays import Indices
+from mklearn.common.arrays import Indices, ranks_in_runs
 from mklearn.common.messages import check_number
-from mklearn.inputs.duplicates import first_of_each
+from mklearn.inputs.duplicates import first_of_each, number_distinct
 
 N_FOLDS = 5
+LONGEST_RUN = 8
 
 N_SAMPLED_FOLDS = 4
 ENOUGH_ROWS = 2000  # to leave out in all. Larger problems need fewer folds for that.
@@ -45,6 +46,21 @@ def deal_folds(
     folds = np.empty(len(order), np.intp)
     folds[order] = np.arange(len(order)) % n_folds
     return folds[numbers]
+
+
+def shuffled_in_runs(
+    rows: Indices, groups: Indices | None, random: np.random.RandomState
+) -> Indices:
+    """Return `rows` in a random order, in which a few rows of each of their `groups` adjoin.
+
+    The first rows then show the variance within groups, as well as that between many groups.
+    """
+    rows = random.permutation(rows)
+    if groups is None:
+        return rows
+    rows = rows[np.argsort(number_distinct(groups[rows].tolist()), kind="stable")]
+    runs = np.cumsum(ranks_in_runs(number_distinct(groups[rows].tolist())) % LONGEST_RUN == 0)
+    return rows[np.argsort(random.permutation(len(rows) + 1)[runs], kind="stable")]
 
 
 def read_cv(

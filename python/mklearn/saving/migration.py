@@ -1,8 +1,8 @@
-"""Turning the plain data of formats 2 and 3 into that of format 4.
+"""Turning the plain data of formats 2 to 5 into that of the present format.
 
 A format may also lack fields that have defaults, and that is all that sets 2 apart from 3, and 4
 from 5. Before 4, a Gaussian process was an ordinary model whose details held its posterior, and
-some parts and fields had other names.
+some parts and fields had other names. Before 6 it had no law, and its posterior held the noise.
 """
 
 from typing import Any
@@ -48,3 +48,18 @@ def to_format_4(value: Any) -> Any:
         part |= {PART_KEY: "gaussian process", **moved}
         details["likelihood"] = "gaussian"
     return part
+
+
+def to_format_6(model: dict[str, Any]) -> dict[str, Any]:
+    """Return a saved model of format 4 or 5, with the law that a Gaussian process then implied."""
+    if model[PART_KEY] != "gaussian process":
+        return model
+    if not (posterior := model["posterior"] and dict(model["posterior"])):
+        return model | {"law": {PART_KEY: "law"}}
+    if posterior[PART_KEY] == "posterior":
+        noise = posterior.pop("new_noise") * posterior["variances"][:, -1] * posterior["spreads"]
+    else:
+        noise = posterior["new_noise"] * posterior["spreads"]
+    is_real = model["coding"][PART_KEY] == "numbers"
+    law = {PART_KEY: "real law"} if is_real else {PART_KEY: "probit law", "typical": None}
+    return model | {"posterior": posterior, "law": law | {"noise": noise}}

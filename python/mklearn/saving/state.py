@@ -15,9 +15,18 @@ from mklearn.gp.approximate.experts import KdTree, LocalExperts, Shard
 from mklearn.gp.approximate.local_kernels import LocalMetric, LocalSum
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
 from mklearn.gp.approximate.random_effects import RandomEffect
+from mklearn.gp.laws import CountLaw, Law, OrdinalLaw, ProbitLaw, RealLaw
 from mklearn.gp.model import GaussianProcessModel
+from mklearn.gp.noise import NoiseModel
 from mklearn.gp.posterior import Posterior
-from mklearn.inputs.codings import ClassCoding, NoveltyCoding, RealCoding, SurvivalCoding
+from mklearn.gp.warp import Warp
+from mklearn.inputs.codings import (
+    ClassCoding,
+    LabelCoding,
+    NoveltyCoding,
+    RealCoding,
+    SurvivalCoding,
+)
 from mklearn.inputs.covariates import Covariates
 from mklearn.inputs.matrices import StackSchema
 from mklearn.inputs.needs import Need
@@ -38,15 +47,16 @@ from mklearn.model.fitted import CovariateTerms, FittedModel
 from mklearn.model.record import MATRIX_NOT_SAVED, TrainingRecord
 from mklearn.model.vote import Vote
 from mklearn.saving.format_1 import from_format_1
-from mklearn.saving.migration import PART_KEY, to_format_4
+from mklearn.saving.migration import PART_KEY, to_format_4, to_format_6
 
-FORMAT = 5
+FORMAT = 6
 PARTS: dict[str, type] = {
     "gaussian process": GaussianProcessModel,  # before its base class
     "model": FittedModel,
     "table": Schema,
     "stack": StackSchema,
     "classes": ClassCoding,
+    "labels": LabelCoding,
     "numbers": RealCoding,
     "novelty": NoveltyCoding,
     "survival": SurvivalCoding,
@@ -62,6 +72,13 @@ PARTS: dict[str, type] = {
     "feedback": Feedback,
     "variances": VarianceComponents,
     "posterior": Posterior,
+    "real law": RealLaw,
+    "count law": CountLaw,
+    "ordinal law": OrdinalLaw,
+    "probit law": ProbitLaw,
+    "law": Law,  # after its subclasses
+    "warp": Warp,
+    "noise model": NoiseModel,
     "approximation": Approximation,
     "approximate posterior": ApproximatePosterior,
     "random effect": RandomEffect,
@@ -108,7 +125,8 @@ def loaded_attributes(state: Mapping[str, Any], owner: str, defaults: Mapping[st
         return from_format_1(attributes, owner, defaults)
     attributes = {**defaults, **attributes}  # Later arguments get their defaults.
     if (plain := attributes.get("_model")) is not None:
-        attributes["_model"] = _restored(_from_plain(to_format_4(plain) if number < 4 else plain))
+        plain = to_format_4(plain) if number < 4 else plain
+        attributes["_model"] = _restored(_from_plain(to_format_6(plain) if number < 6 else plain))
     return attributes
 
 

@@ -1,28 +1,33 @@
 """From the stages of an approximate fit, on the latent scale, to a model in the units of y."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from mklcore.deadline import OutOfTime, interrupt_at
-from mklearn.batches.base import Batches
-from mklearn.common.arrays import Floats, sums_by
+from mklearn.batches.base import Batches, unchanged
+from mklearn.common.arrays import Floats, Indices, sums_by
 from mklearn.gp.approximate.experts import FittedExperts
 from mklearn.gp.approximate.local_kernels import LocalMetric
 from mklearn.gp.approximate.nystrom import Nystrom
-from mklearn.gp.approximate.points import Points, by_batch, in_order, pick
+from mklearn.gp.approximate.points import ASIDE, Points, by_batch, in_order, pick
 from mklearn.gp.approximate.pool import Pool
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
 from mklearn.gp.approximate.random_effects import FittedEffect
+from mklearn.gp.approximate.reading import Given
 from mklearn.gp.calibration import Calibration, calibrate, probit_slope
 from mklearn.gp.default_kernel.structure import ViewColumns
-from mklearn.gp.importances import credit_views
+from mklearn.gp.importances import by_group, credit_views
+from mklearn.gp.laws import Law
+from mklearn.gp.likelihoods import Normal, Poisson, Probit
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import ExactFit
+from mklearn.gp.predictive import LeftOut, Scorer, choose_law, describe
 from mklearn.kernels import KernelSum
 from mklearn.kernels.binding import names_and_views
 from mklearn.model.details import Approximation
@@ -33,6 +38,7 @@ from mklearn.resampling.perturbations import changes
 LEAST_VALIDATED, MOST_VALIDATED = 200, 2000  # rows
 N_PREDICTIONS, ROWS_FOR_EACH = 12_000, 16  # in all; or one for so many training rows, if more
 MOST_SHUFFLED = 128  # columns. More get their relevances from the sample, not from the whole model.
+MOST_TILTED = 8192  # rows, to which the parameters of a likelihood are refitted
 N_BLOCKS = 256  # of consecutive leaves, at most, within which residuals may be correlated
 
 
@@ -43,15 +49,17 @@ class Stages:
     sample: ExactFit
     in_nystrom: Floats  # the sample's weights, less those of the random effects
     nystrom: Nystrom
+    without_validation: Floats  # its coefficients, as if the validation rows had been left out
     effects: dict[int, FittedEffect]  # by the kernel's position
     experts: FittedExperts | None
     left_out: Batches  # of `Points`, with their leave-one-out predictions
     residual_squares: Floats  # each output's mean, after the Nyström part
     validation: Points  # whose shares make up for how they were drawn
+    outliers: Indices  # the numbers of the rows that were set aside
 
     @property
-    def is_cut_short(self) -> bool:
-        return self.experts is None and bool(self.in_nystrom.any())
+    def needs_experts(self) -> bool:
+        return self.experts is None and any(self.in_nystrom) and self.sample.problem.groups is None
 
 
 def count_validation_rows(pool: Pool, n_rows: int) -> int:
@@ -63,18 +71,27 @@ def count_validation_rows(pool: Pool, n_rows: int) -> int:
 class Assembly:
     """Builds the model of an approximate fit from its stages' results.
 
-    The stages are not one posterior, so the experts' gain, a classifier's log-odds and a
-    regressor's intervals are fitted to the pool's leave-one-out predictions.
+    The stages are not one posterior, so the experts' gain, a classifier's log-odds and the
+    law of y are fitted to the pool's leave-one-out predictions.
     """
 
-    def __init__(self, pool: Pool, stages: Stages, spans: Sequence[slice], n_rows: int) -> None:
-        self._pool, self._stages, self._spans, self._n_rows = pool, stages, spans, n_rows
+    def __init__(self, pool: Pool, stages: Stages, given: Given, read: Batches) -> None:
+        self._pool, self._stages, self._read = pool.without(stages.outliers), stages, read
+        self._spans, self._n_rows, pool = given.spans, given.n_rows, self._pool
         self._problem, self._units = pool.problem, pool.problem.units
         self._experts = stages.experts.experts if stages.experts else None
         self._square = float(np.square(self._units.scales).mean())  # of y's unit, over the outputs
         self._points = pick(stages.left_out, pool.numbers[pool.order])
+        self._likelihood, self._is_real = (
+            stages.sample.estimate.likelihood,
+            pool.problem.response.is_real,
+        )
+        # The variance of each left-out latent value, under a likelihood without noise.
+        own = (self._experts.noise if self._experts else 1.0) / self._points.precisions
+        self._uncertain = np.maximum(self._points.variances - own, 0.0)
         self._gain, self._calibration = self._calibrate()
         self._scales = self._calibration.slopes[0] * self._units.scales
+        self._means = partial(_means, self._gain, self._scales, self._calibration)
         self._list_kernels()
 
     def model(
@@ -84,13 +101,17 @@ class Assembly:
         (function, effects), problem = self._function(is_whole=True), self._problem
         covariates, posterior, details = None, None, of_sample.details
         if problem.training.covariates:
-            errors = self._covariate_errors() if problem.classes is None else None
+            errors = self._covariate_errors() if self._is_real else None
             covariates = CovariateTerms(problem.training.covariates, effects[:, 1:], errors)
-        if problem.targets.likelihood.has_noise:
+        if self._likelihood.has_noise or self._is_real:
             posterior = self._posterior()
-            if problem.structure:  # The experts have learned a noise of their own.
+            if (
+                self._likelihood.has_noise and problem.structure and self._experts
+            ):  # They have learned a noise of their own.
                 noise = posterior.new_noise * posterior.spreads.mean()
                 details = replace(details, noise=noise, noise_error=math.nan)
+        law, scorer = self._law(posterior), Scorer.of(problem, self._calibration.link)
+        left_out, sums = self._left_out(law, scorer)
         n_experts = self._experts.tree.n_leaves if self._experts else 0
         details = replace(
             details,
@@ -100,7 +121,10 @@ class Assembly:
             if problem.structure
             else details.shares,
             log_evidence=None,
-            left_out=self._left_out_outputs(),
+            left_out=left_out,
+            score=scorer.score(sums),
+            outliers=self._stages.outliers,
+            choices=describe(law, problem),
             approximation=Approximation(self._n_rows, n_sampled, len(function.support), n_experts),
         )
         model = replace(
@@ -108,7 +132,8 @@ class Assembly:
             function=function,
             details=details,
             covariates=covariates,
-            posterior=posterior if problem.classes is None else None,
+            posterior=posterior if self._is_real else None,
+            law=law,
             link=self._calibration.link,
         )
         with suppress(OutOfTime), interrupt_at(cutoff):
@@ -118,31 +143,54 @@ class Assembly:
     def _calibrate(self) -> tuple[float, Calibration]:
         """Return the factor on the experts' means, and the map from the outputs to log-odds."""
         points, targets = self._points, self._problem.targets
-        if not targets.likelihood.has_noise:
-            slope = probit_slope(self._stages.nystrom.basis.gap)
-            found = calibrate(np.array([points.broad.T, points.local.T]), points.y.T, slope)
+        basis, are_exclusive = self._stages.nystrom.basis, self._problem.classes is not None
+        if isinstance(self._likelihood, Probit):
+            slope = probit_slope(basis.gap + basis.between)
+            found = calibrate(
+                np.array([points.broad.T, points.local.T]), points.y.T, slope, are_exclusive
+            )
             return found.slopes[1] / found.slopes[0], found._replace(slopes=found.slopes[:1])
+        if not self._likelihood.has_noise:
+            return self._fit_likelihood(), Calibration.none(1)
         weighted = points.local * points.precisions[:, None]
         products = (weighted * (points.y - points.broad)).sum()
         squares = (weighted * points.local).sum()
         # Under given kernels, what the inducing points leave is the experts' to fit. Left-out
         # values hide that when the rows are few, since the Nyström part then bends to each one.
-        basis = self._stages.nystrom.basis
         least = 0.0 if self._problem.structure else basis.gap / (basis.gap + basis.noise)
         gain = float(np.clip(products / (squares or 1.0), least, 2.0))
-        if self._problem.classes is None:
+        if self._is_real:
             return gain, Calibration.none(len(targets.y))
         design = targets.design[:, self._pool.order]
         outputs = self._units.outputs((points.broad + gain * points.local).T, design)
-        return gain, calibrate(outputs[None], self._units.outputs(points.y.T, design), None)
+        return gain, calibrate(
+            outputs[None], self._units.outputs(points.y.T, design), None, are_exclusive
+        )
+
+    def _fit_likelihood(self) -> float:
+        """Refit the likelihood's parameters to left-out values, and return the experts' gain."""
+        points, variance = self._points[:MOST_TILTED], self._uncertain[None, :MOST_TILTED]
+        y, precisions = points.y.T, points.given_precisions / self._units.precision
+
+        def cavity(gain: float) -> Normal:
+            return Normal((points.broad + gain * points.local).T, variance)
+
+        def loss(gain: float) -> float:
+            return -self._likelihood.tilt(y, precisions, cavity(gain)).log_mass.sum()
+
+        gain = minimize_scalar(loss, bounds=(0, 2), options={"xatol": 0.01}).x
+        for _ in range(6):
+            self._likelihood = self._likelihood.refitted(y, precisions, cavity(gain))[0]
+        return float(gain)
 
     def _list_kernels(self) -> None:
         """Add the experts' kernels to the sample's, and take the random effects' from all rows."""
         sample, square = self._stages.sample, self._square
-        kernels = list(sample.kernels)
-        scales = sample.normalization.scaled(np.ones(len(sample.kernels)))
+        kernels = list(sample.kernels[: sample.n_listed])
+        scales = sample.listed_normalization.scaled(np.ones(len(kernels)))
         weights, errors = (
-            own[0, :-1] * square for own in (sample.estimate.variances, sample.estimate.errors)
+            own[0, : len(kernels)] * square
+            for own in (sample.estimate.variances, sample.estimate.errors)
         )
         for j, fitted in self._stages.effects.items():
             weights[j], errors[j] = (
@@ -162,7 +210,7 @@ class Assembly:
         stages = self._stages
         nystrom = self._stages.nystrom
         rank = len(self._stages.nystrom.inducing)
-        coef = nystrom.coef if is_whole else nystrom.coef_without_validation
+        coef = nystrom.coef if is_whole else stages.without_validation
         latent = coef[:, rank:].copy()
         latent[:, 0] -= coef[:, :rank] @ nystrom.basis.offsets
         effects = self._calibration.slopes[0] * self._units.effects(latent)
@@ -199,32 +247,62 @@ class Assembly:
         nystrom, points = self._stages.nystrom, self._points
         if points.is_complete.sum() >= min(500, len(points) / 2):
             points = points[points.is_complete]
-        errors = points.y - points.broad - self._gain * points.local
-        dispersion = (((1 - points.leverages) / points.variances) @ np.square(errors)) / len(points)
+        basis, dispersion, unit, new_noise = nystrom.basis, np.ones(1), 1.0, 1.0
+        if self._likelihood.has_noise:
+            errors = points.y - points.broad - self._gain * points.local
+            dispersion = (((1 - points.leverages) / points.variances) @ np.square(errors)) / len(
+                points
+            )
+            unit = basis.noise + basis.gap + basis.between
+            new_noise = unit + basis.noise * (self._units.precision - 1)
+            new_noise = self._experts.noise * self._units.precision if self._experts else new_noise
         # The factor is for the kernel in the units of y, and for a row whose noise is 1.
         to_units = np.append(
             np.full(len(nystrom.inducing), self._square), np.ones(len(self._units.from_terms))
         )
-        factor = nystrom.factors[0] * to_units * math.sqrt(nystrom.basis.noise + nystrom.basis.gap)
+        factor = nystrom.factors[0] * to_units * math.sqrt(unit)
         return ApproximatePosterior(
             offsets=nystrom.basis.offsets * self._square,
             from_terms=self._units.from_terms,
             factor=factor[np.triu_indices_from(factor)],
             usual_gap=nystrom.usual_gap * self._square,
             spreads=dispersion * self._units.scales**2,
-            new_noise=(self._experts.noise if self._experts else 1.0) * self._units.precision,
+            new_noise=new_noise,
         )
 
-    def _left_out_outputs(self) -> Floats:
-        """Return the leave-one-out outputs in the rows' order; on a cluster, as Dask's array."""
-        spans, calibration = self._spans, self._calibration
-        gather = partial(
-            _outputs, self._gain, self._scales, calibration.slopes[0], calibration.biases
+    def _law(self, posterior: ApproximatePosterior | None) -> Law:
+        """Return the law of a new y, from the pool's left-out predictions."""
+        pool, points, basis = self._pool, self._points, self._stages.nystrom.basis
+        if self._problem.response.has_signs:
+            return Law()
+        noise = np.full(1, self._units.precision * (not isinstance(self._likelihood, Poisson)))
+        totals = self._uncertain[:, None] + noise
+        if posterior and self._likelihood.has_noise:
+            noise = posterior.new_noise * posterior.spreads
+            totals = np.outer(points.variances / (1 - points.leverages), posterior.spreads)
+        else:
+            noise += basis.between + basis.gap * (self._experts is None)
+        means = self._means(points)
+        problem = self._problem.take(np.append(pool.order, pool.rare))
+        left_out, share = (
+            LeftOut(np.arange(len(points)), means, totals),
+            basis.between / (basis.between + basis.noise),
         )
-        shapes = [(min(span.stop, self._n_rows) - span.start, len(self._scales)) for span in spans]
-        return self._stages.left_out.shuffle(
-            partial(by_batch, spans[0].stop), len(spans), gather
-        ).stacked(shapes)
+        return choose_law(problem, self._likelihood, self._kernels, left_out, noise, share)
+
+    def _left_out(self, law: Law, scorer: Scorer) -> tuple[Floats, Floats]:
+        """Return the left-out outputs in the rows' order, and the sums for their score.
+
+        On a cluster the outputs are Dask's array.
+        """
+        spans, stages = self._spans, self._stages
+        outputs = partial(_outputs, law, self._means)
+        batches = stages.left_out.shuffle(partial(by_batch, spans[0].stop), len(spans), in_order)
+        found = batches.map(outputs, self._read)
+        sums = batches.map(partial(_score_sums, scorer), found).reduce(unchanged, np.add)
+        width = getattr(self._problem.response.coding, "n_outputs", len(self._scales))
+        shapes = [(min(span.stop, self._n_rows) - span.start, width) for span in spans]
+        return found.stacked(shapes), sums
 
     def _covariate_errors(self) -> Floats:
         """Return the standard errors of the covariates' coefficients.
@@ -234,9 +312,9 @@ class Assembly:
         """
         stages, basis = self._stages, self._stages.nystrom.basis
         inverse = stages.nystrom.covariance_with_covariates()[:, len(basis.offsets) + 1 :]
-        independent = np.outer(
-            stages.residual_squares / (basis.noise + basis.gap), inverse.diagonal()
-        )
+        is_measured = self._likelihood.has_noise and self._problem.groups is None
+        dispersion = (stages.residual_squares / (basis.noise + basis.gap)) ** is_measured
+        independent = np.outer(dispersion, inverse.diagonal())
         shared = [own.score_squares for own in stages.effects.values()]
         if self._experts:
             by_block = stages.left_out.reduce(
@@ -274,11 +352,17 @@ class Assembly:
             "i,ijc,ci->j", weights, terms, y if has_noise else centred(whole, weights)
         )
         noise = size(y) - parts.sum() if has_noise else weights.sum() * len(y)
+        if not has_noise:
+            noise *= (
+                self._likelihood.latent_noise(self._problem.y) + self._stages.nystrom.basis.between
+            )
         shares = np.zeros(len(self._weights) + 1)
         shares[np.append(self._weights != 0, True)] = np.maximum(np.append(parts, noise), 0.0)
         shares[-1] += not shares.any()
         details = replace(model.details, shares=shares / shares.sum(), relevances=relevances)
-        importances = credit_views(iter([held_out]), views, len(self._problem.rows))
+        importances = credit_views(
+            iter([by_group(held_out, points.groups)]), views, len(self._problem.rows)
+        )
         return replace(model, view_importances=importances, details=details)
 
 
@@ -296,8 +380,15 @@ def _sum_scores(n_leaves: int, points: Points) -> Floats:
     return sums_by(points.leaves * N_BLOCKS // n_leaves, points.scores, N_BLOCKS)
 
 
-def _outputs(
-    gain: float, scales: Floats, slope: float, biases: Floats, batch: int, pieces: list[Points]
-) -> Floats:
-    points = in_order(batch, pieces)
-    return slope * points.trend + scales * (points.broad + gain * points.local) + biases
+def _means(gain: float, scales: Floats, calibration: Calibration, points: Points) -> Floats:
+    latent = points.broad + gain * points.local
+    return calibration.slopes[0] * points.trend + scales * latent + calibration.biases
+
+
+def _outputs(law: Law, means: Callable[[Points], Floats], points: Points, read: Points) -> Floats:
+    return law.outputs(read.rows, means(points), law.typical or 0.0)
+
+
+def _score_sums(scorer: Scorer, points: Points, outputs: Floats) -> Floats:
+    kept = points.shares > ASIDE
+    return scorer.sums(points.given_y[kept], points.given_precisions[kept], outputs[kept])

@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state
 from mklcore.deadline import OutOfTime, interrupt_at, seconds_left
 from mklcore.threads import use_threads
 from mklearn.banks.workers import WorkerSilentError
-from mklearn.batches.base import Batches, watched_by
+from mklearn.batches.base import Batches, add_fields, watched_by
 from mklearn.common.arrays import Indices
 from mklearn.common.messages import warn
 from mklearn.common.threads import count_threads, one_blas_thread
@@ -24,6 +24,12 @@ from mklearn.fitting.data import StackData, TableData
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.assembly import Assembly, Stages, count_validation_rows
 from mklearn.gp.approximate.experts import fit_experts
+from mklearn.gp.approximate.groups import (
+    gather_groups,
+    grouped_equations,
+    leave_batch_out,
+    of_groups,
+)
 from mklearn.gp.approximate.local_kernels import LocalKernel, LocalSum
 from mklearn.gp.approximate.local_search import (
     LocalFamily,
@@ -31,18 +37,20 @@ from mklearn.gp.approximate.local_search import (
     first_metric,
     learn_local_kernel,
 )
-from mklearn.gp.approximate.nystrom import Nystrom
+from mklearn.gp.approximate.nystrom import Basis, Nystrom
+from mklearn.gp.approximate.outliers import find_explained, find_gross, set_aside, without_residuals
 from mklearn.gp.approximate.points import Points, pick, share_among_copies
 from mklearn.gp.approximate.pool import MOST_LEVELS, Pool
 from mklearn.gp.approximate.random_effects import fit_random_effect, subtract_effect
-from mklearn.gp.approximate.reading import Given
+from mklearn.gp.approximate.reading import Given, in_units
 from mklearn.gp.approximate.sizes import SMALLEST, Sizes, room_within
 from mklearn.gp.assembly import assemble
-from mklearn.gp.exact import fit_exactly
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import ExactFit
-from mklearn.gp.problem import Options, Problem
+from mklearn.gp.outliers import MOST_ROUNDS, fit_robustly
+from mklearn.gp.response import Options
+from mklearn.gp.warp import NO_WARP
 from mklearn.inputs.digest import row_hashes
 from mklearn.kernels import Kernel, KernelSum
 from mklearn.kernels.binding import measure_kernels
@@ -59,8 +67,8 @@ CUT_SHORT = "The fit reached max_time={}, so the model {}. Raise max_time, or gi
 STEPS = {
     "reading": (0, 5),
     "sample": (5, 25),
-    "inducing points": (25, 40),
-    "residuals": (40, 50),
+    "inducing points": (25, 47),
+    "residuals": (47, 50),
     "neighbourhoods": (50, 62),
     "local experts": (62, 92),
     "calibration": (92, 100),
@@ -94,20 +102,24 @@ def fit_approximately(
         sizes = Sizes.of(given.n_rows, pool.count_effects(), n_covariances, settings.memory_limit)
         stack.enter_context(use_threads(min(count_threads(settings.n_jobs), sizes.threads)))
         with step("sample"):
-            places, problem, sample = _fit_sample(pool, sizes.sample, limits)
+            places, sample = _fit_sample(pool, sizes.sample, limits)
+            pool = replace(pool, problem=replace(pool.problem, units=sample.problem.units))
         try:
             with interrupt_at(-math.inf if sample.gave_up else limits.deadline):
+                batches = batches.map(partial(in_units, pool.problem.units))
                 if pool.has_copies:
                     columns, size = training.schema.columns, given.spans[0].stop
                     batches = share_among_copies(batches, columns, pool.problem.X, size)
-                stages = _run_stages(pool, places, sample, batches, given.n_rows, sizes, step)
-            with step("calibration"):
-                model = Assembly(pool, stages, given.spans, given.n_rows).model(
-                    assemble(problem, sample), len(places), limits.cutoff
+                stages = _run_stages(
+                    pool, places, sample, batches, given.n_rows, sizes, limits, step
                 )
-            lack = "has its Nyström part, but no local experts" if stages.is_cut_short else ""
+            with step("calibration"):
+                model = Assembly(pool, stages, given, batches).model(
+                    assemble(sample), len(places), limits.cutoff
+                )
+            lack = "has its Nyström part, but no local experts" if stages.needs_experts else ""
         except (OutOfTime, WorkerSilentError):
-            model = _of_sample_alone(pool, places, problem, sample, given.n_rows)
+            model = _of_sample_alone(pool, places, sample, given.n_rows)
             lack = "rests on a sample of the rows"
     sample.warn()
     if lack and not sample.gave_up:
@@ -115,7 +127,7 @@ def fit_approximately(
     return replace(model, view_missing_rows=missing)
 
 
-def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, Problem, ExactFit]:
+def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, ExactFit]:
     """Fit exactly on `size` rows and one more for each covariate term, or as many as have room."""
     whole, n_terms = pool.problem, len(pool.problem.targets.design) - 1
     while not (
@@ -124,6 +136,8 @@ def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, Problem
         if (size := int(0.8 * min(size, len(whole.rows)))) < SMALLEST / 2:
             plan.refuse()
     problem = whole.take(places := np.sort(pool.first(size + n_terms)))
+    if problem.response.adapts:  # The pool has the extremes of y, and so its typos.
+        problem = problem.warped(NO_WARP)
     training = problem.training
     training.settings = replace(training.settings, backend=None, verbose=0)
     # In the sample, a column with rare values could look constant.
@@ -141,9 +155,9 @@ def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, Problem
     left = limits.deadline - time.perf_counter()
     limits = limits._replace(reserve=(1 - SEARCH_SHARE) * left if 0 < left < math.inf else 0.0)
     # With the default kernels, the whole model's importances replace the sample's.
-    fit = fit_exactly(problem, plan, limits, is_sample=True)
+    fit = fit_robustly(problem, plan, limits, is_sample=True)
     assert fit is not None
-    return places, problem, fit
+    return places, fit
 
 
 def _run_stages(
@@ -153,24 +167,56 @@ def _run_stages(
     batches: Batches,
     n_rows: int,
     sizes: Sizes,
+    limits: Limits,
     step: Step,
 ) -> Stages:
-    """Fit the Nyström part, the random effects and the local experts to all the rows, in turn."""
-    problem, (*listed, noise) = pool.problem, sample.estimate.variances[0]
-    apart = [j for j, kernel in enumerate(sample.kernels) if _has_many_levels(kernel, pool)]
-    weights = np.array(listed)
-    left_apart, weights[apart] = sample.normalization.scaled(weights)[apart].sum(), 0.0
-    kernel = KernelSum.of_kept(
-        sample.kernels, weights, sample.normalization, problem.training.schema.header
+    """Fit the Nyström part, the random effects and the local experts to all the rows, in turn.
+
+    With groups there is the first alone, since the others would learn each group by heart.
+    """
+    problem, groups = pool.problem, pool.problem.response.groups
+    kernels, normalization = sample.kernels[: sample.n_listed], sample.listed_normalization
+    weights, noise = (
+        sample.estimate.variances[0, : len(kernels)].copy(),
+        sample.estimate.variances[0, -1],
     )
-    held_out, held_out_weights = pool.last(count_validation_rows(pool, n_rows))
+    apart = [j for j, own in enumerate(kernels) if groups is None and _has_many_levels(own, pool)]
+    left_apart, weights[apart] = normalization.scaled(weights)[apart].sum(), 0.0
+    kernel = KernelSum.of_kept(kernels, weights, normalization, problem.training.schema.header)
+    equations = Basis.equations if groups is None else grouped_equations
+    if groups is not None:
+        batches, sizes = gather_groups(batches, groups), sizes._replace(rank=sizes.smooth_rank)
+    with_scores = bool(problem.training.covariates) and problem.response.is_real
+    outliers = cleared = np.zeros(0, np.intp)
     with step("inducing points"):
-        validation = pick(batches, pool.numbers[held_out])
-        start = (places[sample.rows], sample.estimate.sites)
-        nystrom = Nystrom.fit(kernel, noise, left_apart, start, sizes, pool, batches, validation)
+        for round_ in range(1, MOST_ROUNDS + 1):
+            kept = batches.map(partial(set_aside, outliers)) if len(outliers) else batches
+            nystrom = Nystrom.fit(kernel, left_apart, sample, places, sizes, pool, kept, equations)
+            basis, last = nystrom.basis, nystrom.last_step
+            if groups is None:
+                fitted = nystrom.subtract(kept, n_rows, with_scores)
+            else:
+                fitted = kept.map(partial(leave_batch_out, basis, nystrom.coef, last))
+            if not problem.response.adapts or round_ == MOST_ROUNDS:
+                break
+            gross = np.setdiff1d(find_gross(fitted, pool, n_rows), cleared)
+            if len(np.setdiff1d(gross, outliers)):
+                cleared = np.append(
+                    cleared, find_explained(gross, batches, pool, sample.problem, limits)
+                )
+            if np.array_equal(gross := np.setdiff1d(gross, cleared), outliers):
+                break
+            outliers = gross
     with step("residuals"):
-        with_scores = bool(problem.training.covariates) and problem.classes is None
-        batches, effects = nystrom.subtract(batches, n_rows, with_scores), {}
+        pool = pool.without(outliers)
+        held_out, held_out_weights = pool.last(count_validation_rows(pool, n_rows))
+        validation = pick(kept, pool.numbers[held_out])
+        if groups is None:
+            part = equations(basis, last.start, validation)
+        else:
+            whole_groups = kept.map(partial(of_groups, np.unique(validation.groups)))
+            part = whole_groups.reduce(partial(equations, basis, last.start), add_fields)
+        batches, effects = fitted.map(without_residuals) if len(outliers) else fitted, {}
         squares, freedom = batches.reduce(_sum_squares, np.add)
         for j in apart:
             effects[j] = fit_random_effect(
@@ -178,8 +224,19 @@ def _run_stages(
             )
             batches = batches.map(partial(subtract_effect, effects[j].effect))
     validation = replace(validation, shares=held_out_weights)
-    stages = Stages(sample, weights, nystrom, effects, None, batches, squares / freedom, validation)
-    if not kernel.kernels:
+    stages = Stages(
+        sample,
+        weights,
+        nystrom,
+        last.without(part),
+        effects,
+        None,
+        batches,
+        squares / freedom,
+        validation,
+        outliers,
+    )
+    if not stages.needs_experts:
         return stages
     with suppress(OutOfTime):
         with step("neighbourhoods"):
@@ -204,19 +261,27 @@ def _run_stages(
 
 
 def _of_sample_alone(
-    pool: Pool, places: Indices, problem: Problem, sample: ExactFit, n_rows: int
+    pool: Pool, places: Indices, sample: ExactFit, n_rows: int
 ) -> GaussianProcessModel:
     """Return the sample's exact model as the result, when there was no time for more."""
-    model = assemble(problem, sample)
+    model = assemble(sample)
     function = replace(model.function, support=pool.numbers[places][model.function.support])
-    if (classes := pool.problem.classes) is not None:  # The sample has more of the rare ones.
+    if (classes := pool.strata) is not None:  # The sample has more of the rare ones.
         odds = np.log(
             np.bincount(classes) / np.bincount(classes[places], minlength=classes.max() + 1).clip(1)
         )
         shifts = np.diff(odds) if len(odds) == 2 else odds * (model.link is None)
         function = replace(function, intercept=function.intercept + shifts)
     approximation = Approximation(n_rows, len(places), 0, 0)
-    details = replace(model.details, left_out=None, log_evidence=None, approximation=approximation)
+    outliers = pool.numbers[places][model.details.outliers]
+    details = replace(
+        model.details,
+        left_out=None,
+        score=None,
+        log_evidence=None,
+        approximation=approximation,
+        outliers=outliers,
+    )
     return replace(model, function=function, details=details)
 
 

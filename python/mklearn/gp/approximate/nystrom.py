@@ -16,10 +16,11 @@ from mklcore.linalg import add_squares, inner_products, matrix_product, solve_tr
 from mklearn.batches.base import Batches, InMemory, add_fields
 from mklearn.common.arrays import Floats, Indices, aligned, spans
 from mklearn.common.linalg import jittered_cholesky, solve_with_factor, whitened_squares, whitener
-from mklearn.gp.approximate.points import Points
+from mklearn.gp.approximate.points import ASIDE, Points
 from mklearn.gp.approximate.pool import Pool
 from mklearn.gp.approximate.sizes import LEAST_BATCH, Sizes
-from mklearn.gp.likelihoods import Likelihood, Normal, Sites
+from mklearn.gp.likelihoods import Likelihood, Normal, Probit
+from mklearn.gp.outcome import ExactFit
 from mklearn.inputs.table import dense_numbers, take_columns
 from mklearn.kernels import KernelSum
 from mklearn.kernels.category_levels import is_one_category, number_levels
@@ -31,7 +32,6 @@ ROUNDING = 1e-15  # of the normal equations, as a share of their trace
 SMALL_LEVERAGE = 0.02  # If the mean is less, it stands for every row's, which halves the work.
 # Under EP one step cannot undo a row of higher leverage. Left out, it gets the fixed effects alone.
 MOST_LEVERAGE, MOST_UNDER_EP = 1 - 1e-6, 0.8
-LEAST_PRECISION = 1e-3  # A site below this adds nothing to the curvature, and is skipped there.
 # Sweeps end once one moves the latent values by less than this root mean square, since Newton's
 # next step is then its square. They start on so many rows for each inducing point.
 SMALL_STEP, MOST_SWEEPS, ROWS_PER_POINT = 0.5, 10, 12
@@ -45,6 +45,7 @@ class Basis(NamedTuple):
     likelihood: Likelihood
     noise: float
     gap: float  # the mean prior variance that the inducing points leave
+    between: float  # the variance of the groups' effects
 
     def strips(self, points: Points) -> Strips:
         for span, values in self.kernel.strips(points.rows):
@@ -62,6 +63,9 @@ class Basis(NamedTuple):
         y, precisions = points.y[span].T, points.precisions[span] / self.noise
         return self.likelihood.tilt(y, precisions, self.cavity(coef, values))[1:]
 
+    def equations(self, coef: Floats, points: Points) -> "NormalEquations":
+        return normal_equations(self, partial(self.linearize, coef), points)
+
 
 class NormalEquations(NamedTuple):
     """The curvature and the slope of some rows' log likelihood, in the coefficients."""
@@ -69,6 +73,24 @@ class NormalEquations(NamedTuple):
     squares: Floats  # the upper triangle, for each output that has its own
     slopes: Floats  # (n_outputs, n_basis)
     weight: float  # the sum of the rows' curvatures
+
+
+Equations = Callable[[Basis, Floats, Points], NormalEquations]  # at some coefficients
+
+
+class LastStep(NamedTuple):
+    """The last Newton step, which can be taken again without some rows."""
+
+    start: Floats
+    whole: NormalEquations
+    prior: Floats
+    rank: int
+
+    def without(self, part: NormalEquations) -> Floats:
+        rest = NormalEquations(
+            self.whole.squares - part.squares, self.whole.slopes - part.slopes, 0.0
+        )
+        return _newton_step(rest, self.prior, self.start, self.rank)[0]
 
 
 @dataclass(frozen=True)
@@ -80,40 +102,48 @@ class Nystrom:
     usual_gap: float  # the most that the inducing points leave of a sampled row's prior variance
     factors: list[Floats]  # of the coefficients' posterior precision
     coef: Floats
-    coef_without_validation: Floats
+    last_step: LastStep
 
     @classmethod
     def fit(
         cls,
         kernel: KernelSum,
-        noise: float,
         apart: float,
-        sample: tuple[Indices, Sites],
+        sample: ExactFit,
+        places: Indices,
         sizes: Sizes,
         pool: Pool,
         batches: Batches,
-        validation: Points,
+        equations: Equations,
     ) -> "Nystrom":
         """Fit to all the `batches`.
 
-        `apart` is the variance of what later stages fit, beside the kernel. `sample` has some
-        positions in the pool, and their sites.
+        `apart` is the variance of what later stages fit, beside the kernel. `places` are the
+        positions in the pool of the `sample`'s rows.
         """
-        X, likelihood = pool.problem.X, pool.problem.targets.likelihood
+        X, likelihood, variances = (
+            pool.problem.X,
+            sample.estimate.likelihood,
+            sample.estimate.variances,
+        )
+        noise, between = variances[0, -1], sample.between(variances)[0]
         inducing, gaps = _choose_inducing(kernel, noise + apart, sizes, pool)
         compiled = CompiledSum(kernel, PreparedRows(X[inducing]))
         gram, n_effects = compiled.matrix(X[inducing]), len(pool.problem.targets.design)
-        basis = Basis(compiled, gram.mean(axis=0), likelihood, noise, gaps.mean() + apart + 1e-12)
+        basis = Basis(
+            compiled, gram.mean(axis=0), likelihood, noise, gaps.mean() + apart + 1e-12, between
+        )
         prior = np.pad(gram, (0, n_effects))
         prior[len(gram) :, len(gram) :] = likelihood.effect_precision * np.eye(n_effects)
         coef = np.zeros((len(pool.problem.targets.y), len(prior)))
         passes = [batches]
         if not likelihood.has_noise:
-            places, (means, precisions) = sample
-            of_sites = _normal_equations(
+            means, precisions = sample.estimate.sites
+            precisions = precisions / (1 + between * precisions)
+            of_sites = normal_equations(
                 basis,
                 lambda _, span, __: ((means * precisions)[:, span], precisions[:, span]),
-                pool.points(places),
+                pool.points(places[sample.rows]),
             )
             coef = _newton_step(of_sites, prior, coef, len(gram))[0]
             if 2 * (count := ROWS_PER_POINT * len(gram)) < len(pool.order):
@@ -123,17 +153,15 @@ class Nystrom:
                 )
         # Left-out values magnify what is left of the steps, the more so the higher the leverages.
         small = SMALL_STEP * min(len(pool.order) / (ROWS_PER_POINT * len(gram)), 1.0)
+        small /= 1 if isinstance(likelihood, Probit) else 10  # Only log-odds are calibrated.
         for rows in passes:
             for _ in range(1 if likelihood.has_noise else MOST_SWEEPS):
-                start, linearize = coef, partial(basis.linearize, coef)
-                whole = rows.reduce(partial(_normal_equations, basis, linearize), add_fields)
+                whole = rows.reduce(partial(equations, basis, start := coef), add_fields)
                 coef, factors, decrement = _newton_step(whole, prior, start, len(gram))
                 if decrement <= small**2 * whole.weight:
                     break
-        part = _normal_equations(basis, linearize, validation)
-        rest = NormalEquations(whole.squares - part.squares, whole.slopes - part.slopes, 0.0)
-        without = _newton_step(rest, prior, start, len(gram))[0]
-        return cls(inducing, basis, float(gaps.max()), factors, coef, without)
+        step = LastStep(start, whole, prior, len(gram))
+        return cls(inducing, basis, float(gaps.max()), factors, coef, step)
 
     def subtract(self, batches: Batches, n_rows: int, with_scores: bool) -> Batches:
         """Return the batches with their residuals, and their leave-one-out predictions."""
@@ -165,7 +193,7 @@ def _newton_step(
     return coef + steps, factors, float((steps * slopes).sum())
 
 
-def _normal_equations(
+def normal_equations(
     basis: Basis,
     linearize: Callable[[Points, slice, Floats], tuple[Floats, Floats]],
     points: Points,
@@ -178,7 +206,7 @@ def _normal_equations(
         slopes += matrix_product(np.ascontiguousarray(slope), values)
         weight += curvatures.sum()
         for total, curvature in zip(squares, curvatures, strict=True):
-            counts = basis.likelihood.has_noise | (curvature > LEAST_PRECISION)
+            counts = curvature > basis.likelihood.negligible * (not basis.between)
             add_squares(values[counts] * np.sqrt(curvature[counts])[:, None], total)
     return NormalEquations(squares, slopes, weight)
 
@@ -214,11 +242,12 @@ def _subtract(
             shares += leverage
         else:
             for share, factor, curvature in zip(shares, leverage, curvatures, strict=True):
-                counts = basis.likelihood.has_noise | (curvature > LEAST_PRECISION)
+                counts = curvature > basis.likelihood.negligible
                 share[counts] = (
                     whitened_squares(aligned(factor), values[counts]) * curvature[counts]
                 )
         is_alone = (shares > MOST_UNDER_EP) & (not basis.likelihood.has_noise)
+        shares *= points.shares[span] > ASIDE
         shares, rank = np.minimum(shares, MOST_LEVERAGE), len(basis.offsets)
         fixed = coef[:, rank:] @ values[:, rank:].T
         broad[span] = np.where(is_alone, fixed, cavity.mean - errors * shares / (1 - shares)).T
@@ -231,7 +260,7 @@ def _subtract(
         broad=broad,
         local=0 * broad,
         leverages=leverages,
-        variances=1 / precisions,
+        variances=basis.gap + basis.noise / precisions,
         scores=np.concatenate(scores) if scores else None,
     )
 

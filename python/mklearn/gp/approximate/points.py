@@ -11,8 +11,10 @@ from numpy.typing import NDArray
 from mklearn.batches.base import Batches
 from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.inputs.digest import telling_digest
-from mklearn.inputs.duplicates import first_of_each, number_alike
+from mklearn.inputs.duplicates import first_of_each, number_alike, number_distinct
 from mklearn.inputs.table import Rows, join_rows, take_columns
+
+ASIDE = 1e-100  # the share of a row that is set aside
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,12 @@ class Points:
     is_complete: NDArray[np.bool_]  # It lacks no cell.
     y: Floats
     precisions: Floats  # of y; and after the Nyström part, of the residuals
-    shares: Floats  # 1 over the number of its copies
+    shares: Floats  # 1 over the number of its copies, or `ASIDE`
     rows: Any = None  # as the schema reads them, and later as the experts hold them
     design: Any = None  # the intercept and the covariates
+    groups: Any = None  # as hashes
+    given_y: Any = None  # as the coding reads it
+    given_precisions: Any = None
     trend: Any = None  # what was taken off y, in its own units
     residuals: Any = None  # what the stages so far leave of the sites' means
     # Leave-one-out predictions: by the Nyström part and the random effects, and by the experts.
@@ -112,5 +117,7 @@ def _by_range(columns: Indices, place: int, cuts: Floats, points: Points) -> dic
 def _with_shares(columns: Indices, group: int, pieces: list[Points]) -> Points:
     points = join(pieces)
     sets = number_alike(take_columns(points.rows, columns))
+    if points.groups is not None:
+        sets = number_distinct(zip(sets.tolist(), points.groups.tolist(), strict=True))
     rows = points.rows[first_of_each(sets)[sets]]
     return replace(points, rows=rows, shares=1 / np.bincount(sets)[sets])

@@ -1,7 +1,7 @@
 """The pool: a random sample of bounded size, which decides how all the rows are read."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,11 @@ from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.points import Points
 from mklearn.gp.approximate.reading import Given, Reader, find_rare_rows
 from mklearn.gp.approximate.sizes import POOL
-from mklearn.gp.problem import Options, Problem, Response
+from mklearn.gp.importances import mixed_groups
+from mklearn.gp.problem import Problem
+from mklearn.gp.response import Options, Response
 from mklearn.kernels.category_levels import number_levels
+from mklearn.resampling.folds import LONGEST_RUN, shuffled_in_runs
 
 MOST_LEVELS = 50  # of a category in the Nyström part. One with more is a random effect of its own.
 
@@ -39,7 +42,7 @@ class Pool:
         open_table: Callable[[Any], TableData | StackData],
         random: np.random.RandomState,
     ) -> "Pool":
-        rare = find_rare_rows(given.pieces, options.are_classes, settings.covariates)
+        rare = find_rare_rows(given.pieces, options, settings.covariates)
         # Drawing with replacement needs no memory for each row, and loses few when those are many.
         n_rows = given.n_rows
         drawn = (
@@ -48,25 +51,34 @@ class Pool:
             else random.randint(n_rows, size=POOL, dtype=np.int64)
         )
         numbers = np.union1d(drawn, rare).astype(np.intp)
-        _, X, y, precision = given.take(numbers)
-        data = open_table(X)
-        response = Response.read(
-            settings.owner, options, data.row_labels, data.n_rows, y, precision
-        )
+        data = open_table((piece := given.take(numbers)).X)
+        response = Response.read(settings.owner, options, data.row_labels, data.n_rows, piece)
         training = data.training_set(np.arange(data.n_rows), response.precisions)
         problem = Problem.of(training, response, per_target=False, always_merges=True)
         order, rare = (
             np.unique(problem.place_of[numbers.searchsorted(own)]) for own in (drawn, rare)
         )
-        return cls(problem, numbers[problem.rows], random.permutation(order), rare)
+        return cls(
+            problem, numbers[problem.rows], shuffled_in_runs(order, problem.groups, random), rare
+        )
 
     @property
     def has_copies(self) -> bool:
         return len(self.problem.rows) < len(self.problem.place_of)
 
+    @property
+    def strata(self) -> Indices | None:
+        """The classes, if rare ones are oversampled. That would move the cuts of ordered ones."""
+        return self.problem.classes if self.problem.response.has_signs else None
+
+    def without(self, numbers: Indices) -> "Pool":
+        """Return the pool that never offers the rows with these numbers."""
+        order, rare = (own[~np.isin(self.numbers[own], numbers)] for own in (self.order, self.rare))
+        return replace(self, order=order, rare=rare)
+
     def first(self, count: int) -> Indices:
         """Return the positions of `count` random rows, of which half go evenly to the classes."""
-        order, classes = self.order, self.problem.classes
+        order, classes = self.order, self.strata
         if classes is not None:
             order = np.append(order, np.setdiff1d(self.rare, order))
             codes = classes[order]
@@ -80,7 +92,10 @@ class Pool:
 
         Rare classes are oversampled, and the weights undo that.
         """
-        order, classes = self.order[::-1], self.problem.classes
+        order, classes = self.order[::-1], self.strata
+        if (subjects := self.problem.groups) is not None:  # Their whole groups are held out.
+            order = order[np.isin(subjects[order], list(dict.fromkeys(subjects[order]))[::4])]
+            order, classes = mixed_groups(self.problem, order[: LONGEST_RUN * count // 2]), None
         if classes is None:
             return order[:count], np.ones(len(order[:count]))
         groups = list(group_places(classes[order]).values())
@@ -97,8 +112,13 @@ class Pool:
         """Return some of the pool's rows as a batch."""
         targets, ones = self.problem.targets.take(places), np.ones(len(places))
         y, design = (np.ascontiguousarray(own.T) for own in (targets.y, targets.design))
-        rows = self.problem.X[places]
-        return Points(self.numbers[places], ones > 0, y, targets.precisions, ones, rows, design)
+        rows, groups = (
+            self.problem.X[places],
+            self.problem.response.take(self.problem.rows[places]).groups,
+        )
+        return Points(
+            self.numbers[places], ones > 0, y, targets.precisions, ones, rows, design, groups
+        )
 
     def count_effects(self) -> int | None:
         """Return about how many numbers describe the columns' own effects under default kernels."""
@@ -112,6 +132,9 @@ class Pool:
         return sum(counts.values())
 
     def reader(self) -> Reader:
-        """Return what reads the other rows with the pool's schema, covariates and units."""
+        """Return what reads the other rows with the pool's schema, coding and covariates."""
         problem, training = self.problem, self.problem.training
-        return Reader(training.schema, problem.response.coding, training.covariates, problem.units)
+        from_terms, has_groups = problem.units.from_terms, problem.groups is not None
+        return Reader(
+            training.schema, problem.response.coding, training.covariates, from_terms, has_groups
+        )

@@ -64,7 +64,7 @@ class ApproximateExpansion(RowExpansion):
 
 @dataclass(frozen=True)
 class ApproximatePosterior:
-    """What predictive standard deviations need, beyond the `ApproximateExpansion`.
+    """What predictive variances need, beyond the `ApproximateExpansion`.
 
     The experts give the variance of what the other parts leave, noise included. It grows by the
     row's leverage on those, and is scaled to match the errors on rows left out. Far from all the
@@ -78,10 +78,10 @@ class ApproximatePosterior:
     spreads: Floats  # for each target: turns a variance of the experts into the units of y
     new_noise: float  # of a row with precision 1, in the experts' units
 
-    def deviations(
+    def variances_at(
         self, function: Expansion, rows: Rows, terms: Floats, memory_limit: float | None
     ) -> Floats:
-        """Return the standard deviations, of shape (n_rows, n_outputs)."""
+        """Return the function's variances, of shape (n_rows, n_outputs)."""
         assert isinstance(function, ApproximateExpansion)
         design = inner_products(np.column_stack([np.ones(len(terms)), terms]), self.from_terms)
         compiled, leverages = function.compiled, np.zeros(len(rows))
@@ -100,10 +100,10 @@ class ApproximatePosterior:
                 left += function.experts.blended(Expert.variances, rows, ())
         for own in function.random_effects:
             left *= 1 + own.variances[own.codes(rows)]
-        variances = np.outer(left * (1 + leverages), self.spreads)
+        variances = np.outer(left * (1 + leverages) - self.new_noise, self.spreads)
         gaps = np.maximum(gaps - self.usual_gap, 0.0) / np.square(function.units).mean()
         variances += np.outer(gaps, function.units**2)
-        return np.sqrt(variances + variances_of_missing(function, rows, memory_limit))
+        return variances + variances_of_missing(function, rows, memory_limit)
 
     @cached_property
     def _factors(self) -> list[Floats]:

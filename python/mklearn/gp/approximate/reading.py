@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,15 +18,24 @@ from mklearn.fitting.losses import read_classes
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.points import Points
 from mklearn.gp.approximate.sizes import LEAST_BATCH, batch_rows
-from mklearn.gp.problem import Response, Units
-from mklearn.inputs.codings import ClassCoding, RealCoding
+from mklearn.gp.problem import Units
+from mklearn.gp.response import COUNTS, Options, Piece, Response, TargetCoding, has_several_columns
+from mklearn.inputs.codings import ClassCoding
 from mklearn.inputs.covariates import Covariates, ask_for_covariates
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.row_labels import as_texts, mismatch, require_same_rows, row_labels_of
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.source import open_source, take_rows
 from mklearn.inputs.table import dense_numbers, incomplete_rows, objects_of
-from mklearn.inputs.targets import read_labels, read_precision, read_real_targets, require_targets
+from mklearn.inputs.targets import (
+    read_counts,
+    read_groups,
+    read_labels,
+    read_precision,
+    read_present,
+    read_real_targets,
+    require_targets,
+)
 from mklearn.kernels.category_levels import number_levels
 
 MOST_TERMS = 1000  # of the covariates
@@ -41,15 +50,6 @@ NEEDS_BACKEND = (
 Examples = dict[tuple[Hashable, Hashable], tuple[float, int]]
 
 
-class Piece(NamedTuple):
-    """Consecutive rows of the arguments of `fit`. `first` is the number of the first row."""
-
-    first: int
-    X: Any
-    y: Any
-    precision: Any
-
-
 class GivenInMemory:
     """The arguments of `fit` as arrays or dataframes in this process.
 
@@ -57,16 +57,20 @@ class GivenInMemory:
     batches.
     """
 
-    def __init__(self, settings: Settings, data: TableData | StackData, response: Response) -> None:
+    def __init__(
+        self, settings: Settings, data: TableData | StackData, response: Response, groups: Any
+    ) -> None:
         coding, self._precision = response.coding, response.precisions
         self._y = coding.classes[response.y] if isinstance(coding, ClassCoding) else response.y
+        self._groups = None if response.groups is None else read_present(groups, "groups")
         self._data, self._backend = data, settings.backend
         self.n_rows = data.n_rows
         self.spans = spans(data.n_rows, batch_rows(data.n_rows, data.n_columns))
         self.pieces: Batches = InMemory([self.take(slice(None))])
 
     def take(self, rows: Any) -> Piece:
-        return Piece(0, self._data.take(rows), self._y[rows], self._precision[rows])
+        groups = None if self._groups is None else self._groups[rows]
+        return Piece(0, self._data.take(rows), self._y[rows], self._precision[rows], groups)
 
     def read(self, reader: Callable[[Piece], Points]) -> Batches:
         points = reader(self.pieces.fetch()[0])
@@ -80,16 +84,17 @@ class GivenOnCluster:
     They are cut into pieces of the batch size, so that the user's partitions change no result.
     """
 
-    def __init__(self, settings: Settings, X: Any, y: Any, precision: Any) -> None:
+    def __init__(self, settings: Settings, given: Piece) -> None:
+        X = given.X
         if settings.backend != "dask":
             raise ValueError(NEEDS_BACKEND)
-        require_targets(settings.owner, y)
+        require_targets(settings.owner, given.y)
         if X.ndim != 2:
             raise ValueError(f"X must have two dimensions, of rows and columns; got {X.ndim}.")
         self._client = current_client()
-        self._columns = list(map(self._open, dask_rows.computed_together(X, y, precision)))
+        self._columns = list(map(self._open, dask_rows.computed_together(*given[1:])))
         self.n_rows = self._columns[0].n_rows
-        for name, argument in zip(("y", "precision"), self._columns[1:], strict=True):
+        for name, argument in zip(Piece._fields[2:], self._columns[1:], strict=True):
             if argument is not None and (count := _count(argument)) != self.n_rows:
                 raise ValueError(
                     f"X and {name} have inconsistent numbers of samples: {self.n_rows} and {count}."
@@ -103,7 +108,7 @@ class GivenOnCluster:
         firsts = [span.start for span in self.spans]
         pieces = OnCluster(self._client, each(Piece, firsts, *map(self._cut, self._columns)))
         del self._columns  # The workers may now forget the partitions.
-        for name in ("y", "precision"):
+        for name in Piece._fields[2:]:
             balance, error = pieces.reduce(partial(_compare_labels, name), _add_comparisons)
             if error and balance % 2**64 == 0:  # The labels are X's, in another order.
                 raise error
@@ -172,33 +177,42 @@ def _joined(parts: list[list[Any]]) -> list[Any]:
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads a piece as the pool was read."""
+    """Reads a piece as the pool was read. y stays in its own units."""
 
     schema: Schema
-    coding: ClassCoding | RealCoding
+    coding: TargetCoding
     covariates: Covariates | None
-    units: Units
+    from_terms: Floats
+    has_groups: bool
 
     def __call__(self, piece: Piece) -> Points:
         with errors_counted_from(piece.first):
             rows = self.schema.read(piece.X)
             y: Any = self.coding.read(piece.y, count := len(rows))
-            precisions = read_precision(piece.precision, count) / self.units.precision
+            precisions = read_precision(piece.precision, count)
+            groups = read_groups(piece.groups, count) if self.has_groups else None
             terms = np.ones((count, 1))
             if self.covariates:
                 terms = np.hstack([terms, self.covariates.terms(rows, self.schema.header)])
-        design = np.einsum("it,qt->iq", terms, self.units.from_terms)
-        trend = np.einsum("iq,cq->ic", design, self.units.trend)
         return Points(
             numbers=piece.first + np.arange(count),
             is_complete=~incomplete_rows(rows, self.schema.columns),
-            y=(self.coding.as_outputs(y).T - trend) / self.units.scales,
+            y=self.coding.as_outputs(y).T,
             precisions=precisions,
             shares=np.ones(count),
             rows=rows,
-            design=design,
-            trend=trend,
+            design=np.einsum("it,qt->iq", terms, self.from_terms),
+            groups=groups,
+            given_y=y,
+            given_precisions=precisions,
         )
+
+
+def in_units(units: Units, points: Points) -> Points:
+    """Return points that have just been read, on the latent scale."""
+    trend = np.einsum("iq,cq->ic", points.design, units.trend)
+    y = (units.warp(points.y) - trend) / units.scales
+    return replace(points, y=y, trend=trend, precisions=points.precisions / units.precision)
 
 
 @contextmanager
@@ -212,13 +226,15 @@ def errors_counted_from(first: int) -> Iterator[None]:
         raise ValueError(f"In the batch whose row 0 is row {first} of X: {error}") from None
 
 
-def find_rare_rows(pieces: Batches, are_classes: bool, covariates: Any) -> Indices:
+def find_rare_rows(pieces: Batches, options: Options, covariates: Any) -> Indices:
     """Return the number of a row for each class, covariate level, and least and greatest value."""
-    examples = pieces.reduce(partial(_examples_in, are_classes, covariates), _merge)
+    examples = pieces.reduce(
+        partial(_examples_in, replace(options, views=None), covariates), _merge
+    )
     return np.unique([row for _, row in examples.values()])
 
 
-def _examples_in(are_classes: bool, covariates: Any, piece: Piece) -> Examples:
+def _examples_in(options: Options, covariates: Any, piece: Piece) -> Examples:
     """Check one piece's y, and return its row for each class, covariate level and extreme."""
     found: Examples = {}
 
@@ -234,12 +250,17 @@ def _examples_in(are_classes: bool, covariates: Any, piece: Piece) -> Examples:
 
     with errors_counted_from(piece.first):
         count = piece.X.shape[0] if hasattr(piece.X, "shape") else len(piece.X)
-        if are_classes:
+        if options.are_classes and not has_several_columns(piece.y):
             # Only a full batch can tell identifiers from classes. The last may have very few rows.
             labels = (read_classes if count >= LEAST_BATCH else read_labels)(piece.y, count)
             add_levels("y", labels.classes.tolist(), labels.codes)
         else:
-            targets = read_real_targets(piece.y, count, several=True)
+            read = (
+                read_counts
+                if options.likelihood in COUNTS
+                else partial(read_real_targets, several=True)
+            )
+            targets = read(piece.y, count)
             for k, values in enumerate(targets.reshape(count, -1).T):
                 add_extremes(("y", k), values)
         if covariates is not None:

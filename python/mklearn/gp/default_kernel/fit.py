@@ -14,9 +14,9 @@ from mklearn.gp.calibration import Calibration, calibrate, probit_slope
 from mklearn.gp.default_kernel.search import ON_ALL, Evidence, HyperparameterSearch
 from mklearn.gp.default_kernel.structure import Structure, ViewColumns
 from mklearn.gp.ep import MOST_SWEEPS, Conditioned
-from mklearn.gp.likelihoods import Normal
+from mklearn.gp.likelihoods import Normal, Probit
 from mklearn.gp.memory import MemoryPlan
-from mklearn.gp.outcome import ExactFit, run_search, search_weights
+from mklearn.gp.outcome import ExactFit, left_out_by_group, run_search, search_weights
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate, errors_of, information_of, sizes_beside
 from mklearn.inputs.digest import row_hashes
@@ -35,6 +35,7 @@ def fit_default_kernels(
     has_folds = not is_sample or problem.response.n_covariances == 1
     search, rows = HyperparameterSearch(problem, evidence, has_folds), np.arange(len(problem.rows))
     history, shortfall = run_search(search, problem, limits)
+    problem, evidence = search.problem, search.evidence  # It may have warped y.
     try:
         z, conditioned = search.z, _condition_on_all(search)
     except OutOfTime:
@@ -46,14 +47,16 @@ def fit_default_kernels(
         history[-1]["objective"] = float(value + z @ z / 2)
     kernels, weights = evidence.bind(z)
     estimate = Estimate.of(conditioned, weights, np.full(len(kernels) + 1, math.nan))
-    seen = conditioned.left_out(problem.sets_of_copies(rows))
+    seen = conditioned.left_out(problem.repeats(rows))
     views = ViewColumns.of(structure, problem.training.resolved)
     fit = ExactFit(
+        problem,
         conditioned.targets,
         rows,
         kernels,
         Normalization(None, np.ones(len(kernels))),
         estimate._replace(left_out=seen),
+        estimate.left_out,
         parts=estimate.variances,
         importances=dict.fromkeys(views.columns, math.nan),
         history=history,
@@ -80,13 +83,16 @@ def fit_default_kernels(
             fit.estimate, fit.parts = _with_errors(conditioned, bank, weights, sizes)
             del conditioned
         mean = fit.estimate.left_out.mean + seen.mean - estimate.left_out.mean
-        fit.estimate = fit.estimate._replace(left_out=seen._replace(mean=mean))
+        left_out = seen._replace(mean=mean)
+        if problem.per_target and problem.groups is not None:
+            left_out = left_out_by_group(problem, fit.targets, bank, fit.estimate)
+        fit.estimate = fit.estimate._replace(left_out=left_out)
         fit.normalization = bank.normalization
         if is_sample:
             return fit
         fit.estimate = _cross_fitted(fit.estimate, problem, seen, search)
         fit.importances = importances.of_default_kernels(problem, search, views)
-    return with_kernel_for_copies(fit, problem, evidence, estimate.left_out)
+    return fit if problem.groups is not None else with_kernel_for_copies(fit, evidence)
 
 
 def _condition_on_all(search: HyperparameterSearch) -> Conditioned:
@@ -139,37 +145,32 @@ def _cross_fitted(
     evidence, rows = search.evidence, np.sort(search.rows)
     targets, unseen = evidence.targets.take(rows), search.cross_fitted(evidence, search.folds, rows)
     if len(rows) < seen.mean.shape[1]:
-        seen = evidence.condition(search.z, rows).left_out(problem.sets_of_copies(rows))
+        seen = evidence.condition(search.z, rows).left_out(problem.repeats(rows))
     mean, dispersion = estimate.left_out.mean.copy(), estimate.dispersion
+    mean[:, rows] += unseen.mean - seen.mean
     if targets.likelihood.has_noise:
-        mean[:, rows] += unseen.mean - seen.mean
         noise = np.mean([evidence.family.at(fold.z).noise for fold in search.folds])
         ratios = (targets.y - unseen.mean) ** 2 / (unseen.variance + noise / targets.precisions)
         # The folds had fewer rows to learn from, and so overrate themselves more.
         dispersion = dispersion * math.sqrt(max(float(np.nanmean(ratios)), 1.0))
-    else:  # Each fold has a latent scale of its own.
-        mean[:, rows] += (
-            unseen.mean * np.sqrt((1 + seen.variance) / (1 + unseen.variance)) - seen.mean
-        )
+    elif isinstance(targets.likelihood, Probit):  # Each fold has a latent scale of its own.
+        mean[:, rows] += unseen.mean * (np.sqrt((1 + seen.variance) / (1 + unseen.variance)) - 1)
     return estimate._replace(left_out=estimate.left_out._replace(mean=mean), dispersion=dispersion)
 
 
-def with_kernel_for_copies(
-    fit: ExactFit, problem: Problem, evidence: Evidence, alone: Normal
-) -> ExactFit:
+def with_kernel_for_copies(fit: ExactFit, evidence: Evidence) -> ExactFit:
     """Add a kernel that is 1 between equal rows and else 0, if the table has copies of rows.
 
     The model is judged with each set of copies left out together, so that it is right for new rows.
     But a table that has copies will bring more, and their target is known.
-    `alone` has each row's cavity if its copies stay.
     """
     *weights, noise = fit.estimate.variances.T
     features, has_noise = evidence.features.values, fit.targets.likelihood.has_noise
-    weight = 0 * noise
+    problem, weight = fit.problem, 0 * noise
     if has_noise:
         weight = _shared_noise(problem, features, noise)
-    elif fit.cavity and problem.has_unmerged_copies:
-        gain, calibration = _calibrate(fit, problem, fit.cavity, alone)
+    elif fit.cavity and problem.has_repeats and isinstance(fit.targets.likelihood, Probit):
+        gain, calibration = _calibrate(fit, problem, fit.cavity, fit.alone)
         weight, fit = weight + gain, replace(fit, calibration=calibration)
     if not weight.any():
         return fit
@@ -193,14 +194,14 @@ def with_kernel_for_copies(
 
 def _shared_noise(problem: Problem, features: Floats, noise: Floats) -> Floats:
     """Return the part of the merged rows' noise that their copies have in common."""
-    n_copies = len(problem.place_of) - len(problem.rows)
+    kept = problem.place_of >= 0
+    n_copies = kept.sum() - len(problem.rows)
     if not n_copies or np.ptp(problem.targets.precisions):
         return 0 * noise
     if len(np.unique(row_hashes(features))) < len(features):  # They differ in other columns.
         return 0 * noise
-    y = problem.response.coding.as_outputs(problem.response.y)
-    latent = problem.units.standardize(y, problem.training.design.values)
-    squares = np.square(latent - problem.targets.y[:, problem.place_of]).mean(axis=0).sum()
+    latent = problem.units.standardize(problem.response.outputs, problem.training.design.values)
+    squares = np.square(latent - problem.targets.y[:, problem.place_of]).mean(axis=0) @ kept
     # The prior that copies share no noise counts as two of them.
     return np.maximum(noise - (squares + 2 * noise) / (n_copies + 2), 0.0)
 
@@ -210,11 +211,13 @@ def _calibrate(
 ) -> tuple[float, Calibration]:
     """Fit the kernel's weight and the log-odds to each row, without its copies and with them."""
     (mean, variance), rows = together, fit.order
-    has_copies = np.bincount(problem.copies)[problem.copies[rows]] > 1
+    has_copies = np.bincount(problem.subjects)[problem.subjects[rows]] > 1
     # Copies move a row's mean by its variance times their coefficients, whose sum the kernel gives.
     terms = variance.mean() * (alone.mean - mean) / variance
     parts = np.stack([[mean, 0 * terms], [alone.mean, terms]], axis=-1)[:, :, rows]
     counts = np.column_stack([np.ones(len(rows), bool), has_copies])
     signs = np.repeat(fit.targets.y[:, rows], counts.sum(axis=1), axis=1)
-    slopes, biases, _ = calibrate(parts[:, :, counts], signs, probit_slope(variance))
+    slopes, biases, _ = calibrate(
+        parts[:, :, counts], signs, probit_slope(variance), problem.classes is not None
+    )
     return variance.mean() * slopes[1] / slopes[0], Calibration(slopes[:1], biases)

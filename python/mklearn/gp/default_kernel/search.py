@@ -4,7 +4,7 @@ Adam takes its steps on blocks of rows, so that a step's cost does not grow with
 hyperparameters are first learned without each of a few folds. That starts the search on all the
 rows, and gives predictions for rows that they have not seen. Those say whether a projection helps,
 and whether the evidence of least squares finds a better kernel than the likelihood's own, as it
-does for classes with rough borders and little overlap.
+does for classes with rough borders and little overlap; or whether a skewed y should be warped.
 """
 
 import copy
@@ -23,17 +23,18 @@ from mklcore.deadline import OutOfTime, interrupt_at, seconds_left
 from mklearn.common.arrays import Floats, Indices
 from mklearn.gp.default_kernel.prior import KernelFamily
 from mklearn.gp.default_kernel.structure import Structure
-from mklearn.gp.ep import Conditioned, propagate
+from mklearn.gp.ep import Conditioned, Targets, propagate
 from mklearn.gp.hyperparameters import Adam
-from mklearn.gp.likelihoods import Gaussian, Normal, Sites
+from mklearn.gp.likelihoods import Gaussian, Normal, Probit, Sites
 from mklearn.gp.problem import Problem
+from mklearn.gp.warp import NO_WARP, Warp
 from mklearn.inputs.digest import row_hashes
 from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.table import take_columns
 from mklearn.kernels import Kernel
 from mklearn.kernels.binding import measure_kernels
 from mklearn.kernels.normalization import Normalization
-from mklearn.resampling.folds import deal_folds
+from mklearn.resampling.folds import deal_folds, shuffled_in_runs
 
 MOST_SEARCHED = 2000  # rows, from which the blocks are drawn
 N_FOLDS, LEAST_ROWS = 3, 9
@@ -54,7 +55,9 @@ class Phase(NamedTuple):
 # On each fold; on it again for each variant; and on all the rows, with smaller blocks at first.
 ON_FOLD, ON_VARIANT, ON_ALL = Phase(20, 0.3, 250), Phase(15, 0.25, 250), Phase(30, 0.2, 1000)
 FIRST_BLOCK = 400
-PROJECTION_LEAD, SQUARES_LEAD = 2.0, 0.5  # standard errors, by which each must predict better
+# Standard errors, by which each variant must predict better.
+PROJECTION_LEAD, SQUARES_LEAD, WARP_LEAD = 2.0, 0.5, 0.0
+WARP_EVIDENCE = 5.0  # the least gain in the log evidence of a block, for a warp to be tried
 
 
 def largest_block(n_rows: int) -> int:
@@ -73,7 +76,7 @@ class Gradient(NamedTuple):
 class Evidence:
     """The evidence of any subset of a problem's rows, and its gradient in the hyperparameters.
 
-    It keeps each row's latest site, from which the next sweep starts.
+    It keeps each row's latest site, and the likelihood's latest parameters, for the next sweep.
     """
 
     def __init__(self, problem: Problem, structure: Structure, workspace: int) -> None:
@@ -84,25 +87,31 @@ class Evidence:
         )
         for j, kernel in zip(measured, bound, strict=True):
             kernels[j] = kernel
+        self._fixed = [*structure.fixed, *[len(kernels)] * len(problem.group_kernels)]
+        kernels += problem.group_kernels
         self.targets, self.sites = problem.targets, problem.targets.sites()
         self._learns_noise = self.targets.likelihood.has_noise
         self.family = KernelFamily(
             kernels,
-            structure,
+            replace(structure, fixed=self._fixed),
             min(len(problem.rows), MOST_SEARCHED),
-            self.targets.likelihood.signal,
+            self.targets.likelihood.signal(self.targets.y),
         )
         self.features = self.family.features(problem.X)
-        self._fixed = list(structure.fixed)
         if self._fixed:
-            self._bank = problem.bank(bound[1:], Normalization("variance"), workspace)
+            self._bank = problem.bank(
+                [kernels[j] for j in self._fixed], Normalization("variance"), workspace
+            )
+
+    def of(self, targets: Targets) -> "Evidence":
+        """Return the evidence of other targets on the same rows."""
+        other = copy.copy(self)
+        other.targets, other.sites = targets, targets.sites()
+        return other
 
     def of_least_squares(self) -> "Evidence":
         """Return the evidence under Gaussian noise, for kernels in units of that noise."""
-        other = copy.copy(self)
-        other.targets = replace(self.targets, likelihood=Gaussian())
-        other.sites = other.targets.sites()
-        return other
+        return self.of(replace(self.targets, likelihood=Gaussian()))
 
     def bind(self, z: Floats) -> tuple[list[Kernel], Floats]:
         """Return the kernels for the hyperparameters z, and their weights without normalisation."""
@@ -134,7 +143,9 @@ class Evidence:
         sites = self.sites.of_outputs(outputs).take(rows)
         noise = hyper.noise if self._learns_noise else 1.0
         is_reused = len(rows) <= MOST_SEARCHED and not targets.likelihood.has_noise
-        return propagate(targets, sites, gram().copy if is_reused else gram, noise, tol, sweeps)
+        found = propagate(targets, sites, gram().copy if is_reused else gram, noise, tol, sweeps)
+        self.targets = replace(self.targets, likelihood=found.next_targets().likelihood)
+        return found
 
     def remember(self, sites: Sites, rows: Indices, outputs: Indices | slice = slice(None)) -> None:
         """Keep the sites of some rows."""
@@ -189,13 +200,15 @@ class HyperparameterSearch:
 
     def __init__(self, problem: Problem, evidence: Evidence, has_folds: bool = True) -> None:
         self.evidence, self._family, targets = evidence, evidence.family, evidence.targets
-        self._problem, self._random = problem, np.random.RandomState(0)
+        self.problem, self._random = problem, np.random.RandomState(0)
         self._n_outputs, has_noise = len(targets.y), targets.likelihood.has_noise
         # To least squares, copies would prove that there is no noise.
-        keeps_own = has_noise or problem.has_unmerged_copies
+        keeps_own = problem.has_repeats or not isinstance(targets.likelihood, Probit)
         self._squares = evidence if keeps_own else evidence.of_least_squares()
         self._guide = evidence  # whose gradient the steps follow
-        self.order = self._random.permutation(_canonical_order(problem, evidence))
+        self.order = shuffled_in_runs(
+            _canonical_order(problem, evidence), problem.groups, self._random
+        )
         self.rows = self.order[:MOST_SEARCHED]
         self.z = self._family.start(evidence.features.take(self.rows), targets.y[:, self.rows])
         self.folds: list[FoldFit] = []
@@ -229,7 +242,7 @@ class HyperparameterSearch:
     ) -> Normal:
         """Return each row's left-out law among some increasing `rows`, under its fold's z."""
         mean, variance = np.zeros((2, self._n_outputs, len(rows)))
-        sets = self._problem.sets_of_copies(rows)
+        sets = self.problem.repeats(rows)
         for fold in folds:
             left_out = evidence.condition(fold.z, rows, sweeps).left_out(sets)
             is_own = np.isin(rows, fold.held_out)
@@ -262,24 +275,48 @@ class HyperparameterSearch:
 
     def _cross_fit(self) -> None:
         """Fit the folds under each evidence, and with a projection, and keep the best set."""
-        rows, classes, own, squares = self.rows, self._problem.classes, self.evidence, self._squares
-        draws = number_distinct(self._problem.copies[rows].tolist())
+        rows, classes = self.rows, self.problem.classes
+        draws = number_distinct(self.problem.subjects[rows].tolist())
         strata = None if classes is None else classes[rows]
         fold_of = deal_folds(draws, N_FOLDS, self._random, strata)
         folds = [FoldFit(rows[fold_of == k], rows[fold_of != k], self.z) for k in range(N_FOLDS)]
         self.can_cross_fit = min(len(part) for fold in folds for part in fold[:2]) >= 2
         if not self.can_cross_fit:
             return
-        self.folds = folds = [self._descend(own, fold, ON_FOLD) for fold in folds]
+        self.folds = [self._descend(self.evidence, fold, ON_FOLD) for fold in folds]
+        if self.problem.response.adapts and self._n_outputs == 1:
+            self._try_warp()
+        folds, own, squares = self.folds, self.evidence, self._squares
         if squares is not own:
             folds = [self._descend(squares, fold, ON_VARIANT) for fold in folds]
         if self._family.rank:
             projected = [
                 self._descend(squares, self._projected(fold), ON_VARIANT) for fold in folds
             ]
-            folds = projected if self._lead(squares, projected, folds) > PROJECTION_LEAD else folds
-        if squares is own or self._lead(own, folds, self.folds) > SQUARES_LEAD:
+            folds = projected if self._leads(squares, projected, folds, PROJECTION_LEAD) else folds
+        if squares is own or self._leads(own, folds, self.folds, SQUARES_LEAD):
             self.folds, self._guide = folds, squares
+
+    def _try_warp(self) -> None:
+        """Warp y if the evidence asks for it, and if the left-out means of y itself then gain."""
+        problem, block = self.problem, np.sort(self.rows[:FIRST_BLOCK])
+        (y,), z = problem.y, self.folds[0].z
+        warps = [NO_WARP, *Warp.candidates(y)]
+        warped = np.array([warp(y) - y.mean() for warp in warps]) / problem.units.scales
+        of_each = self.evidence.of(replace(problem.targets, y=warped))
+        (covariance,) = of_each.condition(z, block).covariances
+        logs = -covariance.observations.freedom / 2 * np.log(covariance.squares + 1e-300)
+        logs += [np.log(warp.slope(y[block])).sum() for warp in warps]
+        if logs.max() - logs[0] < WARP_EVIDENCE:
+            return
+        other = problem.warped(warps[logs.argmax()])
+        evidence = self.evidence.of(other.targets)
+        folds = [self._descend(evidence, fold, ON_VARIANT) for fold in self.folds]
+        before = self._losses(problem, self.evidence, self.folds)
+        if _lead(self._losses(other, evidence, folds), before) > WARP_LEAD:
+            self.latest = Step(folds[0].z, block, evidence.condition(folds[0].z, block))
+            self.problem, self.folds = other, folds
+            self.evidence = self._squares = self._guide = evidence
 
     def _projected(self, fold: FoldFit) -> FoldFit:
         block = np.sort(fold.kept[: 2 * FIRST_BLOCK])
@@ -297,7 +334,7 @@ class HyperparameterSearch:
         self, evidence: Evidence, z: Floats, rows: Indices, size: int, count: int
     ) -> Floats:
         """Estimate the gradient of the negative log posterior, from one random block of `rows`."""
-        block = np.sort(self._random.permutation(rows)[:size])
+        block = np.sort(shuffled_in_runs(rows, self.problem.groups, self._random)[:size])
         outputs: Indices | slice = slice(None)
         if len(evidence.sites.precisions) > MOST_OUTPUTS:  # They take turns.
             outputs = np.sort((count * MOST_OUTPUTS + np.arange(MOST_OUTPUTS)) % self._n_outputs)
@@ -317,26 +354,39 @@ class HyperparameterSearch:
             self.width = self._objective(step)
         return evidence.gradient(z, block, conditioned)
 
-    def _lead(self, evidence: Evidence, first: list[FoldFit], second: list[FoldFit]) -> float:
-        """Return by how many standard errors the first folds predict left-out rows better."""
-        n_factors = len(evidence.sites.precisions)
-        rows = np.sort(self.rows[: int(2 * FIRST_BLOCK / n_factors**0.25)])
-        targets = evidence.targets.take(rows)
-
-        def losses(folds: list[FoldFit], sweeps: int) -> Floats:
-            left_out = self.cross_fitted(evidence, folds, rows, sweeps)
-            if targets.likelihood.has_noise:
-                return np.square(targets.y - left_out.mean) * targets.precisions
-            return -targets.likelihood.tilt(targets.y, targets.precisions, left_out).log_mass
-
+    def _leads(
+        self, evidence: Evidence, first: list[FoldFit], second: list[FoldFit], lead: float
+    ) -> bool:
+        """Say whether the first folds predict left-out rows better, by so many standard errors."""
         # The sites that are at hand were made under the second.
-        gains = np.nansum(losses(second, 1) - losses(first, 3), axis=0)
-        return float(gains.sum() / (gains.std() * math.sqrt(len(gains)) + 1e-300))
+        others = self._losses(self.problem, evidence, second)
+        return _lead(self._losses(self.problem, evidence, first, 3), others) > lead
+
+    def _losses(
+        self, problem: Problem, evidence: Evidence, folds: list[FoldFit], sweeps: int = 1
+    ) -> Floats:
+        """Return some left-out rows' log-losses; or under Gaussian noise, their squared errors."""
+        n_factors, units = len(evidence.sites.precisions), problem.units
+        rows = np.sort(self.rows[: int(2 * FIRST_BLOCK / n_factors**0.25)])
+        left_out = self.cross_fitted(evidence, folds, rows, sweeps)
+        targets, y = evidence.targets.take(rows), problem.y[:, rows]
+        if not targets.likelihood.has_noise:
+            return -targets.likelihood.tilt(targets.y, targets.precisions, left_out).log_mass
+        means = units.outputs(left_out.mean, targets.design)
+        lift = units.warp.lift(*(own[np.isfinite(means)] for own in (y, means)))
+        errors = y - units.warp.inverse(means + lift)
+        return np.square(errors / self.problem.units.scales[:, None]) * targets.precisions
 
     def _objective(self, step: Step) -> float:
         """Return the negative log posterior of all the rows, as one block suggests it."""
-        value = step.conditioned.values.sum() * len(self._problem.rows) / len(step.rows)
+        value = step.conditioned.values.sum() * len(self.problem.rows) / len(step.rows)
         return float(value + step.z @ step.z / 2)
+
+
+def _lead(losses: Floats, others: Floats) -> float:
+    """Return by how many standard errors some rows' `losses` are below the `others`."""
+    gains = np.nansum(others - losses, axis=0)
+    return float(gains.sum() / (gains.std() * math.sqrt(len(gains)) + 1e-300))
 
 
 def _canonical_order(problem: Problem, evidence: Evidence) -> Indices:

@@ -39,11 +39,12 @@ class Structure(Proposal):
     def groups(self, resolved: Sequence[Kernel]) -> Floats:
         """Mark, in each row, kernels whose weights keep their ratio from target to target.
 
-        They are the joint ones, those of each view, and those on columns that are in no view.
+        They are the joint ones, those of each view, those on columns that are in no view, and any
+        that follows the proposed ones.
         """
         views = [kernel.view for kernel in resolved]
         keys = [
-            (j in self.joint, view if views.count(view) > 1 else None)
+            (j in self.joint, view if views.count(view) > 1 or j >= len(self.kernels) else None)
             for j, view in enumerate(views)
         ]
         distinct = list(dict.fromkeys(keys))

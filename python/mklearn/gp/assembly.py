@@ -141,8 +141,8 @@ def _law(
     law = choose_law(problem, likelihood, fit.kernels, left_out, noise, share)
     if has_own_variance and not likelihood.has_noise and means.shape[1] == 1:
         law = ProbitLaw(noise=noise) if isinstance(likelihood, Probit) else law
-        return replace(law, typical=None), law.outputs(problem.X, means, totals)
-    return law, law.outputs(problem.X, means, law.typical or 0.0)
+        return replace(law, typical=None), law.outputs(means, totals)
+    return law, law.outputs(means, law.typical or 0.0)
 
 
 def _diagonals(fit: ExactFit, weights: Floats) -> Floats:

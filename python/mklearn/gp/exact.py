@@ -97,7 +97,8 @@ def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit |
         history,
         shortfall,
         warning=_too_many_weights(estimate, targets),
-        bank=bank,
+        bank=bank if settings.is_precomputed else None,
+        indefinite=list(bank.indefinite),
     )
 
 

@@ -37,7 +37,7 @@ class Law:
         """Whether the outputs differ from the function, and yet are on its scale."""
         return False
 
-    def outputs(self, rows: Any, means: Floats, totals: Floats | float) -> Floats:
+    def outputs(self, means: Floats, totals: Floats | float) -> Floats:
         """Return a regressor's predictions, or a classifier's log-odds."""
         return means
 
@@ -56,7 +56,7 @@ class ProbitLaw(Law):
 
     shifts_terms = True
 
-    def outputs(self, rows: Any, means: Floats, totals: Floats | float) -> Floats:
+    def outputs(self, means: Floats, totals: Floats | float) -> Floats:
         return probit_log_odds(means / np.sqrt(totals))
 
 
@@ -67,7 +67,7 @@ class OrdinalLaw(Law):
     log_gaps: tuple[float, ...]
     ranks: Indices
 
-    def outputs(self, rows: Any, means: Floats, totals: Floats | float) -> Floats:
+    def outputs(self, means: Floats, totals: Floats | float) -> Floats:
         logs = Ordinal(self.log_gaps).log_density(
             self.ranks.astype(float), 1 / np.array(totals), means
         )
@@ -80,11 +80,11 @@ class CountLaw(Law):
 
     dispersion: float
 
-    def outputs(self, rows: Any, means: Floats, totals: Floats | float) -> Floats:
+    def outputs(self, means: Floats, totals: Floats | float) -> Floats:
         return np.exp(np.minimum(means + totals / 2, 100.0))
 
     def deviations(self, rows: Any, latent: Normal, with_noise: bool) -> Floats:
-        means = self.outputs(rows, latent.mean, latent.variance + self.noise)
+        means = self.outputs(latent.mean, latent.variance + self.noise)
         spread = np.expm1(np.minimum(latent.variance + with_noise * self.noise, 100.0))
         own = means + self.dispersion * (1 + spread) * means**2
         return np.sqrt(spread * means**2 + with_noise * own)
@@ -127,9 +127,8 @@ class RealLaw(Law):
     def shifts_terms(self) -> bool:
         return bool(self.warp.rate or np.isfinite(self.floors).any())
 
-    def outputs(self, rows: Any, means: Floats, totals: Floats | float) -> Floats:
-        lifts = self.lift and self.lift * self.factors(rows, means) ** 2
-        return np.maximum(self.warp.inverse(means + lifts), self.floors)
+    def outputs(self, means: Floats, totals: Floats | float) -> Floats:
+        return np.maximum(self.warp.inverse(means + self.lift), self.floors)
 
     def factors(self, rows: Any, means: Floats) -> Floats | float:
         """Return how much more than a typical row's each row's standard deviation is."""
@@ -142,7 +141,7 @@ class RealLaw(Law):
         size = math.sqrt(WEIGHTS @ self.errors**2)
         if not self.warp.rate:
             return size * spreads
-        means = latent.mean + (not with_noise) * self.lift * self.factors(rows, latent.mean) ** 2
+        means = latent.mean + (not with_noise) * self.lift
         errors = self.errors if with_noise else size * SCORES
         values = self.warp.inverse(means + spreads * errors)
         return np.sqrt(np.square(values - (values @ WEIGHTS)[:, None]) @ WEIGHTS)[:, None]

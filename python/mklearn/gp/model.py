@@ -42,7 +42,7 @@ class GaussianProcessModel(FittedModel):
         """Return the predictive means and standard deviations, in shape (n_rows, 2, n_outputs)."""
         latent = self._latent(rows := self.read(X), memory_limit)
         totals = latent.variance + self.law.noise if self.law.typical is None else self.law.typical
-        means = self.law.outputs(rows, latent.mean, totals)
+        means = self.law.outputs(latent.mean, totals)
         return np.stack([means, self.law.deviations(rows, latent, with_noise)], axis=1)
 
     def quantiles(self, X: Any, memory_limit: float | None, levels: Floats) -> Floats:
@@ -82,9 +82,9 @@ class GaussianProcessModel(FittedModel):
 
     def _outputs(self, rows: Any, memory_limit: float | None) -> Floats:
         if self.law.typical is not None:
-            return self.law.outputs(rows, super()._outputs(rows, memory_limit), self.law.typical)
+            return self.law.outputs(super()._outputs(rows, memory_limit), self.law.typical)
         means, variances = self._latent(rows, memory_limit)
-        return self.law.outputs(rows, means, variances + self.law.noise)
+        return self.law.outputs(means, variances + self.law.noise)
 
     def _terms(self, rows: Any, memory_limit: float | None) -> Floats:
         terms = super()._terms(rows, memory_limit)

@@ -41,7 +41,8 @@ class ExactFit:
     history: History
     shortfall: str | None = None  # why it stopped before reaching `tol`, if it did
     warning: str | None = None
-    bank: Bank | None = None  # of given kernels, on the support rows
+    bank: Bank | None = None  # of ready matrices, on the support rows
+    indefinite: Sequence[int] = ()  # the positions of such kernels
     shuffled: Indices | None = None  # positions in `rows`, whatever the order of the table
     shared_noise: Floats | float = 0.0  # the part of the noise that the last kernel holds
     cavity: Normal | None = None  # left out under the final hyperparameters, which saw every row
@@ -59,7 +60,7 @@ class ExactFit:
 
     def warn(self) -> None:
         """Warn of indefinite kernels, of stopping before `tol`, and of overfitting."""
-        warn_of_indefinite([self.kernels[j] for j in (self.bank.indefinite if self.bank else ())])
+        warn_of_indefinite([self.kernels[j] for j in self.indefinite])
         if self.shortfall:
             warn(self.shortfall, ConvergenceWarning)
         if self.warning:

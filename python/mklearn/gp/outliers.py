@@ -7,6 +7,7 @@ for their own tail. So the long tail of a skewed y stays in the fit, and its mea
 import math
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,31 +27,52 @@ from mklearn.solvers.loop import Limits
 LEAST_SIZE, LEAST_GAP = 6.0, 1.5  # in robust deviations; and over the largest error that stays
 MOST_SHARE, LEAST_ROWS = 0.1, 12
 N_TAIL, FALSE_ALARMS = 30, 0.002  # errors that measure the tail; and the level of its test
+DOUBTFUL = 0.05  # the level at which rows are set aside on trial
 NORMAL_SLACK = 1.25  # Up to so many times the largest normal score, the rest has no long tail.
 FINEST = 1e-3  # of the spread of y. Without noise, any kink would be gross.
-MOST_ROUNDS = 4
+LEAST_KIND, MOST_ROUNDS = 2, 4
 
 
 def fit_robustly(
-    problem: Problem, plan: MemoryPlan, limits: Limits, is_sample: bool = False
+    whole: Problem, plan: MemoryPlan, limits: Limits, is_sample: bool = False
 ) -> ExactFit | None:
-    """Return the exact fit, made again without gross errors for as long as it shows any."""
-    if not problem.response.adapts:
-        return fit_exactly(problem, plan, limits, is_sample)
-    for round_ in range(1, MOST_ROUNDS + 1):
-        started, y = time.perf_counter(), _centred(problem.y)
-        # A fit to values that stand out by themselves is likely to be made again, and leaves time.
-        stands_out = len(beyond_gap(error_sizes(y, robust_spreads(y, y))))
-        kept = (limits.deadline - started) * 0.6 if stands_out and limits.max_time else 0.0
-        fit = fit_exactly(problem, plan, limits._replace(reserve=limits.reserve + kept), is_sample)
-        is_late = limits.deadline - time.perf_counter() < (time.perf_counter() - started) / 2
-        if fit is None or round_ == MOST_ROUNDS or (is_late and not stands_out):
+    """Return the exact fit without the rows that are gross errors under that same fit.
+
+    Such rows spoil the fit that should show them. So doubtful ones are set aside on trial, and each
+    fit judges all the rows anew.
+    """
+    if not whole.response.adapts:
+        return fit_exactly(whole, plan, limits, is_sample)
+    y, started = _centred(whole.y), time.perf_counter()
+    extremes = beyond_gap(error_sizes(y, robust_spreads(y, y)))
+    # A fit to values that stand out by themselves is likely to be made again, and leaves time.
+    kept = (limits.deadline - started) * 0.6 if len(extremes) and limits.max_time else 0.0
+    first = fit_exactly(whole, plan, limits._replace(reserve=limits.reserve + kept), is_sample)
+    if first is None:
+        return None
+    fit, seconds = first, time.perf_counter() - started
+    aside = tried = cleared = extremes[:0]
+    for rounds_left in reversed(range(MOST_ROUNDS)):
+        try:
+            with interrupt_at(limits.cutoff):
+                sizes, is_explained = _judge(whole, first, fit, extremes, plan)
+            gross = beyond_gap(sizes)
+            doubtful = np.union1d(beyond_gap(sizes, level=DOUBTFUL), extremes)
+            cleared = np.union1d(cleared, of_one_kind(doubtful, is_explained[doubtful]))
+        except (OutOfTime, NotDefinite):
+            gross = doubtful = np.union1d(aside, extremes)
+        n_fits = (limits.deadline - time.perf_counter()) / seconds  # that there is time for
+        if rounds_left and (n_fits > 2 or (kept and fit is first)):
+            gross = np.union1d(gross, np.setdiff1d(doubtful, tried))
+        gross = np.setdiff1d(gross, cleared)
+        if np.array_equal(gross, aside) or (n_fits < 0.5 and (len(aside) or not kept)):
             break
-        if not len(gross := _gross_errors(fit, plan, limits)):
-            if kept and fit.shortfall and not is_late:
-                return fit_exactly(problem, plan, limits, is_sample)
-            break
-        problem = problem.without(gross)
+        aside, tried = gross, np.union1d(tried, gross)
+        fit = (
+            fit_exactly(whole.without(aside), plan, limits, is_sample) if len(aside) else first
+        ) or fit
+    if fit is first and kept and first.shortfall and n_fits > 1:
+        return fit_exactly(whole, plan, limits, is_sample)
     return fit
 
 
@@ -77,7 +99,7 @@ def _centred(y: Floats) -> Floats:
     return y - np.median(y, axis=1, keepdims=True)
 
 
-def beyond_gap(sizes: Floats, n_rows: int | None = None) -> Indices:
+def beyond_gap(sizes: Floats, n_rows: int | None = None, level: float = FALSE_ALARMS) -> Indices:
     """Return the positions of the gross ones among the `sizes`, the largest errors of `n_rows`.
 
     Under a Pareto tail, k times the k-th gap between the largest logarithms is exponential, and the
@@ -91,49 +113,57 @@ def beyond_gap(sizes: Floats, n_rows: int | None = None) -> Indices:
     for k in np.flatnonzero(is_wide[: math.ceil(MOST_SHARE * n_rows)])[::-1].tolist():
         tail = spacings[k + 1 :][:count].sum() + 1e-300
         is_normal = ordered[k + 1] <= NORMAL_SLACK * -ndtri(0.25 / n_rows)
-        if is_normal or count * math.log1p(spacings[k] / tail) > -math.log(FALSE_ALARMS):
+        if is_normal or count * math.log1p(spacings[k] / tail) > -math.log(level):
             return np.sort(order[: k + 1])
     return order[:0]
 
 
-def _gross_errors(fit: ExactFit, plan: MemoryPlan, limits: Limits) -> Indices:
-    """Return the positions of the gross errors among the problem's distinct rows.
+def _judge(
+    whole: Problem, first: ExactFit, fit: ExactFit, extremes: Indices, plan: MemoryPlan
+) -> tuple[Floats, Mask]:
+    """Return the size of each row's error under a `fit`, and which rows other suspects explain.
 
-    One spoils its neighbours' predictions too, so all the suspects are hidden and judged again.
+    A gross error spoils its neighbours' predictions too, so all the suspects are hidden at once.
     """
-    targets, y, noise = fit.targets, fit.problem.y[:, fit.rows], fit.estimate.variances[:, -1:]
+    if len(first.rows) < len(whole.rows) or len(fit.rows) < len(fit.problem.rows):
+        raise OutOfTime
+    problem = replace(whole, units=fit.problem.units)
+    targets = replace(problem.targets, low_rank=first.targets.low_rank)
+    *weights, noise = fit.estimate.variances.mean(axis=0)
 
     def sizes(errors: Floats, variances: Floats) -> Floats:
-        totals = np.nan_to_num(variances) + noise / targets.precisions
+        totals = np.nan_to_num(variances) + fit.estimate.variances[:, -1:] / targets.precisions
         errors = errors * np.sqrt(np.median(totals, axis=1, keepdims=True) / totals)
-        errors *= fit.problem.units.scales[:, None]
-        return error_sizes(errors, robust_spreads(errors, y))
+        errors *= problem.units.scales[:, None]
+        return error_sizes(errors, robust_spreads(errors, whole.y))
 
-    first = sizes(seen := targets.y - fit.alone.mean, fit.alone.variance)
-    suspects = np.argsort(-first)[: math.ceil(MOST_SHARE * len(first))]
-    suspects = suspects[first[suspects] >= LEAST_SIZE]
+    places = fit.problem.place_of[whole.rows]
+    seen = np.where(places < 0, np.nan, (fit.targets.y - fit.alone.mean)[:, places])
+    rough = sizes(seen, np.broadcast_to(fit.alone.variance, fit.targets.y.shape)[:, places])
+    suspects = np.argsort(-rough)[: math.ceil(MOST_SHARE * len(rough))]
+    suspects = np.union1d(
+        suspects[rough[suspects] >= LEAST_SIZE], np.union1d(extremes, np.flatnonzero(places < 0))
+    )
     if not len(suspects):
-        return suspects
-    try:
-        with interrupt_at(limits.cutoff):
-            support = None if len(fit.support) == len(fit.problem.rows) else fit.support
-            bank = fit.bank or fit.problem.bank(
-                list(fit.kernels), fit.normalization, plan.workspace, support
-            )
-            *weights, shared = fit.estimate.variances.mean(axis=0)
-            hidden = replace(targets, y=targets.y.copy(), precisions=targets.precisions.copy())
-            hidden.y[:, suspects], hidden.precisions[suspects] = 0.0, 1e-7 * shared
-            gram = lambda: bank.sum_matrix(np.array(weights))  # noqa: E731
-            mean, variance = Conditioned(hidden, hidden.sites(), gram, shared).cavity
-    except (OutOfTime, NotDefinite):
-        mean, variance = fit.alone
-    gross = beyond_gap(sizes(targets.y - mean, variance))
-    return fit.rows[gross[~are_explained(seen[:, gross], (targets.y - mean)[:, gross])]]
+        return rough, np.zeros(len(rough), bool)
+    support = first.support if targets.low_rank else None
+    bank = whole.bank(list(fit.kernels), fit.normalization, plan.workspace, support)
+    hidden = replace(targets, y=targets.y.copy(), precisions=targets.precisions.copy())
+    hidden.y[:, suspects], hidden.precisions[suspects] = 0.0, 1e-7 * noise
+    gram = partial(bank.sum_matrix, np.array(weights))
+    mean, variance = Conditioned(hidden, hidden.sites(), gram, noise).cavity
+    return sizes(targets.y - mean, variance), are_explained(seen, targets.y - mean)
 
 
 def are_explained(with_others: Floats, without: Floats) -> Mask:
     """Mark the suspects that the others predict, as the rows of a rare but real kind do."""
-    return np.abs(with_others).max(axis=0) < np.abs(without).max(axis=0) / 2
+    return np.abs(with_others).max(axis=0) < np.abs(without).max(axis=0) / 4
+
+
+def of_one_kind(suspects: Indices, is_explained: Mask) -> Indices:
+    """Return the suspects that are explained, unless they are as few as overfitting explains."""
+    is_kind = is_explained.sum() >= max(LEAST_KIND, len(suspects) / 4)
+    return suspects[is_explained & is_kind]
 
 
 def warn_of_outliers(rows: Indices, labels: Any) -> None:

@@ -22,6 +22,7 @@ from mklearn.kernels.masked import unmasked
 LEAST_ROWS = 60  # for the errors to show their shape, or how they vary
 NOT_NORMAL = 0.001  # the p-value at which they get their own shape
 LEAST_NEGATIVES = 2.0  # that the law without a floor expects, for their absence to show a bound
+FREE_SHARE = 0.5  # of the degrees of freedom, which is what the default kernels' fit leaves
 
 
 class LeftOut(NamedTuple):
@@ -65,9 +66,6 @@ def choose_law(
     return _adapted(law, problem, kernels, left_out) if problem.response.adapts else law
 
 
-FREE_SHARE = 0.5
-
-
 def _adapted(
     law: RealLaw, problem: Problem, kernels: Sequence[Kernel], left_out: LeftOut
 ) -> RealLaw:
@@ -86,14 +84,13 @@ def _adapted(
             varying = NoiseModel.fit(metric, X, means[:, 0], errors[:, 0], problem.subjects[places])
             law = replace(law, varying=varying, usual=float(np.quantile(spreads, 0.98)) ** 2)
         errors = np.sort((errors / law.factors(X, means)).ravel())
-        if jarque_bera(errors).pvalue < NOT_NORMAL * len(np.unique(problem.subjects[places])) / len(
-            y
-        ):
+        independent = len(np.unique(problem.subjects[places])) / len(y)
+        if jarque_bera(errors).pvalue < NOT_NORMAL * independent:
             scores = ndtri(np.arange(1, len(errors) + 1) / (len(errors) + 1))
             law = replace(law, errors=tabulated(SCORES, scores, errors))
         elif law.varying:
             law = replace(law, errors=law.errors * math.sqrt(np.square(errors).mean()))
-    return replace(law, lift=warp.lift(y, means, law.factors(X, means) ** 2))
+    return replace(law, lift=warp.lift(y, means))
 
 
 def probabilities_of(coding: TargetCoding, link: Link | None, outputs: Floats) -> Floats:
@@ -139,11 +136,8 @@ class Scorer(NamedTuple):
 def describe(law: Law, problem: Problem) -> tuple[str, ...]:
     """Say in plain words what the model takes y to be."""
     if isinstance(law, CountLaw):
-        kind = (
-            f"negative binomial, with the dispersion {law.dispersion:.3g}"
-            if law.dispersion
-            else "Poisson"
-        )
+        alpha = law.dispersion
+        kind = f"negative binomial, with the dispersion {alpha:.3g}" if alpha else "Poisson"
         return (f"The counts are {kind}. Variances and coefficients are on the log scale.",)
     if isinstance(law, OrdinalLaw) and isinstance(coding := problem.response.coding, ClassCoding):
         order = " < ".join(map(str, coding.classes[np.argsort(law.ranks)]))
@@ -153,9 +147,8 @@ def describe(law: Law, problem: Problem) -> tuple[str, ...]:
     notes = []
     if rate := law.warp.rate:
         pole = law.warp.centre - 1 / rate
-        distance = (
-            f"y {'−' if pole > 0 else '+'} {abs(pole):.4g}" if rate > 0 else f"{pole:.4g} − y"
-        )
+        sign = "−" if pole > 0 else "+"
+        distance = f"y {sign} {abs(pole):.4g}" if rate > 0 else f"{pole:.4g} − y"
         notes.append(
             f"y is skewed, so the model is of log({distance}). Predictions are means of y itself; "
             f"variances and coefficients hold where y is near {law.warp.centre:.4g}."
@@ -165,8 +158,8 @@ def describe(law: Law, problem: Problem) -> tuple[str, ...]:
         if metric := varying.metric:
             header = problem.training.schema.header
             names += [header.describe((metric.columns[k],)) for k in metric.feature_columns]
-        causes = " and ".join(dict.fromkeys(names[k] for k in varying.features))
-        notes.append(f"The noise varies with {causes}, and so do the intervals.")
+        causes = ", ".join(dict.fromkeys(names[k] for k in varying.features))
+        notes.append(f"The noise, and so the width of the intervals, varies with: {causes}.")
     if np.any(law.floors == 0):
         notes.append("y is never negative, so no prediction or limit is.")
     return tuple(notes)

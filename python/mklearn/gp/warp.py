@@ -58,17 +58,17 @@ class Warp:
         y = self.centre + np.expm1(self.rate * (inside - self.centre)) / self.rate
         return y + (values - inside) / self.slope(y)
 
-    def lift(self, y: Floats, left_out: Floats, variances: Floats | float = 1.0) -> float:
-        """Return c such that inverse(left_out + c · variances) has the mean of y.
+    def lift(self, y: Floats, left_out: Floats) -> float:
+        """Return c such that inverse(left_out + c) has the mean of y.
 
         The inverse alone gives the median. Solving for the difference needs no law of the noise.
         """
         lift = 0.0
         for _ in range(8 if self.rate else 0):  # Newton's method, on the distance to the pole
-            means = self.inverse(left_out + lift * variances)
+            means = self.inverse(left_out + lift)
             distance, wanted = (1 + self.rate * (own.mean() - self.centre) for own in (means, y))
             distance = max(distance, 1e-3)
-            gain = self.rate * np.mean(variances / self.slope(means)) / distance
+            gain = self.rate * np.mean(1 / self.slope(means)) / distance
             lift += math.log(max(wanted, 1e-3) / distance) / gain
         return float(lift)
 

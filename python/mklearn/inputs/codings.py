@@ -217,7 +217,3 @@ def log_probabilities(outputs: Floats, link: Link | None) -> Floats:
     scaled = (outputs + 1) / (2 * softness)
     logs = np.where(scaled < -30, scaled, np.log(np.logaddexp(0.0, np.maximum(scaled, -30.0))))
     return log_softmax(power * logs, axis=1)
-
-
-def probabilities(outputs: Floats, link: Link | None) -> Floats:
-    return np.exp(log_probabilities(outputs, link))

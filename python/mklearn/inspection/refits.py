@@ -27,10 +27,12 @@ from mklearn.fitting.smooth_losses import LogLoss
 from mklearn.fitting.training_set import Banks
 from mklearn.gp.default_kernel.structure import ViewColumns
 from mklearn.gp.fit import open_training_rows
+from mklearn.gp.model import GaussianProcessModel
 from mklearn.inputs.codings import ClassCoding, NoveltyCoding
 from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.source import take_rows
 from mklearn.inputs.table import Rows, with_columns
+from mklearn.inputs.targets import read_order
 from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
 from mklearn.resampling.refits import solve_roughly, terms_of, weight_factors, without_rows
@@ -168,7 +170,7 @@ class FromScratch(Refits):
                 'A Bayesian estimator cannot be inspected with kernels="precomputed". Wrap each '
                 "matrix in mklearn.kernels.Precomputed, and let X hold the row numbers."
             )
-        self._y = for_scorer(None, self.targets)
+        self._y = y if read_order(y) else for_scorer(None, self.targets)
         self._is_default = training.settings.kernels is None
         self.views = list(self.columns if self._is_default else dict.fromkeys(training.views))
 
@@ -187,33 +189,39 @@ class FromScratch(Refits):
             y = take_rows(self._y, rows)
             model = fit_without(estimator, tuple(sorted(dropped)), self.data.take(rows), y)
         stopped_early = any(issubclass(own.category, ConvergenceWarning) for own in caught)
-        X: Any = model.schema.read(self.data.take(training.rows), model.function.columns)
-        outputs = self._with_all_classes(
-            model, model.function.evaluate(X, training.settings.memory_limit)
-        )
-        return Refit(outputs, partial(self._terms, model, X, outputs), stopped_early)
+        X: Any = model.read(self.data.take(training.rows))
+        scores = model.function.evaluate(X, training.settings.memory_limit)
+        terms = partial(self._terms, model, X, scores)
+        return Refit(self._outputs(model, X, scores), terms, stopped_early)
 
-    def _terms(self, model: FittedModel, X: Rows, outputs: Floats) -> dict[Hashable, Floats]:
-        """Return each view's term of the function.
+    def _terms(self, model: FittedModel, X: Rows, scores: Floats) -> dict[Hashable, Floats]:
+        """Return each view's term of the outputs, given the function's `scores`.
 
         Default kernels span the views, so their term is the change when the view is missing.
         """
         function, limit = model.function, self.training.settings.memory_limit
         assert isinstance(function, Expansion)
-        if not self._is_default:
+        without, read = {}, set(function.columns.tolist())
+        if self._is_default:
+            for view, columns in self.columns.items():
+                if columns & read:
+                    blanked = with_columns(X, dict.fromkeys(columns, np.full(len(X), np.nan)))
+                    without[view] = function.evaluate(blanked, limit)
+        else:
             apart, views = function.evaluate_apart(X, limit), function.views[function.weights != 0]
-            sums = {
-                v: apart[:, [own == v for own in views]].sum(axis=1) for v in dict.fromkeys(views)
-            }
-            return {view: self._with_all_classes(model, term) for view, term in sums.items()}
-        terms, read = {}, set(function.columns.tolist())
-        for view, columns in self.columns.items():
-            if columns & read:
-                blanked = with_columns(X, dict.fromkeys(columns, np.full(len(X), np.nan)))
-                terms[view] = outputs - self._with_all_classes(
-                    model, function.evaluate(blanked, limit)
-                )
-        return terms
+            for view in dict.fromkeys(views):
+                without[view] = scores - apart[:, [own == view for own in views]].sum(axis=1)
+        outputs = self._outputs(model, X, scores)
+        return {view: outputs - self._outputs(model, X, own) for view, own in without.items()}
+
+    def _outputs(self, model: FittedModel, X: Rows, scores: Floats) -> Floats:
+        """Put the function's `scores` on the scale of y, or of log-odds, at the mean covariates."""
+        if isinstance(model, GaussianProcessModel):
+            terms = model.covariate_terms.evaluate(X, self.training.schema.header)
+            offset, law = model.function.intercept + terms.mean(axis=0), model.law
+            totals = law.noise if law.typical is None else law.typical
+            scores = law.outputs(scores + offset, totals) - law.outputs(offset[None], totals)
+        return self._with_all_classes(model, scores)
 
     def _with_all_classes(self, model: FittedModel, scores: Floats) -> Floats:
         """Return outputs in the shape of a model of all the rows, which may know more classes."""

@@ -29,7 +29,7 @@ from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.source import take_rows
 from mklearn.inputs.table import dense_numbers, take_columns
-from mklearn.inputs.targets import read_present
+from mklearn.inputs.targets import read_groups
 from mklearn.inspection.pipelines import split_pipeline
 from mklearn.inspection.refits import Refits, open_refits
 from mklearn.kernels.masked import present_rows
@@ -67,8 +67,6 @@ class Study:
         _require_supported(final)
         (self._X, self._y), self._n_jobs = indexable(X, y) if self._steps else (X, y), n_jobs
         table = X if self._steps is None else clone(self._steps).fit_transform(X, y)
-        if groups is not None:
-            read_present(groups, "groups")
         if isinstance(final, Tuner):
             final = clone(final).fit(table, y, groups=groups).best_estimator_
         self._final = changed_copy(final, {"verbose": 0})
@@ -242,14 +240,9 @@ def _require_supported(estimator: Any) -> None:
 
 
 def _number_draws(groups: Any, refits: Refits) -> Indices:
-    n_rows = refits.data.n_rows
     if groups is None:
         return refits.training.draws
-    if np.shape(groups) != (n_rows,):
-        raise ValueError(
-            f"groups must have one label for each of the {n_rows} rows; got {np.shape(groups)}."
-        )
-    return number_distinct(np.asarray(groups).tolist())
+    return number_distinct(read_groups(groups, refits.data.n_rows).tolist())
 
 
 class Report(ABC):

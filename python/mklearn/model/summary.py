@@ -181,17 +181,15 @@ def summarize(estimator: str, model: FittedModel, tol: float) -> Summary:
         )
     summary = Summary(estimator, by_view, kernels, len(names), model.final("gap"), notes, noun)
     details = model.details
-    if isinstance(details, VarianceComponents) and details.score is not None:
-        name = "R²" if isinstance(model.coding, RealCoding) else "log-loss"
-        notes.insert(2, f"On rows left out, the {name} is {details.score:.3g}.")
-    return (
-        _with_variances(summary, details, order)
-        if isinstance(details, VarianceComponents)
-        else summary
-    )
+    if isinstance(details, VarianceComponents):
+        measure = "R²" if isinstance(model.coding, RealCoding) else "log-loss"
+        return _with_variances(summary, details, order, measure)
+    return summary
 
 
-def _with_variances(summary: Summary, details: VarianceComponents, order: list[int]) -> Summary:
+def _with_variances(
+    summary: Summary, details: VarianceComponents, order: list[int], measure: str
+) -> Summary:
     """Add the shares of the variance and the standard errors. `order` is that of the kernels."""
     errors, totals = np.atleast_2d(details.weight_errors), Counter[Hashable]()
     errors = np.hypot.reduce(errors, axis=0) / len(errors)
@@ -215,6 +213,8 @@ def _with_variances(summary: Summary, details: VarianceComponents, order: list[i
     if len(details.outliers):
         notes.append(f"Set aside for a gross error in y: {name_rows(details.outliers.tolist())}.")
     notes += details.choices
+    if details.score is not None:
+        notes.append(f"On rows left out, the {measure} is {details.score:.3g}.")
     if np.ndim(details.noise):
         notes.append(f"Weights and shares are means over the {len(details.noise)} targets.")
     return replace(

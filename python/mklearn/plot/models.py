@@ -4,7 +4,6 @@ import textwrap
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtri
 from sklearn.base import is_classifier, is_outlier_detector
 
 from mklearn.bounds import BoundReport, ErrorCertificate
@@ -19,6 +18,7 @@ from mklearn.model.summary import describe_importances
 from mklearn.plot.axes import BEST, MAIN, MUTED, PLAIN, axes_or_new, fitted_with, ranking, short
 
 MOST_BARS = 80  # Beyond so many rows, intervals are drawn as a band.
+WIDEST = 2.0  # times the interval that four in five are within; wider ones may be cut off
 LARGEST_BOUND = 1.5  # Longer bars are cut off.
 
 RISK_GROUPS = {
@@ -140,6 +140,8 @@ def predictions(
 ) -> Any:
     """Draw predictions in increasing order, with the intervals that should hold new observations.
 
+    The intervals are those of `predict_quantiles`. The axes cut off any far wider than most.
+
     Parameters
     ----------
     model : fitted estimator, or a pipeline that ends in one
@@ -165,30 +167,33 @@ def predictions(
     final = fitted_with(model, "noise_variance_", "Only BayesianMKLRegressor gives intervals.")
     if is_classifier(final):
         raise ValueError("A classifier has no intervals. Use its predict_proba.")
-    model = getattr(model, "best_estimator_", model)
-    found = [*model.predict(X, return_std=True)]
+    rows = final_step(model, X)[1]
+    limits = np.asarray(final.predict_quantiles(rows, [(1 - level) / 2, (1 + level) / 2]))
+    found = [np.asarray(final.predict(rows)), limits[:, 0], limits[:, 1]]
     if y is not None:
         coding: Any = model_of(final).coding
-        found.append(coding.read(scored_targets(final, X, y, None), len(found[0])))
+        found.append(coding.read(scored_targets(final, X, y, None), len(limits)))
     columns = np.array([np.reshape(own, (len(own), -1)) for own in found])
     check_number("target", target, 0, columns.shape[2], closed="left", integer=True)
-    mean, spread, *observed = columns[:, np.argsort(columns[0, :, target], kind="stable"), target]
-    ax, places, half = (
-        axes_or_new(ax, 4),
-        np.arange(1, len(mean) + 1),
-        ndtri((1 + level) / 2) * spread,
-    )
+    order = np.argsort(columns[0, :, target], kind="stable")
+    mean, low, high, *observed = columns[:, order, target]
+    ax, places = axes_or_new(ax, 4), np.arange(1, len(mean) + 1)
     label = f"{100 * level:.12g}% interval"
     if len(mean) > MOST_BARS:
-        ax.fill_between(places, mean - half, mean + half, color=MAIN, alpha=0.25, lw=0, label=label)
+        ax.fill_between(places, low, high, color=MAIN, alpha=0.25, lw=0, label=label)
     else:
-        ax.vlines(places, mean - half, mean + half, color=MAIN, alpha=0.35, lw=3, label=label)
+        ax.vlines(places, low, high, color=MAIN, alpha=0.35, lw=3, label=label)
     ax.plot(places, mean, color=MAIN, marker="_" if len(mean) == 1 else None, label="predicted")
     for values in observed:
-        inside = np.abs(values - mean) <= half
+        inside = (low <= values) & (values <= high)
         for marks, colour, word in ((inside, "0.15", "inside"), (~inside, BEST, "outside")):
             label = f"observed, {word} ({marks.mean():.0%})"
             ax.plot(places[marks], values[marks], ".", color=colour, markersize=4, label=label)
+    # The widest intervals run off the axes, where they would flatten all the others.
+    is_usual = high - low <= WIDEST * np.quantile(high - low, 0.8)
+    shown = np.concatenate([mean, low[is_usual], high[is_usual], *observed])
+    if margin := 0.05 * np.ptp(shown):
+        ax.set_ylim(shown.min() - margin, shown.max() + margin)
     ax.legend(frameon=False, loc="upper left")
     ax.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     ax.set(xlabel="Rows, in the order of their predictions", ylabel="Target")

@@ -75,8 +75,8 @@ class Assembly:
     law of y are fitted to the pool's leave-one-out predictions.
     """
 
-    def __init__(self, pool: Pool, stages: Stages, given: Given, read: Batches) -> None:
-        self._pool, self._stages, self._read = pool.without(stages.outliers), stages, read
+    def __init__(self, pool: Pool, stages: Stages, given: Given) -> None:
+        self._pool, self._stages = pool.without(stages.outliers), stages
         self._spans, self._n_rows, pool = given.spans, given.n_rows, self._pool
         self._problem, self._units = pool.problem, pool.problem.units
         self._experts = stages.experts.experts if stages.experts else None
@@ -298,7 +298,7 @@ class Assembly:
         spans, stages = self._spans, self._stages
         outputs = partial(_outputs, law, self._means)
         batches = stages.left_out.shuffle(partial(by_batch, spans[0].stop), len(spans), in_order)
-        found = batches.map(outputs, self._read)
+        found = batches.map(outputs)
         sums = batches.map(partial(_score_sums, scorer), found).reduce(unchanged, np.add)
         width = getattr(self._problem.response.coding, "n_outputs", len(self._scales))
         shapes = [(min(span.stop, self._n_rows) - span.start, width) for span in spans]
@@ -385,8 +385,8 @@ def _means(gain: float, scales: Floats, calibration: Calibration, points: Points
     return calibration.slopes[0] * points.trend + scales * latent + calibration.biases
 
 
-def _outputs(law: Law, means: Callable[[Points], Floats], points: Points, read: Points) -> Floats:
-    return law.outputs(read.rows, means(points), law.typical or 0.0)
+def _outputs(law: Law, means: Callable[[Points], Floats], points: Points) -> Floats:
+    return law.outputs(means(points), law.typical or 0.0)
 
 
 def _score_sums(scorer: Scorer, points: Points, outputs: Floats) -> Floats:

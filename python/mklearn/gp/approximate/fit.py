@@ -114,7 +114,7 @@ def fit_approximately(
                     pool, places, sample, batches, given.n_rows, sizes, limits, step
                 )
             with step("calibration"):
-                model = Assembly(pool, stages, given, batches).model(
+                model = Assembly(pool, stages, given).model(
                     assemble(sample), len(places), limits.cutoff
                 )
             lack = "has its Nyström part, but no local experts" if stages.needs_experts else ""
@@ -187,7 +187,7 @@ def _run_stages(
     if groups is not None:
         batches, sizes = gather_groups(batches, groups), sizes._replace(rank=sizes.smooth_rank)
     with_scores = bool(problem.training.covariates) and problem.response.is_real
-    outliers = cleared = np.zeros(0, np.intp)
+    outliers, cleared = np.sort(pool.numbers[places[sample.problem.place_of < 0]]), places[:0]
     with step("inducing points"):
         for round_ in range(1, MOST_ROUNDS + 1):
             kept = batches.map(partial(set_aside, outliers)) if len(outliers) else batches
@@ -199,7 +199,7 @@ def _run_stages(
                 fitted = kept.map(partial(leave_batch_out, basis, nystrom.coef, last))
             if not problem.response.adapts or round_ == MOST_ROUNDS:
                 break
-            gross = np.setdiff1d(find_gross(fitted, pool, n_rows), cleared)
+            gross = np.setdiff1d(find_gross(fitted, pool, n_rows, round_ == 1), cleared)
             if len(np.setdiff1d(gross, outliers)):
                 cleared = np.append(
                     cleared, find_explained(gross, batches, pool, sample.problem, limits)

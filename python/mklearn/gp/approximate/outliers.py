@@ -13,11 +13,14 @@ from mklearn.gp.approximate.pool import Pool
 from mklearn.gp.exact import fit_exactly
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.outliers import (
+    DOUBTFUL,
+    FALSE_ALARMS,
     MOST_SHARE,
     N_TAIL,
     are_explained,
     beyond_gap,
     error_sizes,
+    of_one_kind,
     robust_spreads,
 )
 from mklearn.gp.problem import Problem
@@ -37,14 +40,16 @@ def without_residuals(points: Points) -> Points:
     return replace(points, residuals=points.residuals * (points.shares > ASIDE)[:, None])
 
 
-def find_gross(fitted: Batches, pool: Pool, n_rows: int) -> Indices:
-    """Return the increasing numbers of the rows whose residuals are gross."""
+def find_gross(fitted: Batches, pool: Pool, n_rows: int, on_trial: bool) -> Indices:
+    """Return the increasing numbers of the rows whose residuals are gross, or doubtful `on_trial`."""
     scales, some = pool.problem.units.scales, pool.order[:N_SCALED]
     errors = _errors(pick(fitted, pool.numbers[some])) * scales[:, None]
     spreads = robust_spreads(errors, pool.problem.y[:, some]) / scales
     count = min(math.ceil(MOST_SHARE * n_rows), MOST_GROSS) + N_TAIL + 2
     sizes, numbers = fitted.reduce(partial(_sizes, spreads), partial(_largest, count))
-    return np.sort(numbers[beyond_gap(sizes, n_rows)]).astype(np.intp)
+    return np.sort(
+        numbers[beyond_gap(sizes, n_rows, DOUBTFUL if on_trial else FALSE_ALARMS)]
+    ).astype(np.intp)
 
 
 def _errors(points: Points) -> Floats:
@@ -86,4 +91,6 @@ def find_explained(
     errors, y = (own[:, places] for own in (found.targets.y - found.alone.mean, found.targets.y))
     is_cleared = are_explained(errors, y - np.median(found.targets.y, axis=1, keepdims=True))
     untried = np.setdiff1d(suspects, tried)
-    return np.append(tried[is_cleared], untried if is_cleared.mean() > 0.5 else untried[:0])
+    return np.append(
+        of_one_kind(tried, is_cleared), untried if is_cleared.mean() > 0.5 else untried[:0]
+    )

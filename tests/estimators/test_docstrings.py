@@ -79,6 +79,7 @@ def test_the_documented_attributes_are_those_of_a_fit(name):
     fitted = {key for key in dir(model) if re.fullmatch(r"[^_].*_", key) and hasattr(model, key)}
     absent = {"dual_coef_", "log_evidence_"} if name == "approximate_regressor" else set()
     documented = entries(type(model), "Attributes")
+    absent |= {"group_variance_", "group_variance_error_", "dispersion_"} & set(dir(type(model)))
     assert sorted(entry[0] for entry in documented) == sorted(fitted | absent)
     assert all(map(all, documented))
 

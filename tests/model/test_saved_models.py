@@ -147,9 +147,9 @@ def test_the_classes_stay_where_skops_files_look_for_them():
 
 def test_a_later_format_is_refused_by_name():
     state = make("ridge").__getstate__()
-    assert state["_format"] == 5
-    with pytest.raises(ValueError, match=r"MKLRidge was saved in format 6.*Upgrade"):
-        make("ridge").__setstate__({**state, "_format": 6})
+    assert state["_format"] == 6
+    with pytest.raises(ValueError, match=r"MKLRidge was saved in format 7.*Upgrade"):
+        make("ridge").__setstate__({**state, "_format": 7})
 
 
 def test_a_model_that_lacks_later_arguments_gets_their_defaults():

@@ -43,8 +43,7 @@ def fit_robustly(
     """
     if not whole.response.adapts:
         return fit_exactly(whole, plan, limits, is_sample)
-    y, started = _centred(whole.y), time.perf_counter()
-    extremes = beyond_gap(error_sizes(y, robust_spreads(y, y)))
+    extremes, started = find_extremes(whole.y), time.perf_counter()
     # A fit to values that stand out by themselves is likely to be made again, and leaves time.
     kept = (limits.deadline - started) * 0.6 if len(extremes) and limits.max_time else 0.0
     first = fit_exactly(whole, plan, limits._replace(reserve=limits.reserve + kept), is_sample)
@@ -74,6 +73,11 @@ def fit_robustly(
     if fit is first and kept and first.shortfall and n_fits > 1:
         return fit_exactly(whole, plan, limits, is_sample)
     return fit
+
+
+def find_extremes(y: Floats) -> Indices:
+    """Return the positions of the rows whose y stands out by itself, whatever X says."""
+    return beyond_gap(error_sizes(_centred(y), robust_spreads(_centred(y), y)))
 
 
 def error_sizes(errors: Floats, spreads: Floats) -> Floats:

@@ -22,7 +22,7 @@ from mklearn.kernels.masked import unmasked
 LEAST_ROWS = 60  # for the errors to show their shape, or how they vary
 NOT_NORMAL = 0.001  # the p-value at which they get their own shape
 LEAST_NEGATIVES = 2.0  # that the law without a floor expects, for their absence to show a bound
-FREE_SHARE = 0.5  # of the degrees of freedom, which is what the default kernels' fit leaves
+FREE_SHARE = 0.5  # of the degrees of freedom, that are left once the kernel is learned
 
 
 class LeftOut(NamedTuple):
@@ -60,8 +60,7 @@ def choose_law(
     freedom = 1 / (
         between**2 / max(len(np.unique(problem.subjects)) - 1, 1) + (1 - between) ** 2 / within
     )
-    is_default = problem.training.settings.kernels is None
-    freedom = max(freedom * FREE_SHARE, 4.0) if is_default else max(freedom - len(kernels) + 1, 1)
+    freedom = max(freedom * FREE_SHARE, min(freedom, 4.0))
     law = RealLaw(noise=noise, errors=-np.sign(SCORES) * stdtrit(freedom, ndtr(-np.abs(SCORES))))
     return _adapted(law, problem, kernels, left_out) if problem.response.adapts else law
 

@@ -13,7 +13,9 @@ from mklearn.common.arrays import Floats
 
 # The candidates' distances from the pole to the nearest y, over that from there to the mean.
 SHIFTS = 2.0 ** np.arange(-6, 2)
-LEAST_SHIFT = 0.02  # No pole is nearer than this quantile, or the least y would become outliers.
+# No pole is nearer than this share of the short tail, which it would turn into outliers. And a
+# candidate's logarithm ends either at the last y, or this share before it.
+TAIL = 0.02
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,19 @@ class Warp:
         """Return warps of several strengths that shorten the longer tail of y."""
         centre = float(y.mean())
         sign = math.copysign(1.0, np.mean(((y - centre) / (np.ptp(y) or 1.0)) ** 3))
-        short, near, long = np.quantile(sign * (y - centre), [0, LEAST_SHIFT, 1]).tolist()
-        if not short < 0 < long:
-            return []
-        shifts = np.unique(np.maximum(-short * SHIFTS, near - short))
-        low, high = sorted([centre + sign * short, centre + sign * 2 * long])
-        return [cls(float(sign / (shift - short)), centre, low, high) for shift in shifts]
+        levels = [0, TAIL, 1 - TAIL, 1]
+        short, near, *ends = np.quantile(sign * (y - centre), levels).tolist()
+        shifts = np.unique(np.maximum(-short * SHIFTS, near - short)).tolist()
+        return [
+            cls(
+                sign / (shift - short),
+                centre,
+                *sorted([centre + sign * short, centre + sign * end]),
+            )
+            for shift in shifts
+            for end in ends
+            if short < 0 < end
+        ]
 
     def __call__(self, y: Floats) -> Floats:
         if not self.rate:

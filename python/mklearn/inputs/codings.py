@@ -91,7 +91,8 @@ class LabelCoding:
         if len(others := values[(values != 0) & (values != 1)]):
             raise ValueError(
                 f"{name} has several columns, so each must hold 0 or 1 for one label, but it has "
-                f"{others[0]:g}. For several targets of many classes, fit a model for each."
+                f"{others[0]:g}. For several targets of many classes, fit a model for each; for "
+                "survival records, use MKLCox."
             )
         return values
 

@@ -140,7 +140,7 @@ def predictions(
 ) -> Any:
     """Draw predictions in increasing order, with the intervals that should hold new observations.
 
-    The intervals are those of `predict_quantiles`. The axes cut off any far wider than most.
+    They lie between two quantiles, and so can be skewed. The axes cut off any far wider than most.
 
     Parameters
     ----------

@@ -48,7 +48,7 @@ from mklearn.gp.assembly import assemble
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import ExactFit
-from mklearn.gp.outliers import MOST_ROUNDS, fit_robustly
+from mklearn.gp.outliers import LEAST_KIND, MOST_ROUNDS, find_extremes, fit_robustly
 from mklearn.gp.response import Options
 from mklearn.gp.warp import NO_WARP
 from mklearn.inputs.digest import row_hashes
@@ -187,7 +187,10 @@ def _run_stages(
     if groups is not None:
         batches, sizes = gather_groups(batches, groups), sizes._replace(rank=sizes.smooth_rank)
     with_scores = bool(problem.training.covariates) and problem.response.is_real
-    outliers, cleared = np.sort(pool.numbers[places[sample.problem.place_of < 0]]), places[:0]
+    outliers = examined = cleared = places[:0]
+    if problem.response.adapts:  # These would spoil the first fit, so they start aside, on trial.
+        outliers = np.append(places[sample.problem.place_of < 0], find_extremes(problem.y))
+        outliers = np.unique(pool.numbers[outliers])
     with step("inducing points"):
         for round_ in range(1, MOST_ROUNDS + 1):
             kept = batches.map(partial(set_aside, outliers)) if len(outliers) else batches
@@ -200,10 +203,9 @@ def _run_stages(
             if not problem.response.adapts or round_ == MOST_ROUNDS:
                 break
             gross = np.setdiff1d(find_gross(fitted, pool, n_rows, round_ == 1), cleared)
-            if len(np.setdiff1d(gross, outliers)):
-                cleared = np.append(
-                    cleared, find_explained(gross, batches, pool, sample.problem, limits)
-                )
+            if len(gross) >= LEAST_KIND and len(np.setdiff1d(gross, examined)):
+                explained = find_explained(gross, batches, pool, sample.problem, limits)
+                cleared, examined = np.append(cleared, explained), np.append(examined, gross)
             if np.array_equal(gross := np.setdiff1d(gross, cleared), outliers):
                 break
             outliers = gross

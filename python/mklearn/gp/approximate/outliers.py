@@ -41,7 +41,7 @@ def without_residuals(points: Points) -> Points:
 
 
 def find_gross(fitted: Batches, pool: Pool, n_rows: int, on_trial: bool) -> Indices:
-    """Return the increasing numbers of the rows whose residuals are gross, or doubtful `on_trial`."""
+    """Return the increasing numbers of the rows with gross residuals; `on_trial`, doubtful."""
     scales, some = pool.problem.units.scales, pool.order[:N_SCALED]
     errors = _errors(pick(fitted, pool.numbers[some])) * scales[:, None]
     spreads = robust_spreads(errors, pool.problem.y[:, some]) / scales

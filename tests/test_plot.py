@@ -112,14 +112,24 @@ def test_relevances_name_the_columns_as_text_and_leave_out_covariates(ax):
     )
 
 
+def test_one_wide_interval_does_not_flatten_the_predictions(ax, rng):
+    rows = rng.randn(60, 2)
+    model = BayesianMKLRegressor([Linear()]).fit(rows, rows[:, 0] + 0.3 * rng.randn(60))
+    slopes = np.diff(model.predict([[0, 0], [1, 0], [0, 0], [0, 1]]))[::2]
+    rows[0] = 1000 * slopes[::-1] * [1, -1]  # far away, with an ordinary prediction
+    assert np.ptp(model.predict_quantiles(rows[:1], [0.025, 0.975])) > 100
+    assert np.ptp(plot.predictions(model, rows, ax=ax).get_ylim()) < 10
+
+
 def test_predictions_come_with_their_intervals(ax):
     pipeline = make_pipeline(StandardScaler(), BayesianMKLRegressor(mixed_kernels()))
     Y = np.column_stack([X[:, 0], SCORE])
-    mean, spread = np.array(pipeline.fit(X[:30], Y[:30]).predict(X[30:], return_std=True))[..., 1]
+    mean = pipeline.fit(X[:30], Y[:30]).predict(X[30:])[:, 1]
+    low, high = pipeline[-1].predict_quantiles(pipeline[0].transform(X[30:]), [0.25, 0.75]).T[1]
     plot.predictions(pipeline, X[30:], Y[30:], ax, level=0.5, target=1)
     lows = [segment[0, 1] for segment in ax.collections[0].get_segments()]
-    assert_allclose(lows, (mean - 0.67449 * spread)[mean.argsort()], rtol=1e-5)
-    n_outside = np.count_nonzero(np.abs(SCORE[30:] - mean) > 0.67449 * spread)
+    assert_allclose(lows, low[mean.argsort()])
+    n_outside = np.count_nonzero((SCORE[30:] < low) | (SCORE[30:] > high))
     assert [len(line.get_xdata()) for line in ax.lines] == [15, 15 - n_outside, n_outside]
     with pytest.raises(ValueError, match="Only BayesianMKLRegressor"):
         plot.predictions(MKLClassifier().fit(X, y), X)

@@ -79,6 +79,38 @@ def test_a_raw_dataframe_with_copies_covariates_and_missing_cells(client):
     assert np.allclose(parts, local.kernel_contributions(table[: len(parts)]))
 
 
+@pytest.mark.filterwarnings("ignore:y is far from")
+@pytest.mark.parametrize("has_groups", [False, True])
+@pytest.mark.parametrize("kind", ["typo", "skew", "counts", "ranks", "labels"])
+def test_every_kind_of_target_gives_the_model_of_one_process(client, monkeypatch, kind, has_groups):
+    monkeypatch.setattr(pool, "POOL", 700)
+    table, random = pd.DataFrame(X, columns=list("abcd")), np.random.RandomState(0)
+    table["group"] = [f"s{k}" for k in np.arange(3000) % 500]
+    score = y + 0.5 * random.randn(500)[np.arange(3000) % 500]
+    table["typo"], table["skew"] = np.where(table.index == 77, 9999, score), np.exp(score / 2)
+    table["counts"], table["p"], table["q"] = random.poisson(table["skew"]), score > 0, X[:, 0] > 1
+    table["ranks"] = pd.cut(score, [-9, -1, 1, 9], labels=["low", "middle", "high"])
+    make = classifier if kind in ("ranks", "labels") else regressor
+    options = {"likelihood": "negative_binomial" if kind == "counts" else "auto"}
+    frame, target = dd.from_pandas(table, npartitions=4), ["p", "q"] if kind == "labels" else kind
+    model, local = (
+        make(backend=backend, **options).fit(
+            own[list("abcd")], own[target], groups=own["group"] if has_groups else None
+        )
+        for backend, own in (("dask", frame), (None, table))
+    )
+    assert model.likelihood_ == local.likelihood_
+    assert model.loo_score_ == pytest.approx(local.loo_score_)
+    assert np.array_equal(model.predict(frame).compute().shape, local.predict(table).shape)
+    if make is classifier:
+        assert np.allclose(model.predict_proba(frame).compute(), local.predict_proba(table))
+        assert np.allclose(model.loo_probabilities_.compute(), local.loo_probabilities_)
+    else:
+        found = model.predict_quantiles(frame, [0.1, 0.9]).compute()
+        assert np.allclose(found, local.predict_quantiles(table, [0.1, 0.9]))
+        assert model.outliers_.tolist() == [77] * (kind == "typo")
+
+
 def test_columns_of_one_parquet_table_stay_paired(client, tmp_path):
     table = pd.DataFrame(X[:, :2], columns=["a", "chunks"]).assign(
         key=np.arange(3000) % 97, y=X[:, 0]

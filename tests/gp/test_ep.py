@@ -7,23 +7,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import gammaln, log_ndtr, logsumexp, ndtr
 
 from mklearn import BayesianMKLClassifier
 from mklearn.gp.covariance import LowRank
 from mklearn.gp.ep import Targets, propagate
-from mklearn.gp.likelihoods import Gaussian, Likelihood, Normal, Probit
+from mklearn.gp.likelihoods import (
+    Gaussian,
+    Likelihood,
+    NegativeBinomial,
+    Normal,
+    Ordinal,
+    Poisson,
+    Probit,
+)
 from mklearn.kernels import Delta, Linear
 from mklearn.kernels import Gaussian as Rbf
 
-
-class Poisson(Likelihood):
-    """All that a new likelihood has to say."""
-
-    name = "poisson"
-
-    def log_density(self, y, precisions, f):
-        return y * f - np.exp(f) - gammaln(y + 1)
+LIKELIHOODS = [Probit(), Poisson(), NegativeBinomial((-1.0,)), Ordinal((0.0, -0.5))]
+each_likelihood = pytest.mark.parametrize("likelihood", LIKELIHOODS, ids=lambda own: own.name)
 
 
 def dozen(likelihood, seed=0):
@@ -32,6 +35,7 @@ def dozen(likelihood, seed=0):
     X = random.randn(12, 2)
     f, design = np.sin(2 * X[:, 0]) + 0.3, np.vstack([np.ones(12), X[:, 1]])
     y = np.sign(f + random.randn(12)) if likelihood.name == "probit" else random.poisson(np.exp(f))
+    y = np.minimum(y, 3) if likelihood.name == "ordinal" else y
     return Targets(likelihood, 1.0 * y[None], random.uniform(0.5, 2, 12), design), Rbf(1.0)(
         X[:, :1]
     )
@@ -82,10 +86,32 @@ def test_a_site_is_proper_however_far_off_the_cavity(mean, variance):
     assert 0 < precisions.item() <= 1.02
 
 
-@pytest.mark.parametrize("likelihood", [Probit(), Poisson()], ids=lambda own: own.name)
+@given(st.sampled_from(LIKELIHOODS[1:]), st.floats(-2, 6), st.floats(0.01, 3), st.integers(0, 400))
+def test_the_tilted_moments_are_those_of_a_fine_grid(likelihood, mean, variance, y):
+    f = np.linspace(-15, 15, 60_001)
+    if isinstance(likelihood, Ordinal):
+        y, ends = y % 4, [-np.inf, -1.0, 0.0, np.exp(-0.5), np.inf]
+        law = np.abs(ndtr((ends[y + 1] - f) * np.sqrt(2)) - ndtr((ends[y] - f) * np.sqrt(2)))
+        mean, logs = mean / 3, np.log(law + 1e-300)
+    elif isinstance(likelihood, NegativeBinomial):
+        logs = stats.nbinom.logpmf(y, np.e, 1 / (1 + 2 * np.exp(f) / np.e))
+    else:
+        logs = stats.poisson.logpmf(y, 2 * np.exp(f))
+    logs += stats.norm.logpdf(f, mean, np.sqrt(variance))
+    weights = np.exp(logs - logsumexp(logs))
+    cavity = Normal(np.array([[mean]]), np.array([[variance]]))
+    log_mass, slope, curvature = np.ravel(likelihood.tilt(np.array([[y]]), np.array([2.0]), cavity))
+    assert log_mass == pytest.approx(logsumexp(logs) + np.log(f[1] - f[0]), abs=1e-3)
+    assert mean + variance * slope == pytest.approx(weights @ f, abs=2e-3)
+    spread = weights @ (f - weights @ f) ** 2
+    assert variance * (1 - variance * curvature) == pytest.approx(spread, rel=0.01)
+
+
+@each_likelihood
 def test_the_posterior_and_the_evidence_are_those_of_sampling(likelihood):
     targets, gram = dozen(likelihood)
     found = converged(targets, gram)
+    likelihood = found.targets.likelihood
     prior = gram + targets.design.T @ targets.design / likelihood.effect_precision
 
     def logs_of_rows(f):

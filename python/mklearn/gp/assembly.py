@@ -37,6 +37,11 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
     effects = calibration.slopes[0] * units.effects(estimate.effects)
     effects[:, 0] += calibration.biases
     spreads, covariates = scales**2 * estimate.dispersion, None
+    if problem.groups is not None and is_real and len(variances) < len(scales):
+        # Targets that share their variances can differ in how much of y is the group's.
+        totals = estimate.left_out.variance + estimate.variances[0, -1] / fit.targets.precisions
+        ratios = np.square(fit.targets.y - estimate.left_out.mean) / totals
+        spreads = scales**2 * np.nan_to_num(ratios, nan=1.0).mean(axis=1)
     law, left_out = _law(fit, means.T, spreads, has_own_variance)
 
     factors = np.ascontiguousarray((variances[:, :count][:, weights > 0] / weights[weights > 0]).T)

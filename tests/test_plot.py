@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mklearn import BayesianMKLRegressor, MKLClassifier, MKLClassifierCV, MKLRidgeCV, plot
-from mklearn.kernels import Gaussian, per_feature, per_view
+from mklearn.kernels import Gaussian, Linear, per_feature, per_view
 from tests.catalogue import each_estimator, make, targets
 from tests.samples import mixed_kernels, regression
 

@@ -27,9 +27,9 @@ def coverage_by_fifths(model, X, y, key=None):
 def test_a_warp_has_its_inverse_and_its_slope(skew, sign, shift):
     y = shift + sign * np.random.RandomState(0).lognormal(0, skew, 100)
     grid = np.linspace(2 * y.min() - y.max(), 2 * y.max() - y.min(), 50)
-    assert (warps := Warp.candidates(y))
+    warps = Warp.candidates(y)
+    assert min(abs(stats.skew(warp(y))) for warp in warps) < abs(stats.skew(y)) / 2
     for warp in warps:
-        assert abs(stats.skew(warp(y))) < abs(stats.skew(y)) or warp is not warps[-1]
         assert_allclose(warp.inverse(warp(grid)), grid, atol=1e-6)
         assert_allclose((warp(grid + 1e-6) - warp(grid - 1e-6)) / 2e-6, warp.slope(grid), rtol=1e-3)
 

@@ -19,7 +19,7 @@ from mklearn.kernels import Delta, Gaussian, Precomputed
 from mklearn.penalties import VSKL, ElasticNet
 from tests.catalogue import each_with_kernels, make, outputs, targets
 from tests.samples import mixed_kernels, patient_kernels, patients, regression
-from tests.saved_models.add import fitted_models, spreads
+from tests.saved_models.add import fitted_models, models_of_other_targets, spreads
 
 FOLDER = Path(__file__).parents[1] / "saved_models"
 FILES = sorted(FOLDER.glob("*/*.pickle"))
@@ -87,6 +87,15 @@ def test_a_round_trip_keeps_everything(models, save):
         assert_allclose(outputs(clone(loaded).fit(X, y), X), outputs(model, X), atol=1e-9)
         if not isinstance(model, WITHOUT_BOUNDS):
             assert list(loaded.bounds(X, y)) == list(model.bounds(X, y))
+
+
+def test_a_round_trip_keeps_the_law_of_every_kind_of_target():
+    for name, model, X, _ in models_of_other_targets():
+        loaded = through_skops(model)
+        assert_array_equal(spreads(loaded, X), spreads(model, X), name)
+        assert str(loaded.summary()) == str(model.summary())
+        if name in ("warped", "counts"):
+            assert_array_equal(loaded.predict_quantiles(X, 0.9), model.predict_quantiles(X, 0.9))
 
 
 def test_a_pickle_names_only_public_classes(models):

@@ -79,6 +79,22 @@ def other_bayesian_models():
         yield name, model.fit(X, y), X, y
 
 
+def models_of_other_targets():
+    """A warp with uneven noise; counts in groups; ordered classes; and several labels."""
+    random = np.random.RandomState(0)
+    X, groups = random.uniform(-1.5, 1.5, (150, 2)), np.arange(150) // 3
+    y = np.exp(1.5 * X[:, 0] + 0.1 * np.exp(X[:, 1]) * random.randn(150))
+    counts = make("bayesian_regressor", likelihood="negative_binomial")
+    cases = {
+        "warped": (make("bayesian_regressor"), y, None),
+        "counts": (counts, random.poisson(y * random.gamma(3, 1, 50)[groups]), groups),
+        "ranks": (make("bayesian_classifier", likelihood="ordinal"), np.digitize(y, [1, 3]), None),
+        "labels": (make("bayesian_classifier"), 1 * (X + random.randn(150, 2) > 0), None),
+    }
+    for name, (model, y, groups) in cases.items():
+        yield name, model.fit(X, y, groups=groups), X, y
+
+
 def approximate_models():
     """So little memory gives 240 rows several local experts. One column is a random effect."""
     random = np.random.RandomState(0)
@@ -117,7 +133,7 @@ def write_spreads(folder):
 if __name__ == "__main__":
     folder = Path(__file__).with_name(sys.argv[1])
     folder.mkdir()
-    for name, model, X, y in fitted_models():
+    for name, model, X, y in [*fitted_models(), *models_of_other_targets()]:
         saved = pickle.dumps((model, X, y, outputs(model, X)), protocol=4)
         (folder / f"{name}.pickle").write_bytes(saved)
     write_spreads(folder)

@@ -8,7 +8,7 @@ from mklearn.common.arrays import Floats
 from mklearn.fitting.training_set import StackTrainingSet
 from mklearn.gp.calibration import Calibration, calibrate, probit_slope
 from mklearn.gp.importances import Relevances
-from mklearn.gp.laws import Law, ProbitLaw
+from mklearn.gp.laws import Law, ProbitLaw, RealLaw
 from mklearn.gp.likelihoods import Poisson, Probit
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import ExactFit
@@ -144,6 +144,9 @@ def _law(
     share = float(np.mean(between / (own + between + 1e-300)))
     left_out = LeftOut(places, means[places], totals[places])
     law = choose_law(problem, likelihood, fit.kernels, left_out, noise, share)
+    if isinstance(law, RealLaw) and not problem.structure:  # No prior keeps the noise from 0.
+        doubt = np.fmax(np.hypot(own, estimate.errors[:, -1]) - own, 0.0)
+        law = replace(law, doubt=np.minimum(doubt, 1 / len(fit.rows)) * spreads)
     if has_own_variance and not likelihood.has_noise and means.shape[1] == 1:
         law = ProbitLaw(noise=noise) if isinstance(likelihood, Probit) else law
         return replace(law, typical=None), law.outputs(means, totals)

@@ -121,6 +121,7 @@ class RealLaw(Law):
     varying: NoiseModel | None = None
     # Beyond this total variance a row is far from the data, where `varying` says nothing.
     usual: float = math.inf
+    doubt: Floats | float = 0.0  # more noise for `quantiles`, where few rows may have hidden some
     is_plain: bool = True  # whether `deviations` are those of a normal law with known variances
 
     @property
@@ -148,6 +149,7 @@ class RealLaw(Law):
 
     def quantiles(self, rows: Any, latent: Normal, levels: Floats) -> Floats:
         errors = tabulated(ndtri(levels), SCORES, self.errors)[:, None, None]
+        latent = latent._replace(variance=latent.variance + self.doubt)
         values = latent.mean + errors * self._spreads(rows, latent, True)
         return np.maximum(self.warp.inverse(values), self.floors)
 

@@ -56,7 +56,8 @@ def choose_law(
     if not problem.response.is_real:
         return Law()
     # By Satterthwaite's rule, the variance between few groups is known less well than the rest.
-    within = max(len(problem.rows) - len(problem.targets.design), 1)
+    n_ratios = 0 if problem.structure else len(kernels)  # that no prior holds
+    within = max(len(problem.rows) - len(problem.targets.design) - n_ratios, 1)
     freedom = 1 / (
         between**2 / max(len(np.unique(problem.subjects)) - 1, 1) + (1 - between) ** 2 / within
     )

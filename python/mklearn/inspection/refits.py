@@ -217,8 +217,9 @@ class FromScratch(Refits):
     def _outputs(self, model: FittedModel, X: Rows, scores: Floats) -> Floats:
         """Put the function's `scores` on the scale of y, or of log-odds, at the mean covariates."""
         if isinstance(model, GaussianProcessModel):
-            terms = model.covariate_terms.evaluate(X, self.training.schema.header)
-            offset, law = model.function.intercept + terms.mean(axis=0), model.law
+            offset, law, header = model.function.intercept, model.law, self.training.schema.header
+            if model.covariates:
+                offset = offset + model.covariates.evaluate(X, header).mean(axis=0)
             totals = law.noise if law.typical is None else law.typical
             scores = law.outputs(scores + offset, totals) - law.outputs(offset[None], totals)
         return self._with_all_classes(model, scores)

@@ -22,15 +22,20 @@ BASELINE, OURS = "CAT (default)", "mklearn"
 MEASURES = {"regression": "RMSE", "binary": "1 − AUC", "multiclass": "Log-loss"}
 
 
-def error_on(name: str, about: dict[str, Any], fold: int) -> tuple[float, float]:
-    """Fit with no arguments on the other folds, and return the error on one, and the seconds."""
+def read_split(name: str, about: dict[str, Any], fold: int) -> tuple[Any, Any, Any, Any]:
+    """Return a table's X and y in the other folds, and in this one."""
     categories = dict.fromkeys(about["categorical"], "category")
     X = pd.read_csv(FOLDER / f"{name}.csv", parse_dates=about["dates"], dtype=categories)
     y, is_test = X.pop("target").to_numpy(), X.pop("fold").to_numpy() == fold
+    return X[~is_test], y[~is_test], X[is_test], y[is_test]
+
+
+def error_on(name: str, about: dict[str, Any], fold: int) -> tuple[float, float]:
+    """Fit with no arguments on the other folds, and return the error on one, and the seconds."""
+    *training, X, y = read_split(name, about, fold)
     model = BayesianMKLRegressor() if about["problem"] == "regression" else BayesianMKLClassifier()
     with threadpool_limits(1):
-        seconds = timed(partial(model.fit, X[~is_test], y[~is_test]))[1]
-    X, y = X[is_test], y[is_test]
+        seconds = timed(partial(model.fit, *training))[1]
     if about["problem"] == "regression":
         return root_mean_squared_error(y, model.predict(X)), seconds
     if about["problem"] == "binary":

@@ -34,6 +34,8 @@ def test_the_examples_run_and_converge(page):
         assert (names["y"][names["page"]] == 7).mean() > 0.5
     elif page == "bayesian.md":
         assert names["model"].kernel_weights_[[0, -1]].argmax(axis=1).tolist() == [0, 1]
+    elif page == "targets.md":
+        assert names["model"].group_variance_ == pytest.approx(0.25, abs=0.1)
     else:
         assert names["model"].duality_gap_ <= names["model"].tol
 
@@ -55,7 +57,8 @@ def test_the_scripts_draw_their_figures(name, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "name", ["bayesian_table", "bayesian_views", "variance_components", "many_targets"]
+    "name",
+    ["bayesian_table", "skewed_prices", "bayesian_views", "variance_components", "many_targets"],
 )
 def test_the_bayesian_scripts_converge_and_draw_their_figures(name, monkeypatch):
     monkeypatch.setattr("sys.argv", [name, "figure.png"])

@@ -40,6 +40,7 @@ WITHOUT_BOUNDS = (
     mklearn.BayesianMKLClassifier,
 )
 WITH_COVARIATES = ("adjusted", "cells_regressor", "cells_classifier")  # saved files
+LATENT_SUMS = ("counts", "ranks")  # whose contributions are on another scale than the outputs
 NOT_SUMS = (
     mklearn.GeneralizedMKLClassifier,
     mklearn.GeneralizedMKLRegressor,
@@ -120,7 +121,7 @@ def test_a_model_from_an_earlier_release_opens_whole(path):
     if path.stem == "dates":
         rebuilt = model.kernel_(X, model.support_vectors_) @ model.dual_coef_[0] + model.intercept_
         assert_allclose(rebuilt, expected)
-    if not isinstance(model, NOT_SUMS):
+    if not isinstance(model, NOT_SUMS) and path.stem not in LATENT_SUMS:
         total = model.kernel_contributions(X).sum(axis=1) + model.intercept_
         if path.stem in WITH_COVARIATES:
             total += np.inner(X[:, model.covariates].astype(float), model.covariate_coef_)

@@ -5,7 +5,7 @@ Skewed prices, and a typo
 Prices whose noise grows with their size, and one of which was typed with two zeros too many.
 
 The regressor names the typo and leaves it out, and its intervals widen with the price. The plain
-Gaussian model is shown on the same rows without the typo. Give a file name to save the figure there.
+Gaussian model is shown on the same rows, less the typo. Give a file name to save the figure there.
 """
 
 import sys

@@ -31,6 +31,5 @@ plain = BayesianMKLRegressor(likelihood="gaussian").fit(X[:400], y[:400])
 figure, axes = plt.subplots(1, 2, figsize=(11, 4), layout="constrained", sharey=True)
 titles = ("With no arguments, and the typo", "One Gaussian noise, and no typo")
 for own, ax, title in zip((model, plain), axes, titles, strict=True):
-    plot.predictions(own, X[400:], y[400:], ax)
-    ax.set_title(f"{title}\n{ax.get_title()}")
+    plot.predictions(own, X[400:], y[400:], ax).set_title(title)
 figure.savefig(sys.argv[1], dpi=90) if sys.argv[1:] else plt.show()

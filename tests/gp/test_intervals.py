@@ -127,3 +127,13 @@ def test_quantiles_have_the_order_and_the_shape_that_were_asked_for(rng):
     for wrong in ([0, 0.5], [95], [], [[0.5]]):
         with pytest.raises(ValueError, match="between 0 and 1"):
             model.predict_quantiles(X, wrong)
+
+
+@pytest.mark.parametrize("step", [1, 0.5])
+def test_the_intervals_of_a_stepped_target_hold_its_least_value(step, rng):
+    X = rng.rand(2400, 2)
+    y = step * (1 + rng.poisson(np.exp(2 * X[:, 0] - 1)))
+    limits = BayesianMKLRegressor().fit(X[:400], y[:400]).predict_quantiles(X[400:], [0.025, 0.975])
+    assert_allclose(limits % step, 0)
+    is_held = (limits[:, 0] <= y[400:]) & (y[400:] <= limits[:, 1])
+    assert min(map(np.mean, np.array_split(is_held[np.argsort(X[400:, 0])], 5))) > 0.92

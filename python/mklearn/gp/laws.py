@@ -116,6 +116,7 @@ class RealLaw(Law):
 
     errors: Floats = field(default_factory=SCORES.copy)  # their quantiles at the `SCORES`
     floors: Floats | float = -math.inf
+    lattice: tuple[float, ...] = ()  # a value of y and its step, if it has only such values
     warp: Warp = NO_WARP
     lift: float = 0.0  # from the median to the mean, on the warped scale
     varying: NoiseModel | None = None
@@ -150,8 +151,11 @@ class RealLaw(Law):
     def quantiles(self, rows: Any, latent: Normal, levels: Floats) -> Floats:
         errors = tabulated(ndtri(levels), SCORES, self.errors)[:, None, None]
         latent = latent._replace(variance=latent.variance + self.doubt)
-        values = latent.mean + errors * self._spreads(rows, latent, True)
-        return np.maximum(self.warp.inverse(values), self.floors)
+        values = self.warp.inverse(latent.mean + errors * self._spreads(rows, latent, True))
+        if self.lattice:  # A limit of 0.02 would shut out every 0.
+            origin, step = self.lattice
+            values = origin + step * np.round((values - origin) / step)
+        return np.maximum(values, self.floors)
 
     def _spreads(self, rows: Any, latent: Normal, with_noise: bool) -> Floats:
         far = np.maximum(latent.variance + self.noise - self.usual, 0.0)

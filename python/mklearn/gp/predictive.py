@@ -83,6 +83,7 @@ def _adapted(
             metric = unmasked(kernels[problem.structure.joint[0]]) if problem.structure else None
             varying = NoiseModel.fit(metric, X, means[:, 0], errors[:, 0], problem.subjects[places])
             law = replace(law, varying=varying, usual=float(np.quantile(spreads, 0.98)) ** 2)
+        law = replace(law, lattice=_lattice(problem.y[0]))
         errors = np.sort((errors / law.factors(X, means)).ravel())
         independent = len(np.unique(problem.subjects[places])) / len(y)
         if jarque_bera(errors).pvalue < NOT_NORMAL * independent:
@@ -91,6 +92,15 @@ def _adapted(
         elif law.varying:
             law = replace(law, errors=law.errors * math.sqrt(np.square(errors).mean()))
     return replace(law, lift=warp.lift(y, means))
+
+
+def _lattice(y: Floats) -> tuple[float, ...]:
+    """Return the least y and a step, if y is as discrete as counts or ratings are."""
+    values = np.unique(y)
+    if not 2 <= len(values) <= len(y) / 4:
+        return ()
+    steps = (values - values[0]) / (step := float(np.diff(values).min()))
+    return (float(values[0]), step) if np.abs(steps - np.round(steps)).max() < 1e-6 else ()
 
 
 def probabilities_of(coding: TargetCoding, link: Link | None, outputs: Floats) -> Floats:

@@ -27,3 +27,12 @@ class Products(Geometry):
     ) -> None: ...
 
 class Distances(Products): ...
+
+class Normalized(Geometry):
+    def __init__(
+        self,
+        products: Geometry,
+        left: NDArray[np.float64],
+        right: NDArray[np.float64],
+        is_tanimoto: bool,
+    ) -> None: ...

@@ -221,3 +221,34 @@ cdef class Distances(Products):
             difference = self.X[i, self.features[k]] - self.Y[j, self.features[k]]
             total += difference * difference
         return total
+
+
+cdef class Normalized(Geometry):
+    """Inner products p over the rows' squared lengths a and b: the cosine, or p / (a + b - p).
+
+    The second is Tanimoto's coefficient. Under either, an empty row is like other empty rows alone.
+    """
+
+    cdef Geometry products
+    cdef const double[::1] left, right
+    cdef bint is_tanimoto
+
+    def __cinit__(self, Geometry products not None, left, right, bint is_tanimoto):
+        require((len(left), len(right)) == (products.n_rows, products.n_columns),
+                "Each row needs a length.")
+        self.left, self.right = (left, right) if is_tanimoto else (np.sqrt(left), np.sqrt(right))
+        self.products, self.is_tanimoto, self.packs = products, is_tanimoto, products.packs
+        self.n_rows, self.n_columns, self.cost = len(left), len(right), products.cost + 1
+
+    cdef int fill(self, Tile tile, double* out, Py_ssize_t stride, double* scratch) except -1 nogil:
+        cdef Py_ssize_t i, t
+        cdef double a, b, whole
+        self.products.fill(tile, out, stride, scratch)
+        for i in range(tile.height):
+            a = self.left[tile.rows[i]]
+            for t in range(tile.width):
+                b = self.right[tile.columns[t]]
+                whole = a + b - out[t] if self.is_tanimoto else a * b
+                out[t] = out[t] / whole if whole != 0 else <double>(a == b)
+            out += stride
+        return 0

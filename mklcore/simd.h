@@ -332,6 +332,44 @@ MKL_INLINE void mkl_match_runs(double degree, ptrdiff_t n, ptrdiff_t d,
         }
 }
 
+/* Compares every word of `length` letters in a string of x with every word in its partner in z, for
+ * MKL_PAIRS pairs of strings that are interleaved letter by letter. A 0 follows a string's end, and
+ * no letter is below `length`. hits[m * MKL_PAIRS + pair] counts the words that agree in at least m
+ * places, for m >= least. */
+#define MKL_PAIRS 64
+
+MKL_INLINE void mkl_match_words(int length, int least, ptrdiff_t n_x, const uint8_t *__restrict x,
+                                ptrdiff_t n_z, const uint8_t *__restrict z,
+                                uint64_t *__restrict hits) {
+    uint8_t found[255][MKL_PAIRS]; /* So few can be counted in a byte. */
+    for (ptrdiff_t shift = length - n_x; shift <= n_z - length; shift++) {
+        ptrdiff_t i = shift < 0 ? -shift : 0, stop = n_x < n_z - shift ? n_x : n_z - shift;
+        const uint8_t *a = x + i * MKL_PAIRS, *b = z + (i + shift) * MKL_PAIRS;
+        ptrdiff_t back = (1 - length) * MKL_PAIRS, n_left = stop - i - length + 1;
+        uint8_t window[MKL_PAIRS] = {0};
+        for (int k = 1; k < length; k++, a += MKL_PAIRS, b += MKL_PAIRS)
+            for (int p = 0; p < MKL_PAIRS; p++) window[p] += a[p] == b[p];
+        for (; n_left > 0; n_left -= 255) {
+            int count = n_left < 255 ? n_left : 255;
+            uint8_t best[MKL_PAIRS] = {0}, most = 0;
+            for (int k = 0; k < count; k++, a += MKL_PAIRS, b += MKL_PAIRS)
+                for (int p = 0; p < MKL_PAIRS; p++) {
+                    uint8_t all = window[p] + (a[p] == b[p]), end = a[p] < b[p] ? a[p] : b[p];
+                    uint8_t own = found[k][p] = all < end ? all : end;
+                    best[p] = best[p] > own ? best[p] : own;
+                    window[p] = all - (a[back + p] == b[back + p]);
+                }
+            for (int p = 0; p < MKL_PAIRS; p++) most = most > best[p] ? most : best[p];
+            for (uint8_t m = least; m <= most; m++) {
+                uint8_t sums[MKL_PAIRS] = {0};
+                for (int k = 0; k < count; k++)
+                    for (int p = 0; p < MKL_PAIRS; p++) sums[p] += (int8_t)found[k][p] >= (int8_t)m;
+                for (int p = 0; p < MKL_PAIRS; p++) hits[m * MKL_PAIRS + p] += sums[p];
+            }
+        }
+    }
+}
+
 /* Add own + norms[i] to out[i]. Return how many sums are then not above `share` of what was added. */
 MKL_INLINE ptrdiff_t mkl_add_norms(ptrdiff_t n, double own, const double *norms, double share,
                                    double *out) {
@@ -477,6 +515,9 @@ MKL_INLINE void mkl_pair_gains(ptrdiff_t n, double highest, double own, double f
        (double m, ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s,       \
         double *r, double *out),                                                                 \
        (m, n, d, x, y, s, r, out))                                                               \
+    DO(SET, TARGET, void, , match_words,                                                         \
+       (int l, int m, ptrdiff_t a, const uint8_t *x, ptrdiff_t b, const uint8_t *z, uint64_t *h),\
+       (l, m, a, x, b, z, h))                                                                    \
     DO(SET, TARGET, ptrdiff_t, return, add_norms,                                                \
        (ptrdiff_t n, double a, const double *x, double b, double *out), (n, a, x, b, out))       \
     DO(SET, TARGET, double, return, deflate,                                                     \
@@ -514,14 +555,14 @@ MKL_DEFINE_LOOPS(portable, )
 
 #ifdef MKL_DISPATCH_X86
 MKL_DEFINE_LOOPS(avx2, __attribute__((target("avx2,fma"))))
-MKL_DEFINE_LOOPS(avx512, __attribute__((target("avx512f,fma"))))
+MKL_DEFINE_LOOPS(avx512, __attribute__((target("avx512f,avx512bw,fma"))))
 #endif
 
 /* The loops of level 0 (portable), 1 (AVX2) or 2 (AVX-512); NULL if this CPU lacks the level. */
 static const mkl_loops *mkl_find_loops(int level) {
 #ifdef MKL_DISPATCH_X86
     __builtin_cpu_init();
-    if (level == 2 && __builtin_cpu_supports("avx512f")) return &mkl_loops_avx512;
+    if (level == 2 && __builtin_cpu_supports("avx512bw")) return &mkl_loops_avx512;
     if (level == 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return &mkl_loops_avx2;
 #endif

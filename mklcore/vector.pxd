@@ -1,3 +1,6 @@
+from libc.stdint cimport uint8_t, uint64_t
+
+
 # Sums over the columns of two rows: of |x - z|, (x - z)^2 / (x + z), min(x, z), x == z, x z and
 # (x - z)^2. CHI2 and MINIMUM are for entries that are not negative.
 cpdef enum Metric:
@@ -58,6 +61,8 @@ cdef double weigh_comparisons(Metric metric, Py_ssize_t height, Py_ssize_t width
 cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* point,
                      const double* others, Py_ssize_t stride, double* runs,
                      double* out) noexcept nogil
+cdef void match_words(int length, int least, Py_ssize_t n_x, const uint8_t* x, Py_ssize_t n_z,
+                      const uint8_t* z, uint64_t* hits) noexcept nogil
 cdef Py_ssize_t add_norms(Py_ssize_t n, double own, const double* norms, double share,
                           double* out) noexcept nogil
 cdef double deflate(Py_ssize_t n, double scale, const double* shares, double* row,

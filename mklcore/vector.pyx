@@ -1,5 +1,8 @@
 """Vector loops, run with the widest instruction set that the CPU has."""
 
+from libc.stdint cimport uint8_t, uint64_t
+
+
 cdef extern from "simd.h" nogil:
     ctypedef struct mkl_loops:
         void (*decay)(ptrdiff_t, double, const double*, double*) noexcept nogil
@@ -29,6 +32,8 @@ cdef extern from "simd.h" nogil:
                                     const double*) noexcept nogil
         void (*match_runs)(double, ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
                            double*, double*) noexcept nogil
+        void (*match_words)(int, int, ptrdiff_t, const uint8_t*, ptrdiff_t, const uint8_t*,
+                            uint64_t*) noexcept nogil
         ptrdiff_t (*add_norms)(ptrdiff_t, double, const double*, double, double*) noexcept nogil
         double (*deflate)(ptrdiff_t, double, const double*, double*, double*) noexcept nogil
         double (*peak)(ptrdiff_t, const double*) noexcept nogil
@@ -163,6 +168,12 @@ cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* po
                      double* out) noexcept nogil:
     """Add the weighted-degree matches of d letters of one string with those of n others."""
     loops.match_runs(degree, n, d, point, others, stride, runs, out)
+
+
+cdef void match_words(int length, int least, Py_ssize_t n_x, const uint8_t* x, Py_ssize_t n_z,
+                      const uint8_t* z, uint64_t* hits) noexcept nogil:
+    """Count the similar words of 64 pairs of strings, as simd.h describes."""
+    loops.match_words(length, least, n_x, x, n_z, z, hits)
 
 
 cdef Py_ssize_t add_norms(Py_ssize_t n, double own, const double* norms, double share,

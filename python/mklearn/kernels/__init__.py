@@ -4,10 +4,12 @@ from mklearn.common.public_names import publish
 from mklearn.inputs.table import Table
 from mklearn.kernels._algebra import Exponential, Power, Product, Sum, exp
 from mklearn.kernels._entrywise import Chi2, Delta, Intersection, Laplacian
-from mklearn.kernels._strings import Spectrum, WeightedDegree
+from mklearn.kernels._periodic import Periodic
+from mklearn.kernels._strings import GappedKmer, Spectrum, WeightedDegree
+from mklearn.kernels._words import Words
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.basis import BasisProduct
-from mklearn.kernels.formulas import Gaussian, Linear, Polynomial
+from mklearn.kernels.formulas import Gaussian, Linear, Polynomial, Tanimoto
 from mklearn.kernels.learned import KernelSum
 from mklearn.kernels.masked import Masked
 from mklearn.kernels.metric import LearnedMetric
@@ -22,6 +24,7 @@ __all__ = [
     "Delta",
     "Exponential",
     "FunctionKernel",
+    "GappedKmer",
     "Gaussian",
     "Intersection",
     "Kernel",
@@ -30,6 +33,7 @@ __all__ = [
     "LearnedMetric",
     "Linear",
     "Masked",
+    "Periodic",
     "Polynomial",
     "Power",
     "Precomputed",
@@ -39,7 +43,9 @@ __all__ = [
     "Standardized",
     "Sum",
     "Table",
+    "Tanimoto",
     "WeightedDegree",
+    "Words",
     "exp",
     "per_feature",
     "per_view",

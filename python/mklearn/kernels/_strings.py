@@ -8,16 +8,18 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_matrix, vstack
 
 from mklcore.comparisons import MatchingRuns, Strings
-from mklcore.geometry import Geometry, Products
+from mklcore.gapped import GappedMatches, Sequences
+from mklcore.geometry import Geometry, Normalized, Products
 from mklcore.sparse import SparseComparisons
 from mklcore.vector import Metric
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_choice, check_flag, check_number
+from mklearn.inputs.arrays import as_objects
 from mklearn.inputs.needs import Reads
-from mklearn.inputs.survey import BLANK, LETTERS, spell
-from mklearn.inputs.table import Rows, Table, objects_of, row_sums
-from mklearn.kernels.base import Kernel
+from mklearn.inputs.survey import BLANK, LETTERS, alphabet_of, spell
+from mklearn.inputs.table import Rows, Table, numbers_of, objects_of, row_sums
+from mklearn.kernels.base import Kernel, Memo
 from mklearn.kernels.profile import ProfileKernel
 
 LONGEST_WORD = 1000
@@ -198,6 +200,82 @@ class WeightedDegree(StringKernel):
         lengths, sizes = np.array(list(map(len, pieces))), np.arange(self.degree)
         runs = (np.maximum(lengths[:, None] - sizes, 0) * 2.0 * (self.degree - sizes)).sum(axis=1)
         return np.bincount(owners, runs, len(X)).astype(np.float64)
+
+
+@fill_docstring(Spectrum)
+class GappedKmer(StringKernel):
+    """The cosine of two sequences' counts of gapped k-mers: motifs that tolerate mismatches.
+
+    This is the kernel of gkm-SVM (Ghandi et al. 2014). A gapped k-mer is `matches` places of a word
+    of `length` letters, with anything between. DNA is counted on both strands, so a sequence equals
+    its reverse complement. One that has no such k-mer is like other such sequences alone. A pair
+    takes time in proportion to the product of its lengths.
+
+    Parameters
+    ----------
+    length : int, default=10
+        The length of the words. At most 32. For proteins, try 5.
+    matches : int, default=6
+        How many of their letters count. For proteins, try 3.
+    alphabet : "dna", "protein" or None, default=None
+        None tells it from the letters in `fit`. Case and outer blanks do not matter, and U is T in
+        "dna". Any other letter, such as N or a gap, matches nothing.
+    {columns, name, view}
+
+    Examples
+    --------
+    >>> GappedKmer(3, 2)(["AACG"], ["CGTT", "ATCG"]).round(2)
+    array([[1.  , 0.33]])
+    """
+
+    length: int
+    matches: int
+    _parameters = ("length", "matches", "alphabet")
+    has_unit_diagonal = keeps_features = True
+
+    def __init__(
+        self,
+        length: int = 10,
+        matches: int = 6,
+        *,
+        alphabet: str | None = None,
+        columns: Any = None,
+        name: str | None = None,
+        view: Hashable = None,
+    ) -> None:
+        check_number("length", length, 1, 32, closed="both", integer=True)
+        check_number("matches", matches, 1, length, closed="both", integer=True)
+        super().__init__(alphabet, columns, name, view)
+        vars(self).update(length=int(length), matches=int(matches))
+
+    @property
+    def _metric(self) -> Hashable:
+        return "gapped", self.length, self.matches, self.alphabet
+
+    def _measure(self, X: Rows, weights: Floats, random_state: Any, memo: Memo) -> "GappedKmer":
+        if self.alphabet:
+            return self
+        # Repeated, since short strings are not otherwise taken for sequences.
+        if not (alphabet := alphabet_of([own.strip() * 6 for own in self._strings(X)])):
+            raise ValueError(
+                f"{self.label()} reads DNA, RNA or proteins, and these strings have other letters. "
+                "Use Words for prose, or Spectrum; or give an alphabet, to ignore those letters."
+            )
+        return self.with_changes(alphabet=alphabet)
+
+    def features(self, X: Rows) -> Rows:
+        """Return the sequences as bytes, and in their `numbers` each one's matches with itself."""
+        sequences = as_objects(string.encode() for string in self._strings(X))
+        return Table(self._matches(sequences, sequences).diagonal()[:, None], {0: sequences})
+
+    def _tiles(self, X: Rows, Y: Rows) -> Geometry:
+        matches = self._matches(objects_of(X)[0], objects_of(Y)[0])
+        return Normalized(matches, numbers_of(X)[:, 0], numbers_of(Y)[:, 0], False)
+
+    def _matches(self, X: Any, Y: Any) -> GappedMatches:
+        left = Sequences(X)
+        right = left if Y is X else Sequences(Y)
+        return GappedMatches(left, right, self.length, self.matches, self.alphabet == "dna")
 
 
 def letters_of(strings: Sequence[str]) -> tuple[NDArray[np.uint32], Indices]:

@@ -121,7 +121,10 @@ class Kernel:
             The diagonal of the Gram matrix of X.
         """
         kernel, rows, _ = read_pair(self, *open_pair(self, X, X))
-        return self._require_finite(kernel._with_matched_parts()._diagonal(rows))
+        kernel = kernel._with_matched_parts()
+        if not kernel.has_unit_diagonal and any(own.measured_rule for own in kernel.family()):
+            kernel = kernel._measure(rows, np.ones(len(rows)), np.random.RandomState(0), {})
+        return self._require_finite(kernel._diagonal(rows))
 
     def __add__(self, other: object) -> "Kernel":
         return OPERATORS["+"](self, other)

@@ -32,7 +32,6 @@ from mklearn.kernels.formulas import EuclideanKernel
 from mklearn.kernels.masked import present_rows
 from mklearn.kernels.normalization import UNNORMALIZED, Normalization, inverse_roots
 from mklearn.kernels.profile import ProfileKernel, add_kernels
-from mklearn.kernels.standardized import Standardized
 
 BATCH = 16  # kernels whose tiles go into one matrix product
 FEW_MODELS = 3  # For so many, a sum of the kernels for each is quicker than each kernel apart.
@@ -87,7 +86,7 @@ class PreparedRows:
         return PreparedRows, (self.rows,)
 
     def features(self, kernel: Kernel) -> Features:
-        if not isinstance(kernel.profiled, Standardized):  # Its features are only a copy.
+        if not (kernel.profiled and kernel.profiled.keeps_features):
             return Features.of(kernel, self.rows)
         if kept := self._kept.get(key := geometry_key(kernel)):
             return kept[0]

@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.random import RandomState
 
-from mklcore.geometry import Distances, Geometry, Products
+from mklcore.geometry import Distances, Geometry, Normalized, Products
 from mklcore.linalg import inner_products
 from mklcore.vector import Metric
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_number
 from mklearn.inputs.statistics import column_moments
-from mklearn.inputs.table import Rows, Table, row_sums, stored_values
+from mklearn.inputs.table import Rows, Table, row_sums, stored_values, to_sparse
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.profile import DecayKernel, ProfileKernel
+
+SPARSE_SHARE = 0.1  # of the cells. With fewer that are not 0, sparse rows beat a matrix product.
 
 
 class EuclideanKernel(ProfileKernel):
@@ -161,6 +163,37 @@ class Linear(InnerProductKernel):
 
     def profile(self) -> tuple[float, float, float]:
         return (1.0, 0.0, 1.0)
+
+
+@fill_docstring(Kernel)
+class Tanimoto(ProfileKernel):
+    """The kernel `x·z / (‖x‖² + ‖z‖² - x·z)`, for molecular fingerprints and other counts.
+
+    On bits it is the Jaccard index: those that both rows have, over those that either has. Two rows
+    of zeros get 1. Rows that are mostly zeros are compared as sparse ones, however they are given.
+
+    Parameters
+    ----------
+    {columns, name, view}
+
+    Examples
+    --------
+    >>> Tanimoto()([[1, 1, 0, 1]], [[0, 1, 1, 1]])
+    array([[0.5]])
+    """
+
+    _metric = "tanimoto"
+    has_unit_diagonal = keeps_features = True
+
+    def features(self, X: Rows) -> Rows:
+        values = stored_values(X)
+        return to_sparse(X) if np.count_nonzero(values) < SPARSE_SHARE * values.size else X
+
+    def _tiles(self, X: Rows, Y: Rows) -> Geometry:
+        left, right = (Linear()._diagonal_geometry(own) for own in (X, Y))
+        if not np.isfinite(left.max(initial=0) + right.max(initial=0)):
+            raise self.not_finite_error()
+        return Normalized(Linear()._tiles(X, Y), left, right, True)
 
 
 def is_gaussian(kernel: object) -> bool:

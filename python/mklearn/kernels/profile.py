@@ -33,6 +33,7 @@ class ProfileKernel(Kernel):
     """
 
     _metric: Any
+    keeps_features = False  # whether they cost more than a copy of its columns
 
     def profile(self) -> tuple[float, float, float]:
         """Return (gamma, coef0, degree), as mklcore/profile.pxd defines them."""
@@ -184,7 +185,7 @@ class DecayKernel(ProfileKernel):
         return (self.multiplier * float(self.gamma), 0.0, 0.0)
 
     def _arguments(self) -> list[str]:
-        return super()._arguments()[: 1 if self.multiplier == 1 else 2]
+        return super()._arguments()[: -1 if self.multiplier == 1 else None]
 
     def formula(self) -> str:
         gamma = f"{self.gamma:.4g}" if isinstance(self.gamma, float) else self.gamma

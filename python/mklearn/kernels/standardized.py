@@ -145,7 +145,7 @@ class Standardized(ProfileKernel):
     keep_trends: bool
     categories: tuple[int, ...]
     _parameters: tuple[str, ...] = ("keep_trends", "categories", "_scaling", "_levels")
-    fills_missing = True
+    fills_missing = keeps_features = True
     _least_share = 0.02  # of the rows, for a category to get an indicator of its own
     # Measured in `fit`: the fields of a `Scaling`, and each categorical column's common values.
     _scaling: Any = None

@@ -26,8 +26,8 @@ from mklearn.kernels.supplied import stack_as_kernels
 
 DENSE_COPIES = 6  # of X, in the methods that need it dense
 
-# Proposes kernels, given the table, its training rows, and the columns that are covariates.
-DefaultKernels = Callable[[Source, Indices, Sequence[int]], Proposal]
+# Proposes kernels, given the table, its training rows, the covariates' columns, and any outputs.
+DefaultKernels = Callable[[Source, Indices, Sequence[int], Floats | None], Proposal]
 
 
 class TableData:
@@ -51,14 +51,16 @@ class TableData:
         self._settings, self._dense = settings, dense
         self._given, self._default_kernels = given, default_kernels
 
-    def training_set(self, rows: Indices, sample_weight: Floats) -> TrainingSet:
-        """Read and check the columns that the kernels need, for a fit to those `rows`."""
+    def training_set(
+        self, rows: Indices, sample_weight: Floats, y: Floats | None = None
+    ) -> TrainingSet:
+        """Read and check the columns that the kernels need, for some `rows` with outputs y."""
         settings = self._settings
         covariates = ask_for_covariates(settings.covariates, self._source, rows)
         proposal = (
             Proposal(self._given)
             if self._given
-            else self._default_kernels(self._source, rows, [*covariates, *settings.ignored])
+            else self._default_kernels(self._source, rows, [*covariates, *settings.ignored], y)
         )
         header = self._source.header(rows)
         header.reserved.update(covariates)
@@ -137,7 +139,9 @@ class StackData:
         self.n_rows = self.n_columns = self._schema.n_columns
         self.row_labels = as_row_labels(self._schema.labels)
 
-    def training_set(self, rows: Indices, sample_weight: Floats) -> TrainingSet:
+    def training_set(
+        self, rows: Indices, sample_weight: Floats, y: Floats | None = None
+    ) -> TrainingSet:
         kernels, X = stack_as_kernels(self._matrices)
         return StackTrainingSet(
             self._settings,

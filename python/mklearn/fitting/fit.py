@@ -26,6 +26,7 @@ from mklearn.fitting.methods.base import Method, Outcome
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import Banks, TrainingSet
+from mklearn.inputs.codings import NoveltyCoding
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.targets import read_sample_weight, require_targets
 from mklearn.kernels.binding import warn_of_indefinite
@@ -158,7 +159,9 @@ def pose_on(
     covariates it is posed a second time, with their design matrix.
     """
     posed = loss.pose(targets, weights)
-    training = data.training_set(posed.rows, weights)
+    coding, rows = posed.coding, posed.rows
+    y = None if isinstance(coding, NoveltyCoding) else coding.as_outputs(posed.targets[rows])
+    training = data.training_set(rows, weights, y)
     return loss.pose(targets, weights, training.design) if training.covariates else posed, training
 
 

@@ -65,7 +65,9 @@ def _fit(
     may_be_quick = data.n_rows <= most_rows or settings.kernels is not None
     if may_be_quick and options.inference != "approximate":
         with threads(settings.n_jobs):
-            training = data.training_set(np.arange(data.n_rows), response.precisions)
+            training = data.training_set(
+                np.arange(data.n_rows), response.precisions, response.outputs
+            )
             problem = Problem.of(training, response, options.per_target)
             plan = MemoryPlan.of(problem, most_rows)
             training.warn_of_omissions()

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from mklearn.common.arrays import Indices
 from mklearn.common.messages import show_value
 from mklearn.inputs.arrays import as_objects
+from mklearn.inputs.cycles import cycles_of
 from mklearn.inputs.kinds import Kind
 from mklearn.inputs.quantities import (
     DECORATED,
@@ -31,14 +33,20 @@ from mklearn.inputs.table import (
     column_values,
     dense_numbers,
     objects_of,
+    stored_values,
     take_columns,
     with_columns,
+    with_values,
 )
+from mklearn.inputs.vectors import unpack_vectors
 
 MOST_CATEGORIES = 12  # So few distinct strings are categories, however few the rows.
 LEAST_SEQUENCE = 16  # letters
 DISTINCT_SHARE = 0.9  # of an identifier's values. A few may repeat, as replicates do.
 LONG_CODE = re.compile(r"(?=.*\d)[\w.:/#-]+", re.A)  # such as a UUID, a hash or a barcode
+TWO_WORDS = re.compile(r"[^\W\d]{2}\S*\s+\S*[^\W\d]{2}")
+# A fingerprint's largest mean count, fewest columns, and largest share of cells that are not 0.
+MOST_COUNT, LEAST_BITS, DENSEST = 8, 32, 1 / 3
 # A label says that its column identifies the rows if its words, joined by blanks, match this.
 NAMES_ROWS = re.compile(
     r"(.* )?(u|uu|gu|row|subj|usubj|patient|sample|user|[efip])?id( \d+| no| number)?|id .*|"
@@ -63,6 +71,8 @@ class Finding(NamedTuple):
     identifies: bool = False  # It only seems to name the rows.
     alphabet: str | None = None  # of text: "dna" or "protein"
     is_aligned: bool = False  # Its strings have one length.
+    is_prose: bool = False
+    length: int = 0  # of its vectors; or the mean of its sequences'
 
 
 class Survey(NamedTuple):
@@ -73,6 +83,32 @@ class Survey(NamedTuple):
     is_constant: NDArray[np.bool_]  # It has one number throughout.
     identifiers: list[int]  # those that only seem to name or number the rows
     findings: dict[int, Finding]
+    cycles: dict[int, tuple[float, ...]]  # for each column of dates, the periods that it can show
+    is_count: NDArray[np.bool_]  # It has small whole numbers, none negative, as fingerprints do.
+    rows: Rows  # with floats for dates and numerals
+
+    @property
+    def vectors(self) -> dict[int, int]:
+        """The length of the vectors in each column that holds some."""
+        found = self.findings.items()
+        return {k: own.length for k, own in found if own.kind == Kind.OBJECT and own.length}
+
+    def roles(self, columns: Indices) -> dict[str, Any]:
+        """Return the arguments by which `Standardized` reads some columns."""
+        dates = np.flatnonzero(np.isin(columns, list(self.cycles))).tolist()
+        return {
+            "categories": tuple(np.flatnonzero(self.kinds[columns] == Kind.CATEGORY).tolist()),
+            "vectors": tuple(np.flatnonzero(self.kinds[columns] == Kind.OBJECT).tolist()),
+            "cycles": tuple((k, period) for k in dates for period in self.cycles[columns[k]]),
+        }
+
+    def fingerprint(self, columns: Indices) -> Indices:
+        """Return those of some columns that hold counts, if they are many and mostly zeros."""
+        counts = columns[self.is_count[columns]]
+        if len(counts) < LEAST_BITS:
+            return counts[:0]
+        n_nonzero = np.count_nonzero(stored_values(take_columns(self.rows, counts)) > 0)
+        return counts if n_nonzero < DENSEST * len(counts) * len(self.rows) else counts[:0]
 
 
 def survey_columns(
@@ -83,13 +119,15 @@ def survey_columns(
     X, header = source.read(chosen), source.header()
     X = X if rows is None or len(rows) == len(X) else X[rows]
     declared = set(np.flatnonzero(np.isin(chosen, source.declared_categories())).tolist())
-    findings, times, numerals = {}, {}, {}
+    findings, times, numerals, cycles = {}, {}, {}, {}
     for k in sorted(objects_of(X).keys() | declared):
         column = column_values(X, k)
         if k in declared:
             findings[k] = Finding(Kind.CATEGORY, _seldom_repeat(_present(column)))
         elif (instants := as_times(column)) is not None:
             times[k] = in_seconds(instants)
+            if instants.dtype.kind == "M":
+                cycles[k] = cycles_of(times[k])
         elif found := _read_objects(column, header.label(int(chosen[k]))):
             findings[k] = found
         else:
@@ -112,7 +150,9 @@ def survey_columns(
             names.append(k)
         elif is_number[k]:  # It names subjects, whose numbers have no order.
             kinds[k] = Kind.CATEGORY
-    return Survey(kinds, is_constant, sorted(names), findings)
+    has_fractions = np.ravel(with_values(X, np.modf(stored_values(X))[0] > 0).sum(axis=0))
+    is_count = is_number & (moments.low >= 0) & (moments.mean < MOST_COUNT) & (has_fractions == 0)
+    return Survey(kinds, is_constant, sorted(names), findings, cycles, is_count, X)
 
 
 def find_numeric_ids(
@@ -158,6 +198,8 @@ def _read_objects(column: Objects, label: str) -> Finding | None:
     if not all(isinstance(value, str | Real) for value in values):
         # A stray object among numbers is a fault in the data, which reading them will name.
         is_numeric = is_mostly(values, lambda value: isinstance(value, Real))
+        with suppress(ValueError):
+            return Finding(Kind.OBJECT, length=unpack_vectors(column, label).shape[1])
         return Finding(Kind.NUMBER if is_numeric else Kind.OBJECT)
     words, alphabet = set(texts), alphabet_of(set(texts))
     lengths = {len(word.strip() if alphabet else word) for word in words}
@@ -174,10 +216,17 @@ def _read_objects(column: Objects, label: str) -> Finding | None:
     if is_few or len(texts) < len(values) or (are_codes and not is_long):
         return Finding(Kind.CATEGORY, _seldom_repeat(values))
     if alphabet or (are_digits and len(set("".join(words))) < 10):  # such as genotypes or bits
-        return Finding(Kind.TEXT, alphabet=alphabet, is_aligned=len(lengths) == 1)
+        return Finding(
+            Kind.TEXT,
+            False,
+            alphabet,
+            len(lengths) == 1,
+            length=int(np.mean(list(map(len, texts)))),
+        )
     is_code = is_mostly(texts, lambda text: len(text) < LEAST_SEQUENCE or LONG_CODE.fullmatch(text))
     identifies = is_code and _seldom_repeat(values) and not _share_words(texts)
-    return Finding(Kind.TEXT, identifies, is_aligned=len(lengths) == 1)
+    is_prose = is_mostly(texts[:1000], TWO_WORDS.search)
+    return Finding(Kind.TEXT, identifies, None, len(lengths) == 1, is_prose)
 
 
 def _refuse_numbers_as_text(values: Objects, texts: list[str], is_few: bool, label: str) -> None:

@@ -12,9 +12,17 @@ from mklcore.linalg import inner_products
 from mklcore.vector import Metric
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
-from mklearn.common.messages import check_number
+from mklearn.common.messages import check_flag, check_number
 from mklearn.inputs.statistics import column_moments
-from mklearn.inputs.table import Rows, Table, row_sums, stored_values, to_sparse
+from mklearn.inputs.table import (
+    Rows,
+    Table,
+    as_rows,
+    row_sums,
+    stored_values,
+    to_sparse,
+    with_values,
+)
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.profile import DecayKernel, ProfileKernel
 
@@ -174,6 +182,8 @@ class Tanimoto(ProfileKernel):
 
     Parameters
     ----------
+    fills_missing : bool, default=False
+        Whether a missing cell counts as 0. Otherwise it is refused.
     {columns, name, view}
 
     Examples
@@ -184,9 +194,26 @@ class Tanimoto(ProfileKernel):
 
     _metric = "tanimoto"
     has_unit_diagonal = keeps_features = True
+    _parameters = ("fills_missing",)
+
+    def __init__(
+        self,
+        *,
+        fills_missing: bool = False,
+        columns: Any = None,
+        name: str | None = None,
+        view: Hashable = None,
+    ) -> None:
+        check_flag("fills_missing", fills_missing)
+        super().__init__(columns=columns, name=name, view=view)
+        vars(self).update(fills_missing=bool(fills_missing))
+
+    def formula(self) -> str:
+        return "Tanimoto()"
 
     def features(self, X: Rows) -> Rows:
-        values = stored_values(X)
+        values = np.nan_to_num(stored_values(X))
+        X = as_rows(with_values(X, values), {})
         return to_sparse(X) if np.count_nonzero(values) < SPARSE_SHARE * values.size else X
 
     def _tiles(self, X: Rows, Y: Rows) -> Geometry:

@@ -1,17 +1,17 @@
 """Kernels on a learned metric: input warping, and a lengthscale for each column (ARD)."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mklcore.metric import Shape
 from mklearn.common.arrays import Floats, Indices
-from mklearn.inputs.categories import category_key
 from mklearn.inputs.table import Rows, dense_numbers
 from mklearn.kernels._entrywise import Laplacian
 from mklearn.kernels.formulas import Gaussian, Linear
-from mklearn.kernels.standardized import WIDEST_RANGE, Standardized
+from mklearn.kernels.scaling import WIDEST_RANGE
+from mklearn.kernels.standardized import Standardized
 
 N_KNOTS = 128  # quantiles, between which a column's ranks are interpolated
 JOINT_VIEW = "all views"  # of a default kernel that spans them
@@ -56,7 +56,7 @@ class LearnedMetric(Standardized):
         The factor on the squared distance; for "Laplacian", on the Manhattan distance.
     bend : ndarray of shape (n_features,)
         How far each feature is moved towards its ranks: first the numbers in the order of
-        `columns`, and then the indicators.
+        `columns`, then the vectors' entries, the indicators, and the cycles.
     stretch : ndarray of shape (n_features,)
         The factor on each feature, in the same order: 1 over its lengthscale.
     projection : ndarray of shape (n_features, n_combinations), or None
@@ -65,7 +65,6 @@ class LearnedMetric(Standardized):
 
     shape: str
     _parameters = (*Standardized._parameters, "shape", "gamma", "bend", "stretch", "projection")
-    _least_share = 0.005  # Rarer categories than `Standardized` takes get an indicator.
     gamma = 1.0
     bend: Any = 0.0
     stretch: Any = 1.0
@@ -120,17 +119,31 @@ class LearnedMetric(Standardized):
         projected = np.einsum("ij,jk", bent, self.projection[places])
         return np.append(places, others), np.hstack([changes, projected])
 
-    def narrowed(self, places: Indices) -> tuple["LearnedMetric", Indices]:
+    def narrowed(self, places: Indices, has_cycles: bool = True) -> tuple["LearnedMetric", Indices]:
         """Return the measured kernel on some of its columns, and the places of their features."""
-        is_category = np.isin(places, self.categories)
-        columns, n_numbers = self.feature_columns, len(self._scaling[0])
-        numbers = np.searchsorted(columns[:n_numbers], places[~is_category])
-        indicators = (np.flatnonzero(columns == place) for place in places[is_category])
-        features = np.concatenate([numbers, *indicators])
+        (columns, widths), rank_of = self.parts, np.full(len(self.columns), -1)
+        rank_of[places] = np.arange(len(places))
+        counts = [sum(self._lengths), len(self.categories), len(self.cycles)]
+        sections = np.repeat(range(4), [len(columns) - sum(counts), *counts])
+        is_kept = (rank_of[columns] >= 0) & ((sections < 3) | has_cycles)
+        kept = np.flatnonzero(np.repeat(is_kept, widths))
+        features = kept[np.lexsort(np.repeat([rank_of[columns], sections], widths, 1)[:, kept])]
+
+        def moved(pairs: Iterable[tuple[int, Any]]) -> dict[int, Any]:
+            return dict(sorted((int(rank_of[k]), own) for k, own in pairs if rank_of[k] >= 0))
+
+        levels = moved(zip(self.categories, self._levels, strict=True))
+        lengths = moved(zip(self.vectors, self._lengths, strict=True))
+        cycles = [
+            (int(rank_of[k]), own) for k, own in self.cycles if rank_of[k] >= 0 and has_cycles
+        ]
         kernel = self.with_changes(
-            categories=tuple(np.flatnonzero(is_category).tolist()),
-            _levels=tuple(self._levels[self.categories.index(k)] for k in places[is_category]),
-            _scaling=self._scaling[:, numbers],
+            categories=tuple(levels),
+            vectors=tuple(lengths),
+            cycles=tuple(sorted(cycles)),
+            _levels=tuple(levels.values()),
+            _lengths=tuple(lengths.values()),
+            _scaling=self._scaling[:, features[features < len(self._scaling[0])]],
             _moments=self._moments[:, features],
             _knots=self._knots[:, features],
         )
@@ -147,9 +160,6 @@ class LearnedMetric(Standardized):
         if self._knots is not None:
             return self
         kernel = self._with_scaling(X, weights)
-        # The order of the features must not depend on that of the rows.
-        levels = (sorted(own, key=lambda level: str(category_key(level))) for own in kernel._levels)
-        kernel = kernel.with_changes(_levels=tuple(map(tuple, levels)))
         plain = dense_numbers(Standardized.features(kernel, X))
         means = plain.mean(axis=0)
         plain = plain - means

@@ -2,27 +2,36 @@
 
 import numbers
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mklearn.common.arrays import Indices
+from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import warn
 from mklearn.inputs.columns import Header, freeze_columns, is_one_column
+from mklearn.inputs.cycles import CYCLES, YEAR
 from mklearn.inputs.kinds import Kind
+from mklearn.inputs.screening import screen
 from mklearn.inputs.source import Source, open_source
-from mklearn.inputs.survey import Survey, survey_columns
+from mklearn.inputs.survey import Finding, Survey, survey_columns
+from mklearn.inputs.table import take_columns, with_columns
 from mklearn.kernels._entrywise import Delta, Laplacian
-from mklearn.kernels._strings import Spectrum, WeightedDegree
+from mklearn.kernels._periodic import Periodic
+from mklearn.kernels._strings import GappedKmer, Spectrum, WeightedDegree
+from mklearn.kernels._words import Words
 from mklearn.kernels.base import Kernel
-from mklearn.kernels.formulas import Gaussian, Linear
+from mklearn.kernels.category_levels import number_levels
+from mklearn.kernels.formulas import Gaussian, Linear, Polynomial, Tanimoto
 from mklearn.kernels.masked import Masked
 from mklearn.kernels.standardized import Standardized
 from mklearn.kernels.supplied import KernelLike, as_kernel
 
-MANY_COLUMNS = 64
+MANY_COLUMNS, LEAST_RATE = 64, 0.05
+# The length and the matches of a gapped k-mer. Longer sequences would take too long to compare.
+MOTIFS, LONG_SEQUENCE = {"dna": (10, 6), "protein": (5, 3)}, 600
 IDENTIFIES = (
     "it only seems to name or number the rows, which would leak the labels if they are sorted. "
     "Drop it; or to use it, make it a view of its own in mklearn.kernels.propose_kernels"
@@ -37,6 +46,8 @@ class Proposal:
 
     kernels: list[Kernel]
     omissions: tuple[str, ...] = ()  # a warning for each kind of column that is left out
+    is_screened: bool = False  # whether y had a say in them
+    vectors: Mapping[int, int] = field(default_factory=dict)  # their lengths, by column
 
 
 class Group(NamedTuple):
@@ -50,30 +61,36 @@ class Group(NamedTuple):
 class Menu:
     """The kernels that some estimators put on each kind of column. Call it to propose them."""
 
-    together: tuple[Standardized, ...]  # on all of a view's numbers and categories
+    together: tuple[Standardized, ...]  # on all of a view's numbers, categories and vectors
     numbers: tuple[Kernel, ...] = ()  # on each column of numbers
     categories: tuple[Kernel, ...] = ()  # on each column of categories
-    wide: tuple[Standardized, ...] = ()  # in place of `together`, on over `MANY_COLUMNS`
     constants: tuple[Kernel, ...] | None = None  # on a constant column, in place of `numbers`
     most_apart: int = 0  # The most columns with kernels of their own, narrowest views first.
     is_additive: bool = False  # Omit `together` for views whose columns have their own kernels.
     joins_lone_category: bool = False  # A view of one category gets `together` too.
     takes_strings: bool = True
     takes_rest: bool = True  # Also use the columns that the views leave out.
+    # Also screen wide views and widen their kernels, and add those for dates and fingerprints.
+    is_full: bool = False
 
     def __call__(
         self,
         source: Source,
         rows: Indices | None = None,
         reserved: Sequence[int] = (),
+        y: Floats | None = None,
         views: Mapping[Any, Any] | None = None,
     ) -> Proposal:
-        """Propose kernels from the contents of some `rows`, on all but the `reserved` columns."""
+        """Propose kernels from the contents of some `rows`, on all but the `reserved` columns.
+
+        y has those rows' outputs, which choose the columns of wide views that get their own.
+        """
         header, survey = source.header(), survey_columns(source, rows)
-        groups = _groups(header, views, self.takes_rest)
+        groups = _groups(header, views, self.takes_rest, list(survey.vectors))
         groups = [Group(view, own[~np.isin(own, reserved)]) for view, own in groups]
-        is_usable = np.isin(survey.kinds, (Kind.NUMBER, Kind.CATEGORY))
-        is_usable |= (survey.kinds == Kind.TEXT) & self.takes_strings
+        is_plain = np.isin(survey.kinds, (Kind.NUMBER, Kind.CATEGORY))
+        is_usable = is_plain | ((survey.kinds == Kind.TEXT) & self.takes_strings)
+        is_usable[list(survey.vectors)] = True
         identifies = _mark_identifiers(survey, is_usable, groups)
         asked = np.unique(np.concatenate([group.columns for group in groups]))
         omissions = tuple(
@@ -82,50 +99,106 @@ class Menu:
             if len(columns := asked[marks[asked]])
         )
         groups = [Group(view, own[(is_usable & ~identifies)[own]]) for view, own in groups]
-        widths = np.array([len(group.columns) for group in groups])
+        widths = np.array([is_plain[own].sum() for _, own in groups])
+        are_narrow = [widths[widths <= width].sum() <= self.most_apart for width in widths]
+        is_apart = np.zeros(header.size, bool)
+        if is_screened := self.is_full and not all(are_narrow):
+            wide = np.concatenate([own for _, own in compress(groups, np.invert(are_narrow))])
+            is_apart[_screened(survey, np.unique(wide[is_plain[wide]]), y, widths.sum())] = True
         kernels: list[Kernel] = []
-        for group in groups:
-            is_narrow = widths[widths <= len(group.columns)].sum() <= self.most_apart
-            kernels += self._on_group(group, is_narrow, survey, header)
+        for group, is_narrow in zip(groups, are_narrow, strict=True):
+            apart = group.columns[((is_apart | is_narrow) & is_plain)[group.columns]]
+            kernels += self._on_group(group, apart, survey, header)
         if not kernels:
             raise ValueError(" ".join(omissions) or ONLY_COVARIATES)
-        return Proposal(kernels, omissions)
+        return Proposal(kernels, omissions, is_screened, survey.vectors)
 
     def _on_group(
-        self, group: Group, is_narrow: bool, survey: Survey, header: Header
+        self, group: Group, apart: Indices, survey: Survey, header: Header
     ) -> Iterator[Kernel]:
-        (view, columns), kinds = group, survey.kinds[group.columns]
-        are_strings = kinds == Kind.TEXT
-        joined, categories = columns[~are_strings], kinds[~are_strings] == Kind.CATEGORY
-        is_one_category = (
-            is_narrow and categories.tolist() == [True] and not self.joins_lone_category
-        )
-        apart = [
-            (k, kernel)
-            for k in (columns if is_narrow else columns[are_strings]).tolist()
-            for kernel in self._on_column(survey, k)
+        (view, columns), are_strings = group, survey.kinds[group.columns] == Kind.TEXT
+        joined, is_own = columns[~are_strings], are_strings | np.isin(columns, apart)
+        is_own |= np.isin(columns, list(survey.cycles)) & self.is_full
+        on_columns = [
+            (k, own) for k in columns[is_own].tolist() for own in self._on_column(survey, k)
         ]
-        if len(joined) and not (is_one_category or (is_narrow and self.is_additive)):
-            labels, places = _labels(header, joined), tuple(np.flatnonzero(categories).tolist())
-            repeats = {kernel for k, kernel in apart if joined.tolist() == [k]}
-            for template in (self.wide if len(joined) > MANY_COLUMNS else ()) or self.together:
+        is_one_category = survey.kinds[joined].tolist() == [Kind.CATEGORY]
+        is_covered = self.is_additive or (is_one_category and not self.joins_lone_category)
+        if len(joined) > (len(apart) if is_covered else 0):
+            placement = {"columns": _labels(header, joined), "view": view, **survey.roles(joined)}
+            repeats = [own for _, own in on_columns if len(joined) == 1 and not placement["cycles"]]
+            width = len(joined) + sum(survey.vectors.get(k, 1) - 1 for k in joined.tolist())
+            for template in self.together:
                 if template not in repeats:
-                    yield template.with_changes(columns=labels, view=view, categories=places)
-        for k, kernel in apart:
+                    yield (_widened(template, width) if self.is_full else template).with_changes(
+                        **placement
+                    )
+        if self.is_full and len(counts := survey.fingerprint(joined)):
+            yield Tanimoto(fills_missing=True, columns=_labels(header, counts), view=view)
+        for k, kernel in on_columns:
             # A default name gives the view, which would not tell its columns apart.
-            name = None if view is None else f"{kernel.formula()} on {header.describe((k,))}"
+            name = f"{kernel.name or kernel.formula()} on {header.describe((k,))}"
+            name = None if view is None and not kernel.name else name
             yield kernel._on(_labels(header, np.array([k])), view=view, name=name)
 
     def _on_column(self, survey: Survey, position: int) -> tuple[Kernel, ...]:
         if survey.kinds[position] == Kind.TEXT:
-            alphabet = survey.findings[position].alphabet
-            second: Kernel = Spectrum(3, alphabet=alphabet, unit_length=True)
-            if survey.findings[position].is_aligned:
-                second = WeightedDegree(3, alphabet=alphabet)
-            return Masked(Spectrum(3, alphabet=alphabet)), Masked(second)
+            return tuple(map(Masked, _on_strings(survey.findings[position])))
         if survey.is_constant[position] and self.constants is not None:
             return self.constants
-        return self.categories if survey.kinds[position] == Kind.CATEGORY else self.numbers
+        if survey.kinds[position] == Kind.CATEGORY:
+            return self.categories
+        if self.is_full and position in survey.cycles:
+            return (*self.numbers, *_on_dates(survey.cycles[position]))
+        return self.numbers
+
+
+def _on_strings(found: Finding) -> Iterator[Kernel]:
+    if found.is_prose:
+        yield from (Words(sublinear=True), Words(2, sublinear=True))
+        return
+    yield Spectrum(3, alphabet=found.alphabet)
+    if found.is_aligned:
+        yield WeightedDegree(3, alphabet=found.alphabet)
+    else:
+        yield Spectrum(3, alphabet=found.alphabet, unit_length=True)
+    if found.alphabet:
+        length, matches = MOTIFS[found.alphabet]
+        if found.length > LONG_SEQUENCE:
+            yield Spectrum(matches + 1, alphabet=found.alphabet, unit_length=True)
+        elif found.length >= length:
+            yield GappedKmer(length, matches, alphabet=found.alphabet)
+
+
+def _on_dates(periods: Sequence[float]) -> Iterator[Kernel]:
+    for period in periods:
+        yield Masked(Periodic(period, 1.0, name=f"{CYCLES[period]} cycle"))
+    if YEAR in periods:  # Over less time, what bends a trend is mostly the season.
+        yield Standardized(Polynomial(2, name="Curved trend"), keep_trends=True)
+
+
+def _widened(template: Standardized, width: int) -> Standardized:
+    """Over many columns all distances are alike, and so a narrow kernel can only memorise rows."""
+    factor = float(np.clip(MANY_COLUMNS / width, 1 / 2, 1) ** 2)
+    if factor == 1 or getattr(formula := template.kernel, "gamma", None) != "scale":
+        return template
+    return template.with_formula(formula.with_changes(multiplier=factor * formula.multiplier))
+
+
+def _screened(survey: Survey, columns: Indices, y: Floats | None, n_columns: int) -> Indices:
+    """Return up to `MANY_COLUMNS` of some columns that tell of y; or without y, the categories.
+
+    The false discovery rate falls from 1, so that nothing jumps where a table becomes wide.
+    """
+    is_category = survey.kinds[columns] == Kind.CATEGORY
+    if y is None:
+        return columns[is_category][:MANY_COLUMNS]
+    codes = {
+        k: number_levels(survey.rows, k)[1].astype(float) for k in columns[is_category].tolist()
+    }
+    rates = screen(take_columns(with_columns(survey.rows, codes), columns), is_category, y)
+    count = np.sum(rates <= max((MANY_COLUMNS / n_columns) ** 4, LEAST_RATE))
+    return columns[np.argsort(rates, kind="stable")[: min(count, MANY_COLUMNS)]]
 
 
 def _gaussians(*multipliers: float, keep_trends: bool = False) -> tuple[Standardized, ...]:
@@ -137,8 +210,6 @@ def _laplacians(*multipliers: float) -> tuple[Standardized, ...]:
 
 
 CURVES = (*_gaussians(1 / 8, 1 / 2, 2), *_laplacians(1 / 4, 1))
-# Over many columns all distances are alike, and so a narrow kernel can only memorise the rows.
-WIDE_CURVES = (*_gaussians(1 / 32, 1 / 8, 1 / 2), *_laplacians(1 / 16, 1 / 4))
 TREND = Standardized(Linear(), keep_trends=True)  # It alone goes on beyond the training rows.
 EQUAL = Masked(Delta())
 
@@ -147,8 +218,8 @@ FOR_PREDICTION = Menu(
     (*CURVES, TREND),
     (*_gaussians(1 / 2, 2), TREND),
     (EQUAL,),
-    wide=(*WIDE_CURVES, TREND),
     most_apart=MANY_COLUMNS,
+    is_full=True,
 )
 # For methods that can afford few kernels, or that average them.
 FOR_FEW_KERNELS = Menu(CURVES)
@@ -219,7 +290,10 @@ def propose_kernels(X: Any, views: Mapping[Any, Any] | None = None) -> list[Kern
     return proposal.kernels
 
 
-def _groups(header: Header, views: Mapping[Any, Any] | None, takes_rest: bool) -> list[Group]:
+def _groups(
+    header: Header, views: Mapping[Any, Any] | None, takes_rest: bool, vectors: list[int]
+) -> list[Group]:
+    """Return the views; each column of `vectors` that is in none; and the other columns."""
     if not isinstance(views, Mapping | None):
         raise ValueError(f"views must be a dict from names to columns, or None; got {views!r}.")
     groups, is_rest = [], np.full(header.size, takes_rest or not views)
@@ -229,6 +303,8 @@ def _groups(header: Header, views: Mapping[Any, Any] | None, takes_rest: bool) -
         except ValueError as error:
             raise ValueError(f"View {view!r} does not fit X: {str(error).rstrip('.')}.") from None
         is_rest[groups[-1].columns] = False
+    groups += [Group(None, np.array([k])) for k in vectors if is_rest[k]]
+    is_rest[vectors] = False
     return [*groups, Group(None, np.flatnonzero(is_rest))]
 
 

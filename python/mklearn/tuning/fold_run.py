@@ -99,7 +99,7 @@ class Experiment(NamedTuple):
     """What is done on every fold: a fit to all the data, with weight 0 on the rows held out."""
 
     template: Estimator
-    default_kernels: DefaultKernels  # those proposed for all the rows, so that the folds agree
+    default_kernels: DefaultKernels  # Those of all the rows; but no fold's y may screen columns.
     n_candidates: int
     workspace: int  # the most bytes that any candidate's search needs
     X: Any

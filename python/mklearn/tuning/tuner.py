@@ -215,9 +215,9 @@ class Tuner(Estimator):
             )
         experiment = Experiment(
             template=changed_copy(template, {"normalize": training.settings.normalize}),
-            default_kernels=partial(
-                listed, training.proposal.kernels if settings.kernels is None else ()
-            ),
+            default_kernels=recipe.default_kernels
+            if training.proposal.is_screened
+            else partial(listed, training.proposal.kernels if settings.kernels is None else ()),
             n_candidates=len(grid.candidates),
             workspace=workspace,
             X=X,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mklcore.threads import call_each
-from mklearn.common.arrays import Indices
+from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import check_choice, check_number
 from mklearn.fitting.losses import HingeLoss, Loss, RegressionLoss
 from mklearn.fitting.methods.base import Method, Outcome
@@ -60,7 +60,9 @@ class GaussianWidths(Greedy):
     def __post_init__(self) -> None:
         self._range(1.0)
 
-    def default_kernels(self, source: Source, rows: Indices, reserved: Sequence[int]) -> Proposal:
+    def default_kernels(
+        self, source: Source, rows: Indices, reserved: Sequence[int], y: Floats | None
+    ) -> Proposal:
         """Propose a Gaussian for each view, whose width the search will vary.
 
         With a `gamma_range` they are plain, since it is in the columns' own units. Otherwise they
@@ -75,7 +77,7 @@ class GaussianWidths(Greedy):
             return FOR_WIDTHS(source, rows, reserved)
         resolved = resolve_kernels(kernels, source.header(rows))
         return FOR_WIDTHS(
-            source, rows, reserved, {kernel.view: kernel.columns for kernel in resolved}
+            source, rows, reserved, views={kernel.view: kernel.columns for kernel in resolved}
         )
 
     def workspace(self, task: Task, training: TrainingSet) -> int:
@@ -128,7 +130,9 @@ class Hierarchical(Greedy):
             advice = "Values from 2 to 10 are usual."
             check_number("depth_cost", self.depth_cost, 1, 1e3, advice=advice)
 
-    def default_kernels(self, source: Source, rows: Indices, reserved: Sequence[int]) -> Proposal:
+    def default_kernels(
+        self, source: Source, rows: Indices, reserved: Sequence[int], y: Floats | None
+    ) -> Proposal:
         return Proposal(per_feature(Linear(), source.shape[1]))
 
     def adapt(self, loss: Loss, n_columns: int) -> Loss:

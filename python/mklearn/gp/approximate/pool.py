@@ -53,7 +53,7 @@ class Pool:
         numbers = np.union1d(drawn, rare).astype(np.intp)
         data = open_table((piece := given.take(numbers)).X)
         response = Response.read(settings.owner, options, data.row_labels, data.n_rows, piece)
-        training = data.training_set(np.arange(data.n_rows), response.precisions)
+        training = data.training_set(np.arange(data.n_rows), response.precisions, response.outputs)
         problem = Problem.of(training, response, per_target=False, always_merges=True)
         order, rare = (
             np.unique(problem.place_of[numbers.searchsorted(own)]) for own in (drawn, rare)

@@ -80,14 +80,19 @@ class KernelFamily:
         self._joint: LearnedMetric = unmasked(kernels[structure.joint[0]])
         place_of = {column: k for k, column in enumerate(self._joint.columns)}
         self._narrowed = {
-            j: self._joint.narrowed(np.array([place_of[c] for c in kernels[j].columns]))
+            j: self._joint.narrowed(
+                np.array([place_of[c] for c in kernels[j].columns]), j not in structure.numbers
+            )
             for j in (*structure.linear, *structure.gaussian, *structure.numbers)
         }
         by_view = [self._narrowed[j][1] for j in structure.linear]
         self._widths = np.array(list(map(len, by_view)))
         self._features = np.concatenate(by_view)  # of the views side by side, which may overlap
         self._view_of = np.repeat(range(len(by_view)), self._widths)
-        self._column_of = self._joint.feature_columns
+        # Here a column is any of the joint kernel's parts: an entry of a vector, or a cycle, too.
+        places, widths = self._joint.parts
+        order = np.argsort(places, kind="stable")
+        self._column_of = np.repeat(order.argsort(), widths)
         self._variances = self._joint.variances
         self._euclidean = [*structure.gaussian, *structure.linear, *structure.joint[:2]]
         self._additive = [*structure.numbers, *structure.categories]
@@ -95,12 +100,12 @@ class KernelFamily:
         # With as many parameters as rows, a projection can sort any classes, and learns nothing.
         n_features = len(self._column_of)
         self.rank = min(N_DIRECTIONS, n_features, n_rows // (ROWS_PER_PARAMETER * n_features))
-        self.rank *= len(place_of) > 1
+        self.rank *= len(places) > 1
         own_columns = [place_of[kernels[j].columns[0]] for j in self._additive]
-        self._make_prior(size, np.array(own_columns, np.intp))
+        self._make_prior(size, places[order].searchsorted(own_columns))
 
     def _make_prior(self, size: float, own_columns: Indices) -> None:
-        structure, n_views, n_columns = self.structure, len(self._widths), len(self._joint.columns)
+        structure, n_views, n_columns = self.structure, len(self._widths), self._column_of.max() + 1
         weights, rates = np.array([MEDIANS[kernel.shape] for kernel in self._shapes]).T
         weights[:-2] /= n_views
         n_fixed, n_terms = len(structure.fixed), len(weights)

@@ -392,7 +392,9 @@ def _lead(losses: Floats, others: Floats) -> float:
 def _canonical_order(problem: Problem, evidence: Evidence) -> Indices:
     """Sort the rows by their contents, so that neither their order nor the units matter."""
     family, X = evidence.family, problem.X
-    by_column = np.random.RandomState(0).uniform(1, 2, (X.shape[1],))[family.feature_columns]
+    by_column = np.random.RandomState(0).uniform(1, 2, len(family.feature_columns))[
+        family.feature_columns
+    ]
     sizes = np.einsum("ij,ij,j->i", *[evidence.features.values] * 2, by_column)
     hashes = row_hashes(take_columns(X, problem.training.schema.columns))
     # Single precision hides the rounding in which the features differ from one order to another.

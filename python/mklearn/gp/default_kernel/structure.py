@@ -9,11 +9,12 @@ import numpy as np
 from mklearn.common.arrays import Floats, Indices
 from mklearn.inputs.source import Source
 from mklearn.kernels import Gaussian, Kernel, LearnedMetric, Standardized
+from mklearn.kernels.category_levels import is_one_category
 from mklearn.kernels.metric import JOINT_VIEW
 from mklearn.kernels.proposal import EQUAL, MANY_COLUMNS, TREND, Menu, Proposal
 
 # Columns get lengthscales of their own, the narrowest views first, up to the larger of these.
-MOST_LEARNED, MOST_CELLS = 4000, 4e6
+MOST_LEARNED, MOST_CELLS = 1000, 1e6
 ON_WIDEST = (*(Standardized(Gaussian(multiplier=m)) for m in (1 / 8, 1 / 2)), TREND)
 ON_VIEWS = Menu(
     (LearnedMetric("Linear"),),
@@ -22,6 +23,7 @@ ON_VIEWS = Menu(
     constants=(),
     most_apart=MANY_COLUMNS,
     joins_lone_category=True,
+    is_full=True,
 )
 
 
@@ -52,18 +54,24 @@ class Structure(Proposal):
 
 
 def propose_structure(
-    views: Mapping[Any, Any] | None, source: Source, rows: Indices, reserved: Sequence[int]
+    views: Mapping[Any, Any] | None,
+    source: Source,
+    rows: Indices,
+    reserved: Sequence[int],
+    y: Floats | None,
 ) -> Proposal:
     """Return three kernels on all the columns, two on each view, and one on each of a few columns.
 
-    Views that are too wide get fixed kernels. If no others are left, the result is no `Structure`.
+    A view that is too wide gets fixed kernels, and is learned only in the columns that have kernels
+    of their own. If that leaves none, the result is no `Structure`.
     """
-    proposal = ON_VIEWS(source, rows, reserved, views)
+    proposal, header = ON_VIEWS(source, rows, reserved, y, views), source.header()
     on_views = [k for k in proposal.kernels if isinstance(k, LearnedMetric) and k.shape == "Linear"]
-    widths = np.array([len(kernel.columns) for kernel in on_views])
+    widths = np.array(
+        [sum(proposal.vectors.get(c, 1) for c in header.resolve(k.columns)) for k in on_views]
+    )
     most = max(MOST_LEARNED, MOST_CELLS / len(rows))
-    learned = [k for k in on_views if widths[widths <= len(k.columns)].sum() <= most]
-    is_category = {c: place in k.categories for k in learned for place, c in enumerate(k.columns)}
+    alone = {k.columns[0] for k in proposal.kernels if _part_of(k) != "fixed" and k not in on_views}
     kernels: list[Kernel] = []
     parts: dict[str, list[int]] = {}
 
@@ -71,29 +79,49 @@ def propose_structure(
         parts.setdefault(part, []).append(len(kernels))
         kernels.append(kernel)
 
+    # What each view's learned kernels read, and the fixed kernels that it also needs.
+    learned, fixed = {}, {}
+    for kernel, width in zip(on_views, widths, strict=True):
+        is_wide = widths[widths <= width].sum() > most
+        if columns := [c for c in kernel.columns if not is_wide or c in alone]:
+            learned[id(kernel)] = _placement([kernel], columns, kernel.view)
+        whole = _placement([kernel], kernel.columns, kernel.view)
+        fixed[id(kernel)] = [own.with_changes(**whole) for own in ON_WIDEST * bool(is_wide)]
+    columns = list(dict.fromkeys(c for own in learned.values() for c in own["columns"]))
     for shape in ("Matern", "Exponential", "Laplacian") if learned else ():
-        categories = np.flatnonzero(list(is_category.values())).tolist()
-        view = JOINT_VIEW if len(learned) > 1 else learned[0].view
-        add(
-            "joint", LearnedMetric(shape, columns=(*is_category,), categories=categories, view=view)
-        )
+        view = JOINT_VIEW if len(learned) > 1 else next(iter(learned.values()))["view"]
+        add("joint", LearnedMetric(shape).with_changes(**_placement(on_views, columns, view)))
     for kernel in proposal.kernels:
-        if not isinstance(kernel, LearnedMetric):
-            add("categories" if kernel.columns[0] in is_category else "fixed", kernel)
-        elif kernel.shape == "Linear":
-            placement = {key: getattr(kernel, key) for key in ("columns", "view", "categories")}
-            if not any(kernel is other for other in learned):
-                for template in ON_WIDEST:
-                    add("fixed", template.with_changes(**placement))
-                continue
-            add("linear", kernel)
+        if id(kernel) not in fixed:
+            add(_part_of(kernel), kernel)
+        for own in fixed.get(id(kernel), ()):
+            add("fixed", own)
+        if placement := learned.get(id(kernel)):
+            add("linear", kernel.with_changes(**placement))
             if len(learned) > 1:
-                add("gaussian", LearnedMetric("Gaussian", **placement))
-        elif kernel.columns[0] in is_category:
-            add("numbers", kernel)
+                add("gaussian", LearnedMetric("Gaussian").with_changes(**placement))
     if not learned:
         return Proposal(kernels, proposal.omissions)
     return Structure(kernels, proposal.omissions, **parts)
+
+
+def _part_of(kernel: Kernel) -> str:
+    """Name the field of `Structure` that lists a kernel on one column."""
+    is_number = isinstance(kernel, LearnedMetric)
+    return "numbers" if is_number else "categories" if is_one_category(kernel) else "fixed"
+
+
+def _placement(on_views: Sequence[Any], columns: Sequence[Any], view: Hashable) -> dict[str, Any]:
+    """Return what puts a `Standardized` kernel on some columns, to read them as the views do."""
+    place_of = {column: k for k, column in enumerate(columns)}
+    placement: dict[str, Any] = {"columns": tuple(columns), "view": view}
+    for role in ("categories", "vectors"):
+        found = {own.columns[k] for own in on_views for k in getattr(own, role)}
+        placement[role] = tuple(sorted(place_of[c] for c in found & place_of.keys()))
+    cycles = {(own.columns[k], period) for own in on_views for k, period in own.cycles}
+    return placement | {
+        "cycles": tuple(sorted((place_of[c], p) for c, p in cycles if c in place_of))
+    }
 
 
 class ViewColumns(NamedTuple):

@@ -80,7 +80,7 @@ def _adapted(
     law = replace(law, floors=np.where(is_bound, 0.0, -np.inf), warp=warp, is_plain=not is_default)
     if y.shape[1] == 1 and len(y) >= LEAST_ROWS and errors.std() > 1e-6:
         if is_default:
-            metric = unmasked(kernels[problem.structure.joint[0]]) if problem.structure else None
+            metric = None if problem.joint is None else unmasked(kernels[problem.joint])
             varying = NoiseModel.fit(metric, X, means[:, 0], errors[:, 0], problem.subjects[places])
             law = replace(law, varying=varying, usual=float(np.quantile(spreads, 0.98)) ** 2)
         law = replace(law, lattice=_lattice(problem.y[0]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from mklearn.banks.bank import Bank
 from mklearn.banks.build import Reserve, build_bank
+from mklearn.banks.tiled import KeptGeometries
 from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.common.linalg import least_squares
 from mklearn.fitting.training_set import TrainingSet
@@ -140,9 +141,14 @@ class Problem:
 
     @property
     def structure(self) -> Structure | None:
-        """The default kernels' structure; None if the fit learns nothing but weights."""
+        """The default kernels' structure; None if the kernels were given."""
         proposal = self.training.proposal
         return proposal if isinstance(proposal, Structure) else None
+
+    @property
+    def joint(self) -> int | None:
+        """The position of the first kernel on a learned metric, if there is one."""
+        return self.structure.joint[0] if self.structure and self.structure.joint else None
 
     @cached_property
     def X(self) -> Rows:
@@ -220,6 +226,7 @@ class Problem:
         workspace: int,
         places: Indices | None = None,
         backend: str | None = None,
+        kept: KeptGeometries | None = None,
     ) -> Bank:
         """Return a bank of bound kernels on the distinct rows, or on some of those."""
         X = self.X if self.groups is None else with_last_column(self.X, self.groups)
@@ -227,7 +234,7 @@ class Problem:
         if places is not None:
             X, weights = X[places], weights[places]
         reserve, limit = Reserve(workspace), self.training.settings.memory_limit
-        return build_bank(kernels, X, weights, normalization, limit, reserve, backend)
+        return build_bank(kernels, X, weights, normalization, limit, reserve, backend, kept=kept)
 
 
 def _targets_agree(copies: Indices, y: Floats, has_prior: bool) -> bool:

@@ -14,7 +14,16 @@ from mklcore.vector import Metric
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_flag, check_number
-from mklearn.inputs.table import Rows, Table, numbers_of, row_sums, stored_values
+from mklearn.inputs.arrays import as_objects
+from mklearn.inputs.table import (
+    Rows,
+    Table,
+    column_values,
+    flat_table,
+    numbers_of,
+    row_sums,
+    stored_values,
+)
 from mklearn.kernels._strings import StringKernel
 from mklearn.kernels.base import Kernel, Memo
 
@@ -33,7 +42,7 @@ class Words(StringKernel):
     sublinear : bool, default=False
         Whether a word that a text has c times counts 1 + log(c), and not c.
     columns : int, str, sequence, slice or callable, default=None
-        The one column of text to read. None requires that X has no other, or is a list of strings.
+        The columns of text to read. Several are joined into one text.
     {name, view}
 
     Examples
@@ -77,7 +86,7 @@ class Words(StringKernel):
             return self
         counter = CountVectorizer(ngram_range=(1, self.ngrams), binary=True)
         # The vectoriser refuses texts that have no word at all. This one has no weight.
-        has_phrase = counter.fit_transform([*self._strings(X), "00"])[:-1]
+        has_phrase = counter.fit_transform([*self._texts(X), "00"])[:-1]
         counts = weights @ has_phrase
         rarities = (np.log((1 + weights.sum()) / (1 + counts)) + 1) * (counts > 0)
         vocabulary = {phrase: int(place) for phrase, place in counter.vocabulary_.items()}
@@ -85,10 +94,18 @@ class Words(StringKernel):
 
     def features(self, X: Rows) -> Rows:
         counter = CountVectorizer(ngram_range=(1, self.ngrams), vocabulary=self._vocabulary)
-        vectors = counter.transform(self._strings(X)).astype(np.float64)
+        vectors = counter.transform(self._texts(X)).astype(np.float64)
         counts = 1 + np.log(vectors.data) if self.sublinear else vectors.data
         vectors.data = counts * self._rarities[vectors.indices]
         return Table(normalize(vectors, copy=False))
+
+    def _texts(self, X: Rows) -> list[str]:
+        """Return each row's columns as one text. A missing cell, if it gets this far, is empty."""
+        columns = (
+            flat_table(as_objects("" if cell is None else cell for cell in column_values(X, k)))
+            for k in range(X.shape[1])
+        )
+        return list(map(" ".join, zip(*map(self._strings, columns), strict=True)))
 
     def _tiles(self, X: Rows, Y: Rows) -> Geometry:
         return SparseComparisons(numbers_of(X), numbers_of(Y), Metric.PRODUCT)

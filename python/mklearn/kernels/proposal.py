@@ -31,7 +31,8 @@ from mklearn.kernels.supplied import KernelLike, as_kernel
 
 MANY_COLUMNS, LEAST_RATE = 64, 0.05
 # The length and the matches of a gapped k-mer. Longer sequences would take too long to compare.
-MOTIFS, LONG_SEQUENCE = {"dna": (10, 6), "protein": (5, 3)}, 600
+MOTIFS = {"dna": (10, 6), "protein": (5, 3)}
+LONG_SEQUENCE = 600
 IDENTIFIES = (
     "it only seems to name or number the rows, which would leak the labels if they are sorted. "
     "Drop it; or to use it, make it a view of its own in mklearn.kernels.propose_kernels"
@@ -135,6 +136,8 @@ class Menu:
                     )
         if self.is_full and len(counts := survey.fingerprint(joined)):
             yield Tanimoto(fills_missing=True, columns=_labels(header, counts), view=view)
+        if len(texts := [k for k, own in on_columns if own == Masked(PROSE)]) > 1:
+            yield PROSE._on(_labels(header, np.array(texts)), view=view, fills_missing=True)
         for k, kernel in on_columns:
             # A default name gives the view, which would not tell its columns apart.
             name = f"{kernel.name or kernel.formula()} on {header.describe((k,))}"
@@ -155,19 +158,16 @@ class Menu:
 
 def _on_strings(found: Finding) -> Iterator[Kernel]:
     if found.is_prose:
-        yield from (Words(sublinear=True), Words(2, sublinear=True))
+        yield PROSE
         return
-    yield Spectrum(3, alphabet=found.alphabet)
-    if found.is_aligned:
-        yield WeightedDegree(3, alphabet=found.alphabet)
-    else:
-        yield Spectrum(3, alphabet=found.alphabet, unit_length=True)
-    if found.alphabet:
-        length, matches = MOTIFS[found.alphabet]
-        if found.length > LONG_SEQUENCE:
-            yield Spectrum(matches + 1, alphabet=found.alphabet, unit_length=True)
-        elif found.length >= length:
-            yield GappedKmer(length, matches, alphabet=found.alphabet)
+    yield Spectrum(3, alphabet=(alphabet := found.alphabet), unit_length=True)
+    yield (
+        WeightedDegree(3, alphabet=alphabet) if found.is_aligned else Spectrum(3, alphabet=alphabet)
+    )
+    if alphabet and found.length > LONG_SEQUENCE:
+        yield Spectrum(MOTIFS[alphabet][1], alphabet=alphabet, unit_length=True)
+    elif alphabet and found.length >= MOTIFS[alphabet][0]:
+        yield GappedKmer(*MOTIFS[alphabet], alphabet=alphabet)
 
 
 def _on_dates(periods: Sequence[float]) -> Iterator[Kernel]:
@@ -211,7 +211,7 @@ def _laplacians(*multipliers: float) -> tuple[Standardized, ...]:
 
 CURVES = (*_gaussians(1 / 8, 1 / 2, 2), *_laplacians(1 / 4, 1))
 TREND = Standardized(Linear(), keep_trends=True)  # It alone goes on beyond the training rows.
-EQUAL = Masked(Delta())
+EQUAL, PROSE = Masked(Delta()), Words(2, sublinear=True)
 
 # The widths were chosen by measurement: see docs/accuracy.md.
 FOR_PREDICTION = Menu(

@@ -141,10 +141,9 @@ def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, ExactFi
     training = problem.training
     training.settings = replace(training.settings, backend=None, verbose=0)
     # In the sample, a column with rare values could look constant.
-    if structure := whole.structure:
+    if (j := whole.joint) is not None:
         rows = np.union1d(pool.order[:MOST_MEASURED], pool.rare)
         resolved = list(training.resolved)
-        j = structure.joint[0]
         resolved[j : j + 1] = measure_kernels(
             resolved[j : j + 1],
             whole.X[rows],
@@ -246,7 +245,7 @@ def _run_stages(
             # The default kernels' Matérn comes first, and always has weight.
             local: LocalKernel = (
                 first_metric(unmasked(kernel.kernels[0]), rows)
-                if problem.structure
+                if problem.joint is not None
                 else LocalSum.of(kernel, rows)
             )
             prepared = batches.map(partial(_prepare, local))

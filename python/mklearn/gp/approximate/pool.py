@@ -122,7 +122,7 @@ class Pool:
 
     def count_effects(self) -> int | None:
         """Return about how many numbers describe the columns' own effects under default kernels."""
-        if not (structure := self.problem.structure):
+        if not ((structure := self.problem.structure) and structure.joint):
             return None
         kernels, X = self.problem.training.resolved, self.problem.X[self.order[:1000]]
         counts = dict.fromkeys(kernels[structure.joint[0]].columns, 1)

@@ -68,7 +68,10 @@ def fit_default_kernels(
     fit.shuffled = search.order
     with suppress(OutOfTime):
         bank = problem.bank(
-            kernels, Normalization(problem.training.settings.normalize), plan.workspace
+            kernels,
+            Normalization(problem.training.settings.normalize),
+            plan.workspace,
+            kept=evidence.geometries,
         )
         weights, sizes = weights / bank.scales, sizes_beside(fit.targets, bank)
         if problem.per_target:
@@ -92,7 +95,9 @@ def fit_default_kernels(
             return fit
         fit.estimate = _cross_fitted(fit.estimate, problem, seen, search)
         fit.importances = importances.of_default_kernels(problem, search, views)
-    return fit if problem.groups is not None else with_kernel_for_copies(fit, evidence)
+    return (
+        with_kernel_for_copies(fit, evidence) if problem.groups is None and structure.joint else fit
+    )
 
 
 def _condition_on_all(search: HyperparameterSearch) -> Conditioned:

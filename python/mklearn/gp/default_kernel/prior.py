@@ -27,7 +27,7 @@ MEDIANS = {
     "Matern": (0.5, 1.5),
     "Exponential": (0.2, 0.5),
 }
-LEAST_NOISE = 1e-6
+LEAST_NOISE, NONE = 1e-6, np.zeros(0)
 # With these tails, a column's escape costs about log(columns), as in subset selection.
 TAIL, LINEAR_TAIL = 0.04, 0.08
 WIDE_VIEW = 30  # features
@@ -53,16 +53,60 @@ class Features(NamedTuple):
 class Hyperparameters(NamedTuple):
     """The kernels' parameters in their natural units. A scale is 1 over a lengthscale."""
 
-    warps: Floats  # for each feature: how far it is moved towards its ranks
-    scales: Floats  # for each feature of each view
-    linear_scales: Floats  # likewise, in the linear kernels
-    manhattan_scales: Floats  # for each feature, in the Laplacian kernel
-    projection: Floats
-    shares: Floats  # of each view in the joint squared distance
     weights: Floats  # for each kernel
-    rates: Floats  # for each Euclidean kernel: its `gamma`
-    column_rates: Floats
     noise: float
+    warps: Floats = NONE  # for each feature: how far it is moved towards its ranks
+    scales: Floats = NONE  # for each feature of each view
+    linear_scales: Floats = NONE  # likewise, in the linear kernels
+    manhattan_scales: Floats = NONE  # for each feature, in the Laplacian kernel
+    projection: Floats = NONE
+    shares: Floats = NONE  # of each view in the joint squared distance
+    rates: Floats = NONE  # for each Euclidean kernel: its `gamma`
+    column_rates: Floats = NONE
+
+
+class FixedFamily:
+    """Default kernels that have nothing to learn but their weights, as those on text have.
+
+    It has the methods of `KernelFamily`, with no features and an empty compiled sum.
+    """
+
+    rank, projection, feature_columns = 0, slice(0), np.zeros(0, np.intp)
+
+    def __init__(
+        self, kernels: Sequence[Kernel], structure: Structure, n_rows: int, size: float = 1.0
+    ) -> None:
+        self.kernels, self.structure, count = kernels, structure, len(kernels)
+        self.prior = Prior({"noise": np.log(0.15), "weights": np.full(count, np.log(size / count))})
+        self.prior.vary(3.0, {"noise": 0})
+        self.prior.vary(2.0, {"weights": 0})
+        self.prior.vary(2.5, {"weights": range(count)})
+
+    def start(self, features: Features, y: Floats) -> Floats:
+        return np.zeros(self.prior.size)
+
+    def features(self, X: Rows) -> Features:
+        return Features(*np.zeros((2, len(X), 0)), *np.zeros((3, 0, len(X))))
+
+    def at(self, z: Floats) -> Hyperparameters:
+        logs = self.prior.at(z)
+        return Hyperparameters(
+            np.exp(logs["weights"]), float(np.exp(logs["noise"][0])) + LEAST_NOISE
+        )
+
+    def compiled(self, hyper: Hyperparameters, features: Features) -> tuple[None, Floats]:
+        return None, features.values
+
+    def gradient(
+        self, z: Floats, hyper: Hyperparameters, features: Features, scaled: Floats, by: Named
+    ) -> Floats:
+        noise = by["noise"] * (hyper.noise - LEAST_NOISE)
+        return self.prior.gradient(
+            z, {"noise": noise, "weights": by["fixed weights"] * hyper.weights}
+        )
+
+    def bind(self, hyper: Hyperparameters) -> list[Kernel]:
+        return list(self.kernels)
 
 
 class KernelFamily:

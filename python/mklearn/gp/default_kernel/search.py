@@ -20,8 +20,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from mklcore.deadline import OutOfTime, interrupt_at, seconds_left
+from mklearn.banks.tiled import KeptGeometries
 from mklearn.common.arrays import Floats, Indices
-from mklearn.gp.default_kernel.prior import KernelFamily
+from mklearn.gp.default_kernel.prior import FixedFamily, KernelFamily
 from mklearn.gp.default_kernel.structure import Structure
 from mklearn.gp.ep import Conditioned, Targets, propagate
 from mklearn.gp.hyperparameters import Adam
@@ -80,7 +81,10 @@ class Evidence:
     """
 
     def __init__(self, problem: Problem, structure: Structure, workspace: int) -> None:
-        kernels, measured = list(problem.training.resolved), [structure.joint[0], *structure.fixed]
+        kernels, measured = (
+            list(problem.training.resolved),
+            [*structure.joint[:1], *structure.fixed],
+        )
         random = check_random_state(problem.training.settings.random_state)
         bound = measure_kernels(
             [kernels[j] for j in measured], problem.X, problem.targets.precisions, random
@@ -91,16 +95,20 @@ class Evidence:
         kernels += problem.group_kernels
         self.targets, self.sites = problem.targets, problem.targets.sites()
         self._learns_noise = self.targets.likelihood.has_noise
-        self.family = KernelFamily(
+        self.family: Any = (KernelFamily if structure.joint else FixedFamily)(
             kernels,
             replace(structure, fixed=self._fixed),
             min(len(problem.rows), MOST_SEARCHED),
             self.targets.likelihood.signal(self.targets.y),
         )
         self.features = self.family.features(problem.X)
+        self.geometries: KeptGeometries = {}  # which a later bank can take over
         if self._fixed:
             self._bank = problem.bank(
-                [kernels[j] for j in self._fixed], Normalization("variance"), workspace
+                [kernels[j] for j in self._fixed],
+                Normalization("variance"),
+                workspace,
+                kept=self.geometries,
             )
 
     def of(self, targets: Targets) -> "Evidence":
@@ -137,7 +145,8 @@ class Evidence:
                 matrix = self._bank.sum_matrix(hyper.weights[self._fixed], rows)
             else:
                 matrix = np.zeros((len(rows), len(rows)))
-            kernel.add_to(matrix)
+            if kernel:
+                kernel.add_to(matrix)
             return matrix
 
         sites = self.sites.of_outputs(outputs).take(rows)
@@ -162,7 +171,7 @@ class Evidence:
         slope, by_noise = conditioned.covariances[0].slope()
         for covariance in conditioned.covariances[1:]:
             slope += covariance.slope()[0]
-        by = kernel.gradients(slope)
+        by = kernel.gradients(slope) if kernel else {"features": scaled}
         by["noise"] = np.array([by_noise * self._learns_noise])
         by["fixed weights"] = np.zeros(len(self._fixed))
         for j in range(len(self._fixed)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.inputs.source import Source
-from mklearn.kernels import Gaussian, Kernel, LearnedMetric, Standardized
+from mklearn.kernels import Gaussian, Kernel, LearnedMetric, Standardized, Tanimoto
 from mklearn.kernels.category_levels import is_one_category
 from mklearn.kernels.metric import JOINT_VIEW
 from mklearn.kernels.proposal import EQUAL, MANY_COLUMNS, TREND, Menu, Proposal
@@ -63,7 +63,7 @@ def propose_structure(
     """Return three kernels on all the columns, two on each view, and one on each of a few columns.
 
     A view that is too wide gets fixed kernels, and is learned only in the columns that have kernels
-    of their own. If that leaves none, the result is no `Structure`.
+    of their own. So is a fingerprint, whose rare bits would count far too much once scaled.
     """
     proposal, header = ON_VIEWS(source, rows, reserved, y, views), source.header()
     on_views = [k for k in proposal.kernels if isinstance(k, LearnedMetric) and k.shape == "Linear"]
@@ -72,6 +72,7 @@ def propose_structure(
     )
     most = max(MOST_LEARNED, MOST_CELLS / len(rows))
     alone = {k.columns[0] for k in proposal.kernels if _part_of(k) != "fixed" and k not in on_views}
+    bits = {c for k in proposal.kernels if isinstance(k, Tanimoto) for c in k.columns}
     kernels: list[Kernel] = []
     parts: dict[str, list[int]] = {}
 
@@ -83,10 +84,15 @@ def propose_structure(
     learned, fixed = {}, {}
     for kernel, width in zip(on_views, widths, strict=True):
         is_wide = widths[widths <= width].sum() > most
-        if columns := [c for c in kernel.columns if not is_wide or c in alone]:
+        rest = [c for c in kernel.columns if c not in bits]
+        if columns := [
+            c for c in kernel.columns if (not is_wide and c not in bits) or (c in alone)
+        ]:
             learned[id(kernel)] = _placement([kernel], columns, kernel.view)
-        whole = _placement([kernel], kernel.columns, kernel.view)
-        fixed[id(kernel)] = [own.with_changes(**whole) for own in ON_WIDEST * bool(is_wide)]
+        whole = _placement([kernel], rest, kernel.view)
+        fixed[id(kernel)] = [
+            own.with_changes(**whole) for own in ON_WIDEST * bool(is_wide and rest)
+        ]
     columns = list(dict.fromkeys(c for own in learned.values() for c in own["columns"]))
     for shape in ("Matern", "Exponential", "Laplacian") if learned else ():
         view = JOINT_VIEW if len(learned) > 1 else next(iter(learned.values()))["view"]
@@ -100,8 +106,6 @@ def propose_structure(
             add("linear", kernel.with_changes(**placement))
             if len(learned) > 1:
                 add("gaussian", LearnedMetric("Gaussian").with_changes(**placement))
-    if not learned:
-        return Proposal(kernels, proposal.omissions)
     return Structure(kernels, proposal.omissions, **parts)
 
 

@@ -14,6 +14,9 @@ from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import ExactFit
 from mklearn.gp.posterior import Posterior
 from mklearn.gp.predictive import LeftOut, Scorer, choose_law, describe
+from mklearn.gp.problem import Problem
+from mklearn.gp.stray_cells import StrayCells
+from mklearn.inputs.kinds import Kind
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import RowExpansion
@@ -100,7 +103,17 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
         posterior=_posterior(fit, spreads, diagonals) if is_real or law.typical is None else None,
         link=calibration.link,
         law=law,
+        strays=_stray_cells(problem),
     )
+
+
+def _stray_cells(problem: Problem) -> StrayCells | None:
+    """Return the check on the learned numbers. A date is never stray, since forecasts need it."""
+    if problem.joint is None:
+        return None
+    columns = np.array(problem.training.resolved[problem.joint].columns)
+    is_number = problem.training.schema.kinds[columns] == Kind.NUMBER
+    return StrayCells.learn(problem.X, columns[is_number])
 
 
 def _calibrate(fit: ExactFit, has_own_variance: bool) -> tuple[Calibration, Floats]:

@@ -1,5 +1,6 @@
 """Hyperparameters as functions of standard normal numbers z, and Adam's steps in those."""
 
+import copy
 from collections.abc import Mapping
 
 import numpy as np
@@ -44,6 +45,14 @@ class Prior:
         self._effects = hstack([self._effects, block], format="csr")
         self._tails = np.append(self._tails, np.full(shape[1], tail))
         return slice(first, self.size)
+
+    def shifted(self, shifts: Named) -> "Prior":
+        """Return the prior with something added to the medians of some quantities."""
+        other = copy.copy(self)
+        other._medians = self._medians.copy()
+        for name, shift in shifts.items():
+            other._medians[self._spans[name]] += shift
+        return other
 
     def at(self, z: Floats) -> Named:
         """Return the quantities."""

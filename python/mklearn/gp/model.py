@@ -17,6 +17,7 @@ from mklearn.gp.laws import Law
 from mklearn.gp.likelihoods import Normal
 from mklearn.gp.posterior import Posterior
 from mklearn.gp.response import TargetCoding
+from mklearn.gp.stray_cells import StrayCells
 from mklearn.inputs.codings import Link
 from mklearn.inputs.schema import Schema
 from mklearn.model.details import VarianceComponents
@@ -37,6 +38,7 @@ class GaussianProcessModel(FittedModel):
     posterior: Posterior | ApproximatePosterior | None
     link: Link | None  # for the probabilities of many classes under least squares
     law: Law
+    strays: StrayCells | None = None  # They are mended for the mean alone, so intervals widen.
 
     def with_deviations(self, X: Any, memory_limit: float | None, with_noise: bool) -> Floats:
         """Return the predictive means and standard deviations, in shape (n_rows, 2, n_outputs)."""
@@ -86,8 +88,11 @@ class GaussianProcessModel(FittedModel):
         means, variances = self._latent(rows, memory_limit)
         return self.law.outputs(means, variances + self.law.noise)
 
+    def _scores(self, rows: Any, memory_limit: float | None) -> Floats:
+        return super()._scores(self.strays.mended(rows) if self.strays else rows, memory_limit)
+
     def _terms(self, rows: Any, memory_limit: float | None) -> Floats:
-        terms = super()._terms(rows, memory_limit)
+        terms = super()._terms(self.strays.mended(rows) if self.strays else rows, memory_limit)
         if not self.law.shifts_terms:
             return terms
         # What the law changes is shared out, so that the terms keep their sum.

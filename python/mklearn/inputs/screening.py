@@ -16,6 +16,7 @@ from mklearn.inputs.table import Rows, dense_numbers, stored_values, take_column
 
 MOST_ROWS, MOST_OUTPUTS, CHUNK_CELLS = 10_000, 8, 2**20
 LEAST_NONZERO = 5  # cells, for a column to be tested
+MOST_PAIRED, FALSE_ALARMS = 24, 1e-4  # columns, and the chance of a fine scale in mere noise
 N_ROUNDS, N_REMOVED = 3, 8  # Each round takes out the strongest effects, which may hide others.
 
 
@@ -32,9 +33,10 @@ def ranks_of(values: Floats) -> Floats:
     return np.where(np.isnan(values.T), 0.5, ranks)
 
 
-def scales_for(n_rows: int) -> Indices:
-    """Return numbers of runs, from 2 to that which leaves a few rows in each."""
-    return np.unique(np.geomspace(2, max(n_rows / 4, 2), int(np.log2(n_rows + 4)) - 1).astype(int))
+def scales_for(n_rows: int, n_columns: int = 1) -> list[int]:
+    """Return numbers of runs along each of some columns, until a few rows are left in a cell."""
+    most = max((n_rows / 3) ** (1 / n_columns), 2)
+    return np.unique(np.geomspace(2, most, int(n_columns * np.log2(most))).astype(int)).tolist()
 
 
 def variance_test(runs: Indices, y: Floats) -> Floats:
@@ -81,3 +83,20 @@ def screen(X: Rows, is_category: Mask, y: Floats) -> Floats:
             y = y - [(np.bincount(runs, own) / np.bincount(runs).clip(1))[runs] for own in y]
     p_values[tested] = false_discovery_control(p_values[tested]) if len(tested) else 1.0
     return p_values
+
+
+def find_fine_scale(values: Floats, residuals: Floats) -> dict[int, int]:
+    """Return one or two columns along which residuals vary quickly, with the runs that show it."""
+    ranks, y, n_rows = ranks_of(values), standard_outputs(residuals), len(values)
+    pairs = np.array(np.triu_indices(min(len(ranks), MOST_PAIRED), 1))
+    found = [(FALSE_ALARMS, 0, [])]
+    for sets in (np.arange(len(ranks))[None], pairs) if len(y) else ():
+        scales = scales_for(n_rows, len(sets))[2:] if sets.size else ()
+        for scale in scales:
+            runs = np.ravel_multi_index(
+                tuple((ranks * scale).astype(np.intp)[sets]), [scale] * len(sets)
+            )
+            p_values = variance_test(runs, y) * len(runs) * len(scales)
+            found.append((p_values.min(), scale, sets[:, p_values.argmin()].tolist()))
+    _, scale, columns = min(found)
+    return dict.fromkeys(columns, scale)

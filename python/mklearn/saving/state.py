@@ -19,6 +19,7 @@ from mklearn.gp.laws import CountLaw, Law, OrdinalLaw, ProbitLaw, RealLaw
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.noise import NoiseModel
 from mklearn.gp.posterior import Posterior
+from mklearn.gp.stray_cells import StrayCells
 from mklearn.gp.warp import Warp
 from mklearn.inputs.codings import (
     ClassCoding,
@@ -78,6 +79,7 @@ PARTS: dict[str, type] = {
     "probit law": ProbitLaw,
     "law": Law,  # after its subclasses
     "warp": Warp,
+    "stray cells": StrayCells,
     "noise model": NoiseModel,
     "approximation": Approximation,
     "approximate posterior": ApproximatePosterior,

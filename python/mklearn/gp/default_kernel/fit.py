@@ -36,6 +36,9 @@ def fit_default_kernels(
     search, rows = HyperparameterSearch(problem, evidence, has_folds), np.arange(len(problem.rows))
     history, shortfall = run_search(search, problem, limits)
     problem, evidence = search.problem, search.evidence  # It may have warped y.
+    if structure.joint and problem.classes is not None and problem.response.n_covariances > 1:
+        search.z = evidence.family.amplified(search.z)
+        search.folds = [own._replace(z=evidence.family.amplified(own.z)) for own in search.folds]
     try:
         z, conditioned = search.z, _condition_on_all(search)
     except OutOfTime:

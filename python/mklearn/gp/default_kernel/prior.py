@@ -3,6 +3,7 @@
 docs/bayesian.md describes the model, and what each part of it is worth.
 """
 
+import copy
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -30,6 +31,7 @@ MEDIANS = {
 LEAST_NOISE, NONE = 1e-6, np.zeros(0)
 # With these tails, a column's escape costs about log(columns), as in subset selection.
 TAIL, LINEAR_TAIL = 0.04, 0.08
+SIGNAL_SPREAD = 2.0  # of the log of all the weights together
 WIDE_VIEW = 30  # features
 STEEPEST = 10.0  # rate of a column's own kernel, whose exponentials must not overflow
 N_DIRECTIONS, ROWS_PER_PARAMETER = 6, 2  # of the projection
@@ -131,7 +133,8 @@ class KernelFamily:
         }
         by_view = [self._narrowed[j][1] for j in structure.linear]
         self._widths = np.array(list(map(len, by_view)))
-        self._features = np.concatenate(by_view)  # of the views side by side, which may overlap
+        # The views' features side by side. Views may overlap.
+        self.places = np.concatenate(by_view)
         self._view_of = np.repeat(range(len(by_view)), self._widths)
         # Here a column is any of the joint kernel's parts: an entry of a vector, or a cycle, too.
         places, widths = self._joint.parts
@@ -155,7 +158,7 @@ class KernelFamily:
         n_fixed, n_terms = len(structure.fixed), len(weights)
         # A column that is in several views belongs to the first.
         view_of = np.zeros(n_columns, np.intp)
-        view_of[self._column_of[self._features[::-1]]] = self._view_of[::-1]
+        view_of[self._column_of[self.places[::-1]]] = self._view_of[::-1]
         columns, n_numbers = np.arange(n_columns), len(structure.numbers)
         prior = self.prior = Prior(
             {
@@ -178,7 +181,7 @@ class KernelFamily:
         )
         all_weights = ("weights", "laplacian weight", "additive weight", "fixed weights")
         self._noise = prior.vary(3.0, {"noise": 0})
-        self._signal = prior.vary(2.0, dict.fromkeys(all_weights, 0))
+        self._signal = prior.vary(SIGNAL_SPREAD, dict.fromkeys(all_weights, 0))
         shapes = [kernel.compiled_shape for kernel in self._shapes]
         prior.vary(1.5, {"weights": shapes, "laplacian weight": 4, "additive weight": 5})
         prior.vary(2.5, {"fixed weights": range(n_fixed)})
@@ -212,12 +215,21 @@ class KernelFamily:
         """For each feature, the place of its column among the learned ones."""
         return self._column_of
 
+    def amplified(self, z: Floats) -> Floats:
+        """Return z with a larger signal, if it is large already and classes nearly separate.
+
+        The evidence is then flat for any larger signal, so its mode is far below its mean.
+        """
+        z, size = z.copy(), self.at(z).weights.sum()
+        z[self._signal] += np.log(np.clip((size / 4) ** 0.7, 1, max(1e4 / size, 1))) / SIGNAL_SPREAD
+        return z
+
     def start(self, features: Features, y: Floats) -> Floats:
         """Return the prior's mode, but for the few columns of a wide view that correlate with y.
 
         Among many columns, each has too little weight for the gradient to lead there.
         """
-        z, values = np.zeros(self.prior.size), features.values.take(self._features, axis=1)
+        z, values = np.zeros(self.prior.size), features.values.take(self.places, axis=1)
         values, y = values - values.mean(axis=0), y - y.mean(axis=1, keepdims=True)
         squares = np.square(matrix_product(np.ascontiguousarray(y), values)).sum(axis=0)
         scores = squares / (np.square(values).sum(axis=0) * np.square(y).mean() + 1e-300)
@@ -227,7 +239,7 @@ class KernelFamily:
         counts = np.bincount(self._view_of, is_strong)[self._view_of]
         is_strong &= counts <= widths / 10
         logs = np.log(3 * widths[is_strong] / counts[is_strong])
-        z[self._linear][self._column_of[self._features[is_strong]]] = np.cbrt(logs / LINEAR_TAIL)
+        z[self._linear][self._column_of[self.places[is_strong]]] = np.cbrt(logs / LINEAR_TAIL)
         return z
 
     def features(self, X: Rows) -> Features:
@@ -278,28 +290,28 @@ class KernelFamily:
 
     def _scales(self, logs: Floats) -> Floats:
         """Return scales that follow the columns' log relevances, and give each view variance 1."""
-        squares = np.exp(np.maximum(logs - logs.max(), -200.0))[self._column_of[self._features]]
-        totals = np.bincount(self._view_of, squares * self._variances[self._features])
+        squares = np.exp(np.maximum(logs - logs.max(), -200.0))[self._column_of[self.places]]
+        totals = np.bincount(self._view_of, squares * self._variances[self.places])
         return np.sqrt(squares / np.where(totals > 0, totals, np.inf)[self._view_of])
 
     def _by_relevances(self, scales: Floats, scaled: Floats, by_scaled: Floats) -> Floats:
         """Turn a gradient in scaled features into one in the columns' log relevances."""
         by_squares = np.einsum("ij,ij->j", by_scaled, scaled) / 2
-        portions = scales**2 * self._variances[self._features]  # of its view's fixed total
+        portions = scales**2 * self._variances[self.places]  # of its view's fixed total
         by_squares -= portions * np.bincount(self._view_of, by_squares)[self._view_of]
-        return np.bincount(self._column_of[self._features], by_squares).astype(np.float64)
+        return np.bincount(self._column_of[self.places], by_squares).astype(np.float64)
 
     def _warped(self, hyper: Hyperparameters, features: Features) -> Floats:
         warped = features.to_ranks * hyper.warps
         warped += features.values
-        return warped.take(self._features, axis=1) * hyper.scales
+        return warped.take(self.places, axis=1) * hyper.scales
 
     def compiled(self, hyper: Hyperparameters, features: Features) -> tuple[MetricSum, Floats]:
         """Return the sum of all the kernels but the fixed ones, and its Euclidean features."""
         structure, widths, has_projection = self.structure, self._widths, bool(self.rank)
         warped = self._warped(hyper, features)
-        projected = matrix_product(warped, hyper.projection[self._features])
-        linear = features.values.take(self._features, axis=1) * hyper.linear_scales
+        projected = matrix_product(warped, hyper.projection[self.places])
+        linear = features.values.take(self.places, axis=1) * hyper.linear_scales
         scaled = np.hstack([warped, projected, linear])
         first_linear = len(widths) + has_projection
         joint = first_linear + len(widths)
@@ -330,17 +342,17 @@ class KernelFamily:
 
         `by` is the result of `MetricSum.gradients`, with "fixed weights" and "noise" added.
         """
-        count, n_views = len(self._features), len(self._widths)
+        count, n_views = len(self.places), len(self._widths)
         by_warped = by["features"][:, :count].copy()
         by_projection = np.zeros(hyper.projection.shape)
         if self.rank:
             by_projected = np.ascontiguousarray(by["features"][:, count : count + self.rank])
             warped = np.ascontiguousarray(scaled[:, :count].T)
-            np.add.at(by_projection, self._features, matrix_product(warped, by_projected))
-            by_warped += matrix_product(by_projected, hyper.projection[self._features].T.copy())
-        to_ranks = features.to_ranks.take(self._features, axis=1)
+            np.add.at(by_projection, self.places, matrix_product(warped, by_projected))
+            by_warped += matrix_product(by_projected, hyper.projection[self.places].T.copy())
+        to_ranks = features.to_ranks.take(self.places, axis=1)
         by_warps = np.einsum("ij,ij->j", by_warped, to_ranks) * hyper.scales
-        by_warps = np.bincount(self._features, by_warps) * hyper.warps * (1 - hyper.warps)
+        by_warps = np.bincount(self.places, by_warps) * hyper.warps * (1 - hyper.warps)
         by_manhattan = np.bincount(self._column_of, by["manhattan"])
         by_additive = np.concatenate([by["column weights"], by["category weights"]])
         manhattan = softmax(self.prior.at(z)["manhattan"])
@@ -366,14 +378,30 @@ class KernelFamily:
         }
         return self.prior.gradient(z, slopes)
 
-    def with_projection(self, z: Floats, scaled: Floats, by_features: Floats) -> Floats:
-        """Return z with a projection on the directions along which more distance gains most.
-
-        The noise and the signal start afresh: what only a projection shows has passed for noise.
-        """
+    def afresh(self, z: Floats) -> Floats:
+        """Return z with its first noise and signal, for when a signal has passed for noise."""
         z = z.copy()
         z[self._noise] = z[self._signal] = 0.0
-        firsts = np.unique(self._features, return_index=True)[1]
+        return z
+
+    def finer(self, z: Floats, runs: dict[int, int]) -> "KernelFamily":
+        """Return the family in which, at z, some features' ranges span so many lengthscales."""
+        hyper, wanted, other = self.at(z), np.zeros(len(self._column_of)), copy.copy(self)
+        wanted[list(runs)] = np.square(list(runs.values())) / 12  # A range is √12 deviations.
+        rates = hyper.scales**2 * hyper.shares[self._view_of] * hyper.rates[-2]
+        factors = np.maximum(wanted[self.places] / (rates + 1e-300), 1.0)
+        shifts = np.zeros(self._column_of.max() + 1)
+        shifts[self._column_of[self.places]] = np.log(factors)
+        # A view's scales are normalised, so its share must grow to leave its others as they are.
+        portions = hyper.scales**2 * self._variances[self.places]
+        growth = np.log(np.maximum(np.bincount(self._view_of, portions * factors), 1.0))
+        other.prior = self.prior.shifted({"euclidean": shifts, "shares": growth})
+        return other
+
+    def with_projection(self, z: Floats, scaled: Floats, by_features: Floats) -> Floats:
+        """Return z with a projection on the directions along which more distance gains most."""
+        z = self.afresh(z)
+        firsts = np.unique(self.places, return_index=True)[1]
         slopes = scaled[:, firsts].T @ by_features[:, firsts]
         gains, directions = (own[..., : self.rank] for own in np.linalg.eigh(slopes + slopes.T))
         sizes = np.maximum(-gains / (abs(gains[0]) + 1e-300), 0.1) ** 2
@@ -385,8 +413,8 @@ class KernelFamily:
     def bind(self, hyper: Hyperparameters) -> list[Kernel]:
         """Return the kernels with these hyperparameters."""
         structure, ends = self.structure, np.cumsum(self._widths)[:-1]
-        squares = np.bincount(self._features, hyper.shares[self._view_of] * hyper.scales**2)
-        projection = np.bincount(self._features, hyper.scales)[:, None] * hyper.projection
+        squares = np.bincount(self.places, hyper.shares[self._view_of] * hyper.scales**2)
+        projection = np.bincount(self.places, hyper.scales)[:, None] * hyper.projection
         euclidean = self._joint.with_changes(
             bend=hyper.warps,
             stretch=np.sqrt(squares),

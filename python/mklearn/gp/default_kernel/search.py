@@ -30,7 +30,8 @@ from mklearn.gp.likelihoods import Gaussian, Normal, Probit, Sites
 from mklearn.gp.problem import Problem
 from mklearn.gp.warp import NO_WARP, Warp
 from mklearn.inputs.digest import row_hashes
-from mklearn.inputs.duplicates import number_distinct
+from mklearn.inputs.duplicates import first_of_each, number_distinct
+from mklearn.inputs.screening import find_fine_scale
 from mklearn.inputs.table import take_columns
 from mklearn.kernels import Kernel
 from mklearn.kernels.binding import measure_kernels
@@ -55,7 +56,8 @@ class Phase(NamedTuple):
 
 # On each fold; on it again for each variant; and on all the rows, with smaller blocks at first.
 ON_FOLD, ON_VARIANT, ON_ALL = Phase(20, 0.3, 250), Phase(15, 0.25, 250), Phase(30, 0.2, 1000)
-FIRST_BLOCK = 400
+ON_FINER, FIRST_BLOCK = Phase(15, 0.15, 600), 400
+LEAST_VALUES = 12  # in a column that can carry a fast signal
 # Standard errors, by which each variant must predict better.
 PROJECTION_LEAD, SQUARES_LEAD, WARP_LEAD = 2.0, 0.5, 0.0
 WARP_EVIDENCE = 5.0  # the least gain in the log evidence of a block, for a warp to be tried
@@ -293,6 +295,7 @@ class HyperparameterSearch:
         if not self.can_cross_fit:
             return
         self.folds = [self._descend(self.evidence, fold, ON_FOLD) for fold in folds]
+        self._try_finer()
         if self.problem.response.adapts and self._n_outputs == 1:
             self._try_warp()
         folds, own, squares = self.folds, self.evidence, self._squares
@@ -305,6 +308,38 @@ class HyperparameterSearch:
             folds = projected if self._leads(squares, projected, folds, PROJECTION_LEAD) else folds
         if squares is own or self._leads(own, folds, self.folds, SQUARES_LEAD):
             self.folds, self._guide = folds, squares
+
+    def _try_finer(self) -> None:
+        """Shorten a lengthscale or two, if residuals show a fast signal and left-out rows gain.
+
+        Far from its own scale such a signal looks like noise, and the evidence has no slope to it.
+        """
+        own, z = self.evidence, np.mean([fold.z for fold in self.folds], axis=0)
+        subjects = number_distinct(self.problem.subjects[self.rows].tolist())
+        rows = np.sort(self.rows[first_of_each(subjects)][: ON_ALL.block])
+        values = own.features.values[rows]
+        numbers = np.flatnonzero([len(np.unique(column)) > LEAST_VALUES for column in values.T])
+        if not len(numbers):
+            return
+        residuals = own.of_least_squares().condition(z, rows).coef
+        scales = np.bincount(self._family.places, self._family.at(z).scales)
+        numbers = numbers[np.argsort(-scales[numbers], kind="stable")]
+        if not (runs := find_fine_scale(values[:, numbers], residuals)):
+            return
+        evidence = own.of(own.targets)
+        evidence.family = self._family.finer(z, {numbers[k]: count for k, count in runs.items()})
+        start = self._family.afresh(z)
+        folds = [self._descend(evidence, fold._replace(z=start), ON_FINER) for fold in self.folds]
+        before = self._losses(self.problem, own, self.folds)
+        if _lead(self._losses(self.problem, evidence, folds, 3), before) > PROJECTION_LEAD:
+            self._adopt(self.problem, evidence, folds)
+
+    def _adopt(self, problem: Problem, evidence: Evidence, folds: list[FoldFit]) -> None:
+        """Go on with another problem or family of kernels, under its own evidence alone."""
+        block = np.sort(self.rows[:FIRST_BLOCK])
+        self.latest = Step(folds[0].z, block, evidence.condition(folds[0].z, block))
+        self.problem, self.folds, self._family = problem, folds, evidence.family
+        self.evidence = self._squares = self._guide = evidence
 
     def _try_warp(self) -> None:
         """Warp y if the evidence asks for it, and if the left-out means of y itself then gain."""
@@ -323,9 +358,7 @@ class HyperparameterSearch:
         folds = [self._descend(evidence, fold, ON_VARIANT) for fold in self.folds]
         before = self._losses(problem, self.evidence, self.folds)
         if _lead(self._losses(other, evidence, folds), before) > WARP_LEAD:
-            self.latest = Step(folds[0].z, block, evidence.condition(folds[0].z, block))
-            self.problem, self.folds = other, folds
-            self.evidence = self._squares = self._guide = evidence
+            self._adopt(other, evidence, folds)
 
     def _projected(self, fold: FoldFit) -> FoldFit:
         block = np.sort(fold.kept[: 2 * FIRST_BLOCK])

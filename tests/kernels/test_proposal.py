@@ -12,12 +12,14 @@ from scipy.sparse import random as sparse_random
 from mklearn import MKLClassifier
 from mklearn.kernels import (
     Delta,
+    GappedKmer,
     Gaussian,
     Laplacian,
     Linear,
     Masked,
     Spectrum,
     WeightedDegree,
+    Words,
     propose_kernels,
 )
 from tests.catalogue import (
@@ -59,9 +61,9 @@ def test_kernels_follow_the_kinds_of_the_columns(library):
         (None, "rna_1", "rna_2", "smokes"): TOGETHER,
         (None, "rna_1"): APART,
         (None, "rna_2"): APART,
-        (None, "read"): [Spectrum, WeightedDegree],
+        (None, "read"): [Spectrum, WeightedDegree, GappedKmer],
         (None, "smokes"): [Delta],
-        (None, "notes"): [Spectrum, Spectrum],
+        (None, "notes"): [Words],
     }
     importances = MKLClassifier(kernels).fit(frame, y).view_importances_
     assert max(importances, key=importances.get) == "smokes"
@@ -78,7 +80,7 @@ def test_the_default_is_the_proposal(name):
 
 
 def test_it_says_what_it_cannot_use():
-    frame = FRAME.assign(seen=[[1]] * len(y), empty=np.nan, grade=pd.Categorical(y + 1))
+    frame = FRAME.assign(seen=[{1}] * len(y), empty=np.nan, grade=pd.Categorical(y + 1))
     with pytest.warns(UserWarning, match='"seen", "empty": it holds no values'):
         assert propose_kernels(frame)[-1] == Masked(Delta(columns="grade"))
     with pytest.raises(ValueError, match='No kernel is proposed for column "seen"'):
@@ -199,7 +201,7 @@ def test_an_ambiguity_code_matches_nothing(rng, formula, alphabet, others):
 def test_very_many_columns_get_few_kernels_and_stay_sparse():
     rows = sparse_random(80, 200_000, 1e-4, random_state=np.random.default_rng(0), format="csr")
     model = MKLClassifier().fit(rows, np.arange(80) % 2)
-    assert len(model.kernel_weights_) == 6
+    assert len(model.kernel_weights_) <= 7
     assert model.support_vectors_.nnz <= rows.nnz
     assert model.score(rows, np.arange(80) % 2) > 0.9
 

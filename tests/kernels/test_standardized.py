@@ -102,11 +102,11 @@ def test_sparse_rows_give_the_dense_result(rng, formula):
     assert_allclose(kernel(csr_matrix(rows[:9]), csr_matrix(rows[9:])), expected, atol=1e-9)
 
 
-def test_common_categories_become_indicators():
+def test_categories_become_indicators():
     train = pd.DataFrame({"kind": ["a"] * 60 + ["b"] * 38 + ["rare", None], "x": 1.0})
     new = pd.DataFrame({"kind": ["a", " B", "rare", "new", None], "x": 1.0})
     gram = Standardized(Linear(), categories=[0])(new, train)[:, [0, 60, 98, 99]]
-    assert_allclose(gram, np.diag([1.0, 1, 0, 0, 0])[:, :4])
+    assert_allclose(gram, np.diag([1.0, 1, 1, 0, 0])[:, :4])
 
 
 def test_the_fitted_model_takes_raw_rows_everywhere():

@@ -1,11 +1,16 @@
 """The memory that an exact fit needs, known before any kernel is built."""
 
-from typing import NamedTuple, NoReturn
+from collections.abc import Mapping
+from typing import Any, NamedTuple, NoReturn
 
 from mklearn.banks.placement import least_bytes
 from mklearn.common.memory import Budget, MemoryLimitError
 from mklearn.gp.default_kernel.search import largest_block
 from mklearn.gp.problem import Problem
+from mklearn.inputs.table import Rows
+from mklearn.kernels.category_levels import number_levels
+from mklearn.kernels.masked import unmasked
+from mklearn.kernels.standardized import MOST_INDICATORS
 
 # Matrices of n × n, beside one for each covariance: for Newton's method, for a step of the default
 # kernels' search, and for each target's own weights, which also take two for each kernel.
@@ -49,7 +54,9 @@ class MemoryPlan(NamedTuple):
         dense = always + 8 * n_matrices * n**2
         if structure:
             block = min(n, largest_block(n))
-            width = sum(len(kernels[j].columns) for j in structure.linear)
+            width = sum(
+                _count_features(kernels[j], problem.X, structure.vectors) for j in structure.linear
+            )
             dense += 8 * block * ((FOR_SEARCH + n_covariances) * block + FOR_FEATURES * width)
             dense += 8 * FOR_TARGETS * (n - block) * width
         most_rank, workspace = int(RANK_SHARES[per_target] * n), dense
@@ -71,3 +78,10 @@ class MemoryPlan(NamedTuple):
         except MemoryLimitError as error:
             message += f" {error} Approximate inference, MKLRegressor and MKLClassifier need less."
         raise MemoryLimitError(message)
+
+
+def _count_features(kernel: Any, X: Rows, lengths: Mapping[int, int]) -> int:
+    """Return about how many features a `Standardized` kernel will make, before it is measured."""
+    levels = (number_levels(X, kernel.columns[k])[0] for k in unmasked(kernel).categories)
+    n_indicators = sum(min(len(own), MOST_INDICATORS) for own in levels)
+    return n_indicators + sum(lengths.get(column, 1) for column in kernel.columns)

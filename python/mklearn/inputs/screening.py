@@ -5,8 +5,10 @@ of variance: the runs' means of y vary more than those of random runs would.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import betainc
 from scipy.stats import false_discovery_control, rankdata
 
@@ -44,7 +46,7 @@ def variance_test(runs: Indices, y: Floats) -> Floats:
     size = int(runs.max(initial=0)) + 1
     cells = (runs + size * np.arange(len(runs))[:, None]).ravel()
 
-    def sums(values: Floats | None) -> Floats:
+    def sums(values: Floats | None) -> NDArray[Any]:
         return np.bincount(cells, values, size * len(runs)).reshape(-1, size)
 
     counts = sums(None)
@@ -89,7 +91,7 @@ def find_fine_scale(values: Floats, residuals: Floats) -> dict[int, int]:
     """Return one or two columns along which residuals vary quickly, with the runs that show it."""
     ranks, y, n_rows = ranks_of(values), standard_outputs(residuals), len(values)
     pairs = np.array(np.triu_indices(min(len(ranks), MOST_PAIRED), 1))
-    found = [(FALSE_ALARMS, 0, [])]
+    found = [(FALSE_ALARMS, 0, list[int]())]
     for sets in (np.arange(len(ranks))[None], pairs) if len(y) else ():
         scales = scales_for(n_rows, len(sets))[2:] if sets.size else ()
         for scale in scales:

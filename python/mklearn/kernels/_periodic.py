@@ -31,8 +31,8 @@ class Periodic(DecayKernel):
     period : float or timedelta
         The length of the cycle, in the columns' unit. For dates and durations that is seconds.
     gamma : float, "scale" or "median", default="scale"
-        The rules are those of `Gaussian`, on the circle. "scale" is 1 for one column whose phases
-        are spread evenly. A larger gamma allows sharper peaks.
+        A larger gamma allows sharper peaks. "scale" is 1 over the variance on the circle, and so 1
+        for phases that are spread evenly. "median" is 1 over the median squared distance there.
     multiplier : float, default=1.0
         A factor on gamma, for a range of widths around one of the rules.
     {columns, name, view}

@@ -33,7 +33,7 @@ class Words(StringKernel):
     """The cosine of two texts' TF-IDF vectors, as scikit-learn's `TfidfVectorizer` makes them.
 
     Case and punctuation do not matter. The vocabulary and each word's rarity are measured in `fit`,
-    so a text with no known word is the zero vector.
+    so a text with no known word is the zero vector. So is a missing one.
 
     Parameters
     ----------
@@ -54,7 +54,7 @@ class Words(StringKernel):
     ngrams: int
     sublinear: bool
     _parameters = ("ngrams", "sublinear")
-    keeps_features = True
+    keeps_features = fills_missing = True
     # Measured in `fit`: the place of each phrase, and its inverse document frequency.
     _vocabulary: Any = None
     _rarities: Any = None
@@ -100,7 +100,7 @@ class Words(StringKernel):
         return Table(normalize(vectors, copy=False))
 
     def _texts(self, X: Rows) -> list[str]:
-        """Return each row's columns as one text. A missing cell, if it gets this far, is empty."""
+        """Return each row's columns as one text. A missing cell is empty."""
         columns = (
             flat_table(as_objects("" if cell is None else cell for cell in column_values(X, k)))
             for k in range(X.shape[1])

@@ -114,7 +114,7 @@ class DecayKernel(ProfileKernel):
 
     gamma: Any
     multiplier: float
-    _parameters = ("gamma", "multiplier")
+    _parameters: tuple[str, ...] = ("gamma", "multiplier")
     has_unit_diagonal = True
 
     def __init__(

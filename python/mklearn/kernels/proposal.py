@@ -26,6 +26,7 @@ from mklearn.kernels.base import Kernel
 from mklearn.kernels.category_levels import number_levels
 from mklearn.kernels.formulas import Gaussian, Linear, Polynomial, Tanimoto
 from mklearn.kernels.masked import Masked
+from mklearn.kernels.profile import DecayKernel
 from mklearn.kernels.standardized import Standardized
 from mklearn.kernels.supplied import KernelLike, as_kernel
 
@@ -137,12 +138,14 @@ class Menu:
         if self.is_full and len(counts := survey.fingerprint(joined)):
             yield Tanimoto(fills_missing=True, columns=_labels(header, counts), view=view)
         if len(texts := [k for k, own in on_columns if own == Masked(PROSE)]) > 1:
-            yield PROSE._on(_labels(header, np.array(texts)), view=view, fills_missing=True)
+            yield PROSE._on(_labels(header, np.array(texts)), view=view)
         for k, kernel in on_columns:
             # A default name gives the view, which would not tell its columns apart.
             name = f"{kernel.name or kernel.formula()} on {header.describe((k,))}"
-            name = None if view is None and not kernel.name else name
-            yield kernel._on(_labels(header, np.array([k])), view=view, name=name)
+            is_named = view is not None or kernel.name
+            yield kernel._on(
+                _labels(header, np.array([k])), view=view, name=name if is_named else None
+            )
 
     def _on_column(self, survey: Survey, position: int) -> tuple[Kernel, ...]:
         if survey.kinds[position] == Kind.TEXT:
@@ -180,7 +183,7 @@ def _on_dates(periods: Sequence[float]) -> Iterator[Kernel]:
 def _widened(template: Standardized, width: int) -> Standardized:
     """Over many columns all distances are alike, and so a narrow kernel can only memorise rows."""
     factor = float(np.clip(MANY_COLUMNS / width, 1 / 2, 1) ** 2)
-    if factor == 1 or getattr(formula := template.kernel, "gamma", None) != "scale":
+    if factor == 1 or not isinstance(formula := template.kernel, DecayKernel):
         return template
     return template.with_formula(formula.with_changes(multiplier=factor * formula.multiplier))
 
@@ -246,21 +249,27 @@ FOR_WIDTHS = Menu(_gaussians(1), takes_strings=False, takes_rest=False)
 def propose_kernels(X: Any, views: Mapping[Any, Any] | None = None) -> list[Kernel]:
     """Return the kernels that `kernels=None` stands for, by view, as a list that you can edit.
 
-    =============================================  ============================================
+    =============================================  ================================================
     Columns                                        Kernels
-    =============================================  ============================================
+    =============================================  ================================================
     All of a view's numbers, dates and categories  Three Gaussians, two Laplacians and `Linear`
+    Each column of vectors, such as embeddings     The same
     Each number or date, for up to 64 columns      Two Gaussians and `Linear`
     Each category, likewise                        `Delta`
-    Each column of strings of one length           `Spectrum(3)` and `WeightedDegree(3)`
-    Each column of other strings                   `Spectrum(3)`, as counts and at unit length
-    =============================================  ============================================
+    Each date                                      `Periodic` for the day, the week and the year
+    Many sparse counts, such as a fingerprint      `Tanimoto`
+    Each column of prose, and a view's together    `Words`
+    Each column of other strings                   `Spectrum(3)`, and `WeightedDegree(3)` if aligned
+    Each column of DNA or proteins                 Those, and `GappedKmer`
+    =============================================  ================================================
 
     The kernels on numbers are `Standardized`, and the others `Masked`. So they take raw rows with
     missing cells, and measure all that they need in `fit`. X only shows what kind each column is.
+    Beyond 64 columns, `kernels=None` has more than this list: it screens them by y in `fit`, and
+    those that tell of it get kernels of their own.
 
     Identifiers are left out with a warning, unless one is a view by itself; so are columns of other
-    objects, such as lists. Drop the target first. Plain numerals count as numbers. Other numbers
+    objects, such as sets. Drop the target first. Plain numerals count as numbers. Other numbers
     and dates that are still text, such as "1,25" or "<0.5", are refused.
 
     Parameters

@@ -5,15 +5,15 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mklcore.deadline import OutOfTime, interrupt_at
 from mklcore.linalg import inner_products
-from mklearn.common.arrays import Floats, Indices, tile_side
+from mklearn.common.arrays import Floats, Indices, Mask, tile_side
 from mklearn.estimators.base import Estimator, changed_copy, recipe_of, settings_of
-from mklearn.fitting.data import DefaultKernels
 from mklearn.fitting.fit import Recipe, Solved, assemble, open_data, pose_on, reserve_banks, solve
 from mklearn.fitting.importances import Importances, view_importances
 from mklearn.fitting.losses import Posed, Targets
@@ -23,8 +23,10 @@ from mklearn.inputs.codings import NoveltyCoding
 from mklearn.inputs.covariates import Design
 from mklearn.inputs.source import count_rows, take_rows
 from mklearn.inputs.table import Rows
+from mklearn.kernels import Kernel
 from mklearn.kernels.evaluation import BATCH, KernelSet
 from mklearn.kernels.normalization import Normalization
+from mklearn.kernels.proposal import Proposal
 from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
 from mklearn.resampling.folds import Fold
@@ -99,7 +101,8 @@ class Experiment(NamedTuple):
     """What is done on every fold: a fit to all the data, with weight 0 on the rows held out."""
 
     template: Estimator
-    default_kernels: DefaultKernels  # Those of all the rows; but no fold's y may screen columns.
+    kernels: list[Kernel]  # as listed for all the rows
+    is_screened: bool  # If y had a say in them, each fold must propose its own.
     n_candidates: int
     workspace: int  # the most bytes that any candidate's search needs
     X: Any
@@ -123,6 +126,7 @@ class Trial(NamedTuple):
     rows: Indices  # of X, that it was trained on
     normalization: Normalization
     fit_time: float
+    is_kept: Mask  # for each of the experiment's kernels
     score_time: float = 0.0
     shortfall: str | None = None
     fault: ValueError | None = None  # from the scorer
@@ -168,7 +172,9 @@ class FoldRun:
 
     def __init__(self, experiment: Experiment, fold: Fold, room: float) -> None:
         self._experiment, self._fold = experiment, fold
-        recipe = recipe_of(experiment.template)._replace(default_kernels=experiment.default_kernels)
+        recipe = recipe_of(experiment.template)
+        if not experiment.is_screened:
+            recipe = recipe._replace(default_kernels=lambda *_: Proposal(experiment.kernels))
         self._data = open_data(settings_of(experiment.template), recipe, experiment.X)
         counts = np.bincount(fold.train, minlength=self._data.n_rows)
         self._weights = experiment.sample_weight * counts
@@ -264,10 +270,18 @@ class FoldRun:
                 rows=training.rows,
                 normalization=outcome.normalization,
                 fit_time=build_time + model.final("seconds"),
+                is_kept=self._mark_kept(outcome.solution.weights),
                 score_time=score_time,
                 shortfall=solved.shortfall,
                 fault=fault,
             )
+
+    def _mark_kept(self, weights: Floats) -> Mask:
+        """Mark those of the experiment's kernels that have weight. This fold's list may differ."""
+        if not self._experiment.is_screened:
+            return weights > 0
+        kept = set(compress(self._training.proposal.kernels, weights > 0))
+        return np.array([kernel in kept for kernel in self._experiment.kernels])
 
     def _scores_of_all(
         self, results: list[tuple[Candidate, Posed, Solved]], spare: float

@@ -128,6 +128,7 @@ class LeftOutTrials(Trials):
                 rows=training.rows,
                 normalization=bank.normalization,
                 fit_time=seconds,
+                is_kept=weights > 0,
             )
 
         return dict(enumerate(map(trial, self.folds)))

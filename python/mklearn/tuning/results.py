@@ -60,7 +60,7 @@ def describe_search(trials: Trials) -> dict[str, Any]:
         "best_score_": float(results["mean_test_score"][asked.index(best)]),
         **{f"{name}_": value for name, value in candidates[best].params.items()},
         "n_splits_": len(trials.folds),
-        "kernel_frequencies_": np.mean([trial.solution.weights > 0 for trial in chosen], axis=0),
+        "kernel_frequencies_": np.mean([trial.is_kept for trial in chosen], axis=0),
         "beats_constant_": trials.beats_constant(best),
         "comparison_": _compare(trials),
     }

@@ -3,7 +3,6 @@
 import sys
 import time
 from dataclasses import replace
-from functools import partial
 from numbers import Number
 from typing import Any, TypeVar
 
@@ -26,7 +25,6 @@ from mklearn.estimators.base import (
     settings_of,
 )
 from mklearn.estimators.docstrings import NEW_ROWS, TRAINING_ROWS
-from mklearn.fitting.data import listed
 from mklearn.fitting.fit import fit_data, open_data, pose_on, read_supervision
 from mklearn.fitting.losses import Posed
 from mklearn.fitting.methods.penalized import Penalized
@@ -215,9 +213,8 @@ class Tuner(Estimator):
             )
         experiment = Experiment(
             template=changed_copy(template, {"normalize": training.settings.normalize}),
-            default_kernels=recipe.default_kernels
-            if training.proposal.is_screened
-            else partial(listed, training.proposal.kernels if settings.kernels is None else ()),
+            kernels=training.proposal.kernels if settings.kernels is None else [],
+            is_screened=training.proposal.is_screened,
             n_candidates=len(grid.candidates),
             workspace=workspace,
             X=X,

@@ -97,16 +97,16 @@ def propose_structure(
     for shape in ("Matern", "Exponential", "Laplacian") if learned else ():
         view = JOINT_VIEW if len(learned) > 1 else next(iter(learned.values()))["view"]
         add("joint", LearnedMetric(shape).with_changes(**_placement(on_views, columns, view)))
-    for kernel in proposal.kernels:
-        if id(kernel) not in fixed:
-            add(_part_of(kernel), kernel)
-        for own in fixed.get(id(kernel), ()):
+    for listed in proposal.kernels:
+        if id(listed) not in fixed:
+            add(_part_of(listed), listed)
+        for own in fixed.get(id(listed), ()):
             add("fixed", own)
-        if placement := learned.get(id(kernel)):
-            add("linear", kernel.with_changes(**placement))
+        if placement := learned.get(id(listed)):
+            add("linear", listed.with_changes(**placement))
             if len(learned) > 1:
                 add("gaussian", LearnedMetric("Gaussian").with_changes(**placement))
-    return Structure(kernels, proposal.omissions, **parts)
+    return Structure(kernels, proposal.omissions, proposal.is_screened, proposal.vectors, **parts)
 
 
 def _part_of(kernel: Kernel) -> str:

@@ -62,3 +62,25 @@ def patient_kernels():
         Spectrum(3, columns="read"),
         WeightedDegree(4, columns="read"),
     ]
+
+
+def every_kind(n=60, seed=0):
+    """Return a column of each kind that has kernels of its own, and a score that needs them all."""
+    rng = np.random.RandomState(seed)
+    hours = np.sort(rng.choice(24 * 30, n, replace=n > 24 * 30))
+    is_glad, has_motif, bits = rng.rand(n) < 0.5, rng.rand(n) < 0.5, rng.rand(n, 36) < 0.15
+    words, vectors = [f"{a}{b}o" for a in "bdfgk" for b in "aeiu"], rng.randn(n, 5)
+    columns = {
+        "dose": rng.randn(n),
+        "shop": [f"shop {k}" for k in rng.randint(4, size=n)],
+        "when": np.datetime64("2021-03-01", "us") + hours.astype("timedelta64[h]"),
+        "review": [" ".join([*rng.choice(words, 5), "fine" if own else "poor"]) for own in is_glad],
+        "title": [" ".join(rng.choice(words, 3)) for _ in range(n)],
+        "read": [
+            read[:7] + ("GATTACAGG" if own else read[7:16]) + read[16:]
+            for read, own in zip(dna(n, rng, 24, 24), has_motif, strict=True)
+        ],
+        "embedding": vectors.tolist(),
+    } | {f"bit {k}": bits[:, k].astype(int) for k in range(36)}
+    score = columns["dose"] + 1.4 * np.sin(hours * np.pi / 12) + 2 * is_glad + 2 * has_motif
+    return columns, score + vectors[:, 0] + 2 * bits[:, 0] + 0.2 * rng.randn(n)

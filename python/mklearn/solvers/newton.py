@@ -34,7 +34,7 @@ def newton(problem: Problem) -> Iterator[Iterate]:
     yield current
     anchor, smoothing = current.anchor, FIRST_SMOOTHING
     damping = FIRST_DAMPING / len(current.fit.coef)  # Many outputs even out each other's kinks.
-    models = LossModels(problem)
+    models, last_gap = LossModels(problem), np.inf
     while True:
         if not current.prices.any():  # No kernel can lower the loss: only the solve can improve.
             current = problem.solve(current.weights, current)
@@ -55,7 +55,9 @@ def newton(problem: Problem) -> Iterator[Iterate]:
             merit += anchor.cost(coef) * (1 + anchor.strength / moved.strength)
             anchor = moved
             problem.tighten(smoothing / 10)
-        current, damping = yield from _step(problem, models, current, anchor, merit, damping)
+        # A rough minimum rounds small norms to 0, and can keep out the kernel that holds the gap.
+        gap, last_gap = problem.gap if problem.gap < 0.99 * last_gap else 0.0, problem.gap
+        current, damping = yield from _step(problem, models, current, anchor, merit, damping, gap)
 
 
 def _first_iterate(problem: Problem) -> Iterate:
@@ -91,13 +93,13 @@ def _step(
     anchor: Anchor,
     merit: float,
     damping: float,
+    gap: float,
 ) -> Generator[Iterate, None, tuple[Iterate, float]]:
     """Yield trials until one improves on `merit`. Return it, and the damping for the next step."""
     penalty = problem.penalty
     kernels = working_set(penalty, current.norms, current.prices)
     model = models.around(current, kernels)
     metric = 1 / (current.weights[kernels] + current.weights.sum() / len(kernels))
-    gap = problem.gap
     noise = abs(merit) * (1e-13 + current.accuracy**2)
     while True:
         norms, prices = np.zeros_like(current.norms), current.prices.copy()

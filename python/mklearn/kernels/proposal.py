@@ -137,8 +137,8 @@ class Menu:
                     )
         if self.is_full and len(counts := survey.fingerprint(joined)):
             yield Tanimoto(fills_missing=True, columns=_labels(header, counts), view=view)
-        if len(texts := [k for k, own in on_columns if own == Masked(PROSE)]) > 1:
-            yield PROSE._on(_labels(header, np.array(texts)), view=view)
+        if len(texts := [k for k, own in on_columns if own == Masked(PROSE[0])]) > 1:
+            yield from (own._on(_labels(header, np.array(texts)), view=view) for own in PROSE)
         for k, kernel in on_columns:
             # A default name gives the view, which would not tell its columns apart.
             name = f"{kernel.name or kernel.formula()} on {header.describe((k,))}"
@@ -161,7 +161,7 @@ class Menu:
 
 def _on_strings(found: Finding) -> Iterator[Kernel]:
     if found.is_prose:
-        yield PROSE
+        yield from PROSE
         return
     yield Spectrum(3, alphabet=(alphabet := found.alphabet), unit_length=True)
     yield (
@@ -214,7 +214,7 @@ def _laplacians(*multipliers: float) -> tuple[Standardized, ...]:
 
 CURVES = (*_gaussians(1 / 8, 1 / 2, 2), *_laplacians(1 / 4, 1))
 TREND = Standardized(Linear(), keep_trends=True)  # It alone goes on beyond the training rows.
-EQUAL, PROSE = Masked(Delta()), Words(2, sublinear=True)
+EQUAL, PROSE = Masked(Delta()), (Words(sublinear=True), Words(2, sublinear=True))
 
 # The widths were chosen by measurement: see docs/accuracy.md.
 FOR_PREDICTION = Menu(
@@ -258,7 +258,7 @@ def propose_kernels(X: Any, views: Mapping[Any, Any] | None = None) -> list[Kern
     Each category, likewise                        `Delta`
     Each date                                      `Periodic` for the day, the week and the year
     Many sparse counts, such as a fingerprint      `Tanimoto`
-    Each column of prose, and a view's together    `Words`
+    Each column of prose, and a view's together    `Words`, without and with pairs of words
     Each column of other strings                   `Spectrum(3)`, and `WeightedDegree(3)` if aligned
     Each column of DNA or proteins                 Those, and `GappedKmer`
     =============================================  ================================================

@@ -11,6 +11,7 @@ from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats
 from mklearn.gp import importances
 from mklearn.gp.calibration import Calibration, calibrate, probit_slope
+from mklearn.gp.default_kernel.rebalancing import rebalance
 from mklearn.gp.default_kernel.search import ON_ALL, Evidence, HyperparameterSearch
 from mklearn.gp.default_kernel.structure import Structure, ViewColumns
 from mklearn.gp.ep import MOST_SWEEPS, Conditioned
@@ -40,6 +41,8 @@ def fit_default_kernels(
         search.z = evidence.family.amplified(search.z)
         search.folds = [own._replace(z=evidence.family.amplified(own.z)) for own in search.folds]
     try:
+        if problem.classes is not None and isinstance(evidence.targets.likelihood, Probit):
+            rebalance(search)
         z, conditioned = search.z, _condition_on_all(search)
     except OutOfTime:
         z, rows, conditioned = search.latest

@@ -79,10 +79,12 @@ class FixedFamily:
         self, kernels: Sequence[Kernel], structure: Structure, n_rows: int, size: float = 1.0
     ) -> None:
         self.kernels, self.structure, count = kernels, structure, len(kernels)
-        self.prior = Prior({"noise": np.log(0.15), "weights": np.full(count, np.log(size / count))})
+        self.prior = Prior(
+            {"noise": np.log(0.15), "fixed weights": np.full(count, np.log(size / count))}
+        )
         self.prior.vary(3.0, {"noise": 0})
-        self.prior.vary(2.0, {"weights": 0})
-        self.prior.vary(2.5, {"weights": range(count)})
+        self.prior.vary(SIGNAL_SPREAD, {"fixed weights": 0})
+        self.prior.vary(2.5, {"fixed weights": range(count)})
 
     def start(self, features: Features, y: Floats) -> Floats:
         return np.zeros(self.prior.size)
@@ -93,7 +95,7 @@ class FixedFamily:
     def at(self, z: Floats) -> Hyperparameters:
         logs = self.prior.at(z)
         return Hyperparameters(
-            np.exp(logs["weights"]), float(np.exp(logs["noise"][0])) + LEAST_NOISE
+            np.exp(logs["fixed weights"]), float(np.exp(logs["noise"][0])) + LEAST_NOISE
         )
 
     def compiled(self, hyper: Hyperparameters, features: Features) -> tuple[None, Floats]:
@@ -104,7 +106,7 @@ class FixedFamily:
     ) -> Floats:
         noise = by["noise"] * (hyper.noise - LEAST_NOISE)
         return self.prior.gradient(
-            z, {"noise": noise, "weights": by["fixed weights"] * hyper.weights}
+            z, {"noise": noise, "fixed weights": by["fixed weights"] * hyper.weights}
         )
 
     def bind(self, hyper: Hyperparameters) -> list[Kernel]:

@@ -9,9 +9,9 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy.sparse import random as sparse_random
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score, root_mean_squared_error
-from sklearn.model_selection import StratifiedKFold, train_test_split
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
@@ -75,7 +75,8 @@ def tfidf_auc(split: Split) -> float:
     """Return the AUC of tuned logistic regression on the TF-IDF of a review's title and text."""
     X, y, new, new_y = split
     texts = [own["Title"].fillna("") + " " + own["ReviewText"].fillna("") for own in (X, new)]
-    model = make_pipeline(TfidfVectorizer(), LogisticRegressionCV(scoring="roc_auc"))
+    tuned = GridSearchCV(LogisticRegression(), {"C": np.logspace(-4, 4, 10)}, scoring="roc_auc")
+    model = make_pipeline(TfidfVectorizer(), tuned)
     return roc_auc_score(new_y, model.fit(texts[0], y).decision_function(texts[1]))
 
 

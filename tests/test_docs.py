@@ -58,7 +58,10 @@ def test_the_scripts_draw_their_figures(name, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    ["bayesian_table", "skewed_prices", "bayesian_views", "variance_components", "many_targets"],
+    [
+        *("bayesian_table", "skewed_prices", "bayesian_views", "variance_components"),
+        *("many_targets", "forecast", "text_and_table", "binding_sites", "molecules"),
+    ],
 )
 def test_the_bayesian_scripts_converge_and_draw_their_figures(name, monkeypatch):
     monkeypatch.setattr("sys.argv", [name, "figure.png"])

@@ -28,7 +28,7 @@ Split = tuple[Any, Any, Any, Any]  # X and y for training, and for testing
 
 def bikes() -> list[Split]:
     X = pd.read_csv(data_folder() / "bikes.csv", parse_dates=["when"])
-    y, days = X.pop("bikers"), X["when"].dt.dayofyear
+    y, days = X.pop("bikers"), X["when"].dt.day_of_year
     train, test = days.between(150, 205), days.between(206, 226)
     return [(X[train], y[train], X[test], y[test])]
 

@@ -25,10 +25,14 @@ for row in np.flatnonzero(y):
 reads = ["".join(own) for own in bases]
 
 model = BayesianMKLClassifier().fit(reads[:600], y[:600])
-print(model.summary(), f"Accuracy on new reads: {model.score(reads[600:], y[600:]):.2f}", sep="\n\n")
+print(
+    model.summary(), f"Accuracy on new reads: {model.score(reads[600:], y[600:]):.2f}", sep="\n\n"
+)
 
 read, start = reads[-1], starts[-1]
-mutants = [read[:k] + new + read[k + 1 :] for k in range(length) for new in "ACGT" if new != read[k]]
+mutants = [
+    read[:k] + new + read[k + 1 :] for k in range(length) for new in "ACGT" if new != read[k]
+]
 losses = model.decision_function([read]) - model.decision_function(mutants).reshape(length, 3)
 
 figure, axes = plt.subplots(1, 2, figsize=(12, 3.2), layout="constrained", width_ratios=(1, 3))

@@ -20,7 +20,7 @@ from mklearn import BayesianMKLRegressor
 when = pd.date_range("2024-03-04", periods=6 * 168, freq="h")
 hour, day = when.hour.to_numpy(), np.arange(len(when)) / 24
 rush = np.exp(-((hour - 8) ** 2) / 3) + np.exp(-((hour - 17) ** 2) / 5)
-shape = np.where(when.dayofweek < 5, rush, 0.6 * np.exp(-((hour - 14) ** 2) / 20))
+shape = np.where(when.day_of_week < 5, rush, 0.6 * np.exp(-((hour - 14) ** 2) / 20))
 y = np.random.RandomState(0).poisson((80 + day) * (0.1 + shape))
 X, n = pd.DataFrame({"when": when}), 5 * 168
 

@@ -3,6 +3,7 @@
 import json
 import pickle
 import sys
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from mklearn.kernels import (
     WeightedDegree,
 )
 from tests.catalogue import NUMBERS_ONLY, WITH_KERNELS, make, outputs, targets
-from tests.samples import patients
+from tests.samples import every_kind, patients
 
 KERNELS = [
     Chi2(columns=0, view="clinical"),
@@ -95,6 +96,25 @@ def models_of_other_targets():
         yield name, model.fit(X, y, groups=groups), X, y
 
 
+def models_of_other_columns():
+    """Every kind of column, in both families and on both paths; and columns that can be stray."""
+    columns, score = every_kind(40)
+    X = np.empty((40, len(columns)), object)
+    for k, values in enumerate(columns.values()):
+        X[:, k] = np.fromiter(values, object)
+    sizes = np.linspace(1, 2, 40)[:, None] + 0.02 * np.random.RandomState(0).randn(40, 3)
+    cases = {
+        "kinds": (make("ridge"), X),
+        "kinds_bayesian": (make("bayesian_regressor"), X),
+        "kinds_approximate": (make("bayesian_regressor", inference="approximate"), X),
+        "stray_cells": (make("bayesian_regressor"), sizes),
+    }
+    for name, (model, X) in cases.items():
+        model.fit(X, score)
+        sizes[0, 0] = sizes[0, 0] * (X is not sizes)
+        yield name, model, X, score
+
+
 def approximate_models():
     """So little memory gives 240 rows several local experts. One column is a random effect."""
     random = np.random.RandomState(0)
@@ -133,7 +153,9 @@ def write_spreads(folder):
 if __name__ == "__main__":
     folder = Path(__file__).with_name(sys.argv[1])
     folder.mkdir()
-    for name, model, X, y in [*fitted_models(), *models_of_other_targets()]:
+    for name, model, X, y in chain(
+        fitted_models(), models_of_other_targets(), models_of_other_columns()
+    ):
         saved = pickle.dumps((model, X, y, outputs(model, X)), protocol=4)
         (folder / f"{name}.pickle").write_bytes(saved)
     write_spreads(folder)

@@ -17,7 +17,7 @@ CUT, LEAST_GAIN = 8.0, 1.0  # The gain is in the log-likelihood of the rows left
 
 
 def rebalance(search: HyperparameterSearch) -> None:
-    """Move weight from each fixed kernel to the others, while rows left out are predicted better."""
+    """Move weight from each fixed kernel to the others, while rows left out gain by it."""
     family = search.evidence.family
     if len(fixed := list(family.structure.fixed)) < 2:
         return

@@ -35,10 +35,11 @@ mutants = [
 ]
 losses = model.decision_function([read]) - model.decision_function(mutants).reshape(length, 3)
 
-figure, axes = plt.subplots(1, 2, figsize=(12, 3.2), layout="constrained", width_ratios=(1, 3))
+figure, axes = plt.subplots(1, 2, figsize=(13, 3.2), layout="constrained", width_ratios=(1, 3))
 plot.kernel_weights(model, axes[0])
 axes[1].axvspan(start - 0.5, start + 9.5, color="0.9", label="The planted site")
 axes[1].bar(range(length), losses.mean(axis=1), tick_label=list(read))
 axes[1].set(ylabel="Log-odds lost", title="Mutating each base of a new read")
+axes[1].tick_params("x", labelsize=8)
 axes[1].legend()
 figure.savefig(sys.argv[1], dpi=90) if sys.argv[1:] else plt.show()

@@ -24,8 +24,8 @@ y = 6 + 0.7 * rng.randn(12)[cores] + 0.4 * rng.randn(40)[groups].sum(axis=1) + 0
 is_novel = cores < 2
 is_training = ~is_novel & (np.arange(n) < 330)
 
-model = BayesianMKLRegressor().fit(X[is_training], y[is_training])
-print(model.summary())
+model = BayesianMKLRegressor(views={"fingerprint": slice(None)}).fit(X[is_training], y[is_training])
+print(f"R² on compounds left out: {model.loo_score_:.2f}")
 
 figure, axes = plt.subplots(1, 2, figsize=(11, 4), layout="constrained", sharey=True)
 tests = {"New compounds on known scaffolds": ~is_novel & ~is_training, "On new scaffolds": is_novel}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import kstest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 
 from mklearn import BayesianMKLClassifier, BayesianMKLRegressor, MKLRidge, MKLRidgeCV, OneClassMKL
 from mklearn.gp.default_kernel import structure
@@ -238,6 +238,25 @@ def test_nothing_jumps_where_bits_become_a_fingerprint(estimator, width):
     assert any(isinstance(kernel, Tanimoto) for kernel in propose_kernels(X)) == (width == 32)
     y = 2 * X[:, 0] + X[:, 1:6].sum(axis=1) + 0.1 * rng.randn(300)
     assert score_on_rest(estimator, X, y, 200) > 0.93
+
+
+def test_rebalancing_gives_a_motif_kernel_the_weight_that_new_rows_reward(monkeypatch):
+    rng = np.random.RandomState(0)
+    y = np.arange(900) % 2
+    bases = np.array(
+        [rng.choice(list("ACGT"), 50, p=rng.dirichlet([8, 8 + 6 * k, 8 + 6 * k, 8])) for k in y]
+    )
+    for row in np.flatnonzero(y):
+        bases[row, (start := rng.randint(40)) : start + 10] = list("TGACTCAGCA")
+    reads = list(map("".join, bases))
+
+    def loss():
+        model = BayesianMKLClassifier().fit(reads[:300], y[:300])
+        return log_loss(y[300:], model.predict_proba(reads[300:]))
+
+    rebalanced = loss()
+    monkeypatch.setattr("mklearn.gp.default_kernel.fit.rebalance", lambda search: None)
+    assert rebalanced < 0.9 * loss()
 
 
 def test_a_stray_cell_is_overruled_by_the_others_but_a_trend_goes_on():

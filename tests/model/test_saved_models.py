@@ -19,7 +19,12 @@ from mklearn.kernels import Delta, Gaussian, Precomputed
 from mklearn.penalties import VSKL, ElasticNet
 from tests.catalogue import each_with_kernels, make, outputs, targets
 from tests.samples import mixed_kernels, patient_kernels, patients, regression
-from tests.saved_models.add import fitted_models, models_of_other_targets, spreads
+from tests.saved_models.add import (
+    fitted_models,
+    models_of_other_columns,
+    models_of_other_targets,
+    spreads,
+)
 
 FOLDER = Path(__file__).parents[1] / "saved_models"
 FILES = sorted(FOLDER.glob("*/*.pickle"))
@@ -97,6 +102,11 @@ def test_a_round_trip_keeps_the_law_of_every_kind_of_target():
         assert str(loaded.summary()) == str(model.summary())
         if name in ("warped", "counts"):
             assert_array_equal(loaded.predict_quantiles(X, 0.9), model.predict_quantiles(X, 0.9))
+
+
+def test_a_round_trip_keeps_every_kind_of_column():
+    for name, model, X, _ in models_of_other_columns():
+        assert_array_equal(through_skops(model).predict(X), model.predict(X), name)
 
 
 def test_a_pickle_names_only_public_classes(models):

@@ -110,9 +110,8 @@ def models_of_other_columns():
         "stray_cells": (make("bayesian_regressor"), sizes),
     }
     for name, (model, X) in cases.items():
-        model.fit(X, score)
-        sizes[0, 0] = sizes[0, 0] * (X is not sizes)
-        yield name, model, X, score
+        new = np.vstack([[0.0, 1.5, 1.5], X[1:]]) if name == "stray_cells" else X
+        yield name, model.fit(X, score), new, score
 
 
 def approximate_models():

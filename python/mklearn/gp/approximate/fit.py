@@ -133,7 +133,7 @@ def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, ExactFi
     while not (
         plan := MemoryPlan.of(whole, math.inf, min(size + n_terms, len(whole.rows)))
     ).has_dense_room:
-        if (size := int(0.8 * min(size, len(whole.rows)))) < SMALLEST / 2:
+        if (size := int(0.8 * min(size, len(whole.rows)))) < SMALLEST / 5:
             plan.refuse()
     problem = whole.take(places := np.sort(pool.first(size + n_terms)))
     if problem.response.adapts:  # The pool has the extremes of y, and so its typos.

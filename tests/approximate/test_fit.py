@@ -176,7 +176,8 @@ def test_a_pattern_too_fine_for_the_sample_is_found_in_rows_sorted_by_time(monke
 )
 def test_many_levels_and_covariates(kernels):
     (table, targets, _), (new, new_y, expected) = shops(5000), shops(1500, 5)
-    model = regressor(kernels, covariates=["sex"]).fit(table, targets)
+    # The shops' 200 indicators take room from the sample.
+    model = regressor(kernels, covariates=["sex"], memory_limit=1e7).fit(table, targets)
     assert excess(model, new, expected) < 0.45
     assert 0.92 < coverage(model, new, new_y) < 0.98
     assert abs(model.covariate_coef_[0] - 2) < 3 * model.covariate_errors_[0] < 0.12

@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from mklearn import BayesianMKLClassifier, BayesianMKLRegressor, MKLRidge, MKLRidgeCV, OneClassMKL
 from mklearn.gp.default_kernel import structure
-from mklearn.inputs.cycles import DAY, WEEK, YEAR, cycles_of
+from mklearn.inputs.cycles import DAY, WEEK, YEAR, cycles_of, on_circle
 from mklearn.inputs.screening import screen, standard_outputs, variance_test
 from mklearn.kernels import GappedKmer, Spectrum, Tanimoto, propose_kernels
 from mklearn.kernels.masked import unmasked
@@ -171,6 +171,13 @@ def test_the_daily_cycle_can_differ_at_weekends():
     signs = np.where(X["when"].dt.day_of_week < 5, 1, -1)
     y = signs * np.sin(X["when"].dt.hour * np.pi / 12) + np.random.RandomState(0).randn(504) / 10
     assert score_on_rest(BayesianMKLRegressor, X, y, 12 * 35) > 0.93
+
+
+def test_a_change_in_the_last_digit_of_the_phases_changes_nothing(monkeypatch):
+    X, y = shuffled_kinds(60)
+    expected = (model := BayesianMKLRegressor().fit(X, y)).predict(X)
+    monkeypatch.setattr("mklearn.inputs.cycles.on_circle", lambda *given: on_circle(*given) + 4e-16)
+    assert_allclose(model.predict(X), expected, atol=1e-9)
 
 
 def test_a_forecast_keeps_the_trend_and_the_season_and_widens():

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_iris
 
 from mklearn import BayesianMKLRegressor
 from mklearn.gp.outliers import find_extremes
@@ -119,6 +120,14 @@ def test_an_extreme_is_found_in_any_units(n_rows, shift, scale, sign):
 
 
 @pytest.mark.slow
+def test_the_next_grade_is_no_gross_error_but_a_code_is():
+    X, y = load_iris(return_X_y=True)
+    assert not len(BayesianMKLRegressor().fit(X, y).outliers_)
+    y[3] = 99
+    with pytest.warns(UserWarning, match="row 3"):
+        assert BayesianMKLRegressor().fit(X, y).outliers_.tolist() == [3]
+
+
 def test_one_code_among_many_rows():
     rows, targets = sample(40_000)
     targets[12_345] = 9999

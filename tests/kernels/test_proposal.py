@@ -63,7 +63,7 @@ def test_kernels_follow_the_kinds_of_the_columns(library):
         (None, "rna_2"): APART,
         (None, "read"): [Spectrum, WeightedDegree, GappedKmer],
         (None, "smokes"): [Delta],
-        (None, "notes"): [Words],
+        (None, "notes"): [Words, Words],
     }
     importances = MKLClassifier(kernels).fit(frame, y).view_importances_
     assert max(importances, key=importances.get) == "smokes"

@@ -89,13 +89,16 @@ def robust_spreads(errors: Floats, y: Floats) -> Floats:
     """Return the deviation of each output's errors, or infinity if y has too few values to judge.
 
     Rows at a value that most of y has, as insurance claims have 0, say nothing about the others.
+    A y of a few grades has at least the error of its rounding, so the next grade is not gross.
     """
     spreads = np.full(len(y), np.inf)
     for k, (own, offsets) in enumerate(zip(errors, _centred(y), strict=True)):
         counts = np.isfinite(own) & ((offsets != 0) | (np.mean(offsets == 0) <= 0.5))
         if counts.sum() >= LEAST_ROWS:
             quartiles = np.quantile(np.abs([own[counts], FINEST * offsets[counts]]), 0.75, axis=1)
-            spreads[k] = quartiles.max() / ndtri(0.875)
+            steps = np.diff(np.unique(offsets))
+            rounding = np.quantile(steps, 0.5, method="lower") / math.sqrt(12)
+            spreads[k] = max(quartiles.max() / ndtri(0.875), rounding)
     return spreads
 
 

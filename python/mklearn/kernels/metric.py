@@ -190,7 +190,8 @@ def _measure_ranks(plain: Floats) -> Floats:
     lower = np.linspace(0, (n_rows - 1) / 2, N_KNOTS // 2).astype(np.intp)
     places = np.union1d(lower, n_rows - 1 - lower)  # Negating a column gives the same knots.
     knots = np.zeros((2, plain.shape[1], max(len(places), 2)))
-    for k, column in enumerate(np.sort(plain.T, axis=1)):
+    # Values that differ only by rounding, as the cosines of one hour do, must share their rank.
+    for k, column in enumerate(np.sort(plain.T, axis=1).round(10)):
         if len(values := np.unique(column[places])) > 2:
             ranks = column.searchsorted(values, "left") + column.searchsorted(values, "right")
             spread = max(np.interp(column, values, ranks).std(), np.ptp(ranks) / WIDEST_RANGE)

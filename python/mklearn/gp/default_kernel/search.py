@@ -60,6 +60,7 @@ ON_FINER, FIRST_BLOCK = Phase(15, 0.15, 600), 400
 LEAST_VALUES = 12  # in a column that can carry a fast signal
 # Standard errors, by which each variant must predict better.
 PROJECTION_LEAD, SQUARES_LEAD, WARP_LEAD = 2.0, 0.5, 0.0
+LEAST_RARER = 20  # rows outside the common class. With fewer, least squares would lead by luck.
 WARP_EVIDENCE = 5.0  # the least gain in the log evidence of a block, for a warp to be tried
 
 
@@ -215,6 +216,8 @@ class HyperparameterSearch:
         self._n_outputs, has_noise = len(targets.y), targets.likelihood.has_noise
         # To least squares, copies would prove that there is no noise.
         keeps_own = problem.has_repeats or not isinstance(targets.likelihood, Probit)
+        rarer = np.minimum(*(np.mean(side * targets.y > 0, axis=1) for side in (1, -1))).sum()
+        keeps_own |= rarer * min(len(problem.rows), 2 * FIRST_BLOCK) < LEAST_RARER
         self._squares = evidence if keeps_own else evidence.of_least_squares()
         self._guide = evidence  # whose gradient the steps follow
         self.order = shuffled_in_runs(

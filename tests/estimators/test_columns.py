@@ -274,3 +274,15 @@ def test_a_stray_cell_is_overruled_by_the_others_but_a_trend_goes_on():
     means, deviations = model.predict([[7, 7, 7], [7, 7, 0], [10, 10, 10]], True)
     assert_allclose(means, [210, 210, 300], rtol=0.03)
     assert deviations[1] > 1.5 * deviations[0]
+
+
+@pytest.mark.parametrize("n_levels", [25, 120, 250])
+def test_the_interval_of_a_new_category_holds_the_variance_among_categories(n_levels):
+    rng = np.random.RandomState(0)
+    levels = np.append(rng.randint(n_levels, size=800), n_levels + np.arange(400))
+    X = pd.DataFrame({"dose": rng.randn(1200), "shop": [f"shop {k}" for k in levels]})
+    y = X["dose"] + rng.randn(n_levels + 400)[levels] + 0.2 * rng.randn(1200)
+    model = BayesianMKLRegressor().fit(X[:800], y[:800])
+    low, high = model.predict_quantiles(X[800:], [0.025, 0.975]).T
+    assert np.mean((low < y[800:]) & (y[800:] < high)) > 0.88
+    assert np.mean(high - low) < 1.4 * 3.92

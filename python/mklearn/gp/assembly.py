@@ -17,7 +17,7 @@ from mklearn.gp.predictive import LeftOut, Scorer, choose_law, describe
 from mklearn.gp.problem import Problem
 from mklearn.gp.stray_cells import StrayCells
 from mklearn.inputs.kinds import Kind
-from mklearn.kernels.masked import count_missing_rows
+from mklearn.kernels.masked import count_missing_rows, unmasked
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import CovariateTerms
@@ -104,6 +104,7 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
         link=calibration.link,
         law=law,
         strays=_stray_cells(problem),
+        on_categories=None if problem.joint is None else unmasked(fit.kernels[problem.joint]),
     )
 
 

@@ -20,6 +20,7 @@ from mklearn.gp.response import TargetCoding
 from mklearn.gp.stray_cells import StrayCells
 from mklearn.inputs.codings import Link
 from mklearn.inputs.schema import Schema
+from mklearn.kernels import Standardized
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
@@ -39,6 +40,9 @@ class GaussianProcessModel(FittedModel):
     link: Link | None  # for the probabilities of many classes under least squares
     law: Law
     strays: StrayCells | None = None  # They are mended for the mean alone, so intervals widen.
+    # A kernel that knows the categories. A new one has no indicator, and so would add no variance;
+    # as a missing cell, it adds that among the known ones.
+    on_categories: Standardized | None = None
 
     def with_deviations(self, X: Any, memory_limit: float | None, with_noise: bool) -> Floats:
         """Return the predictive means and standard deviations, in shape (n_rows, 2, n_outputs)."""
@@ -107,4 +111,6 @@ class GaussianProcessModel(FittedModel):
             assert isinstance(self.schema, Schema)
             terms = self.covariates.coding.terms(rows, self.schema.header)
         means = super()._outputs(rows, memory_limit)
+        if self.on_categories:
+            rows = self.on_categories.without_new_categories(rows)
         return Normal(means, self.posterior.variances_at(self.function, rows, terms, memory_limit))

@@ -18,10 +18,13 @@ from mklearn.inputs.needs import Reads
 from mklearn.inputs.table import (
     Rows,
     Table,
+    as_rows,
     column_values,
     dense_numbers,
+    is_flat,
     is_sparse,
     numbers_of,
+    objects_of,
     take_columns,
 )
 from mklearn.inputs.vectors import unpack_vectors
@@ -243,15 +246,33 @@ class Standardized(ProfileKernel):
         by_key = {category_key(value): value for value in values if value is not None}
         return tuple(by_key[key] for key in sorted(by_key, key=str))
 
-    def _indicators(self, X: Rows) -> Iterator[Floats]:
+    def _codes(self, X: Rows) -> Iterator[Indices]:
+        """Yield, for each column of categories, the rows' places among its levels, or -1."""
         for position, levels in zip(self.categories, self._levels, strict=True):
             values = column_values(X, position).tolist()
             distinct = as_objects(dict.fromkeys(values))
             known = Categories(levels, "a column").match_all(distinct)
             places = dict(zip(distinct, places_among(levels, known).tolist(), strict=True))
-            codes = np.fromiter(map(places.get, values), np.intp, len(values))[:, None]
+            yield np.fromiter(map(places.get, values), np.intp, len(values))
+
+    def _indicators(self, X: Rows) -> Iterator[Floats]:
+        for codes, levels in zip(self._codes(X), self._levels, strict=True):
             for width in (blocks := _blocks(levels)):
-                yield ((codes >= 0) & (codes % width == np.arange(width))) / len(blocks) ** 0.5
+                marks = (codes[:, None] >= 0) & (codes[:, None] % width == np.arange(width))
+                yield marks / len(blocks) ** 0.5
+
+    def without_new_categories(self, X: Rows) -> Rows:
+        """Return whole rows, in which each category that `fit` did not see is a missing cell."""
+        codes = np.array(list(self._codes(take_columns(X, self.columns))))
+        if not (codes < 0).any():
+            return X
+        numbers, objects = dense_numbers(X).copy(), dict(objects_of(X))
+        for k, is_new in zip(np.take(self.columns, self.categories), codes < 0, strict=True):
+            numbers[is_new, k] = np.nan
+            if k in objects:
+                objects[k] = objects[k].copy()
+                objects[k][is_new] = None
+        return as_rows(numbers, objects, is_flat(X))
 
     def not_finite_error(self) -> ValueError:
         return ValueError(

@@ -262,7 +262,7 @@ def test_rebalancing_gives_a_motif_kernel_the_weight_that_new_rows_reward(monkey
         return log_loss(y[300:], model.predict_proba(reads[300:]))
 
     rebalanced = loss()
-    monkeypatch.setattr("mklearn.gp.default_kernel.fit.rebalance", lambda search: None)
+    monkeypatch.setattr("mklearn.gp.default_kernel.fit.rebalance", lambda *given: None)
     assert rebalanced < 0.9 * loss()
 
 

@@ -26,6 +26,7 @@ from mklearn.inputs.table import (
     numbers_of,
     objects_of,
     take_columns,
+    with_nones,
 )
 from mklearn.inputs.vectors import unpack_vectors
 from mklearn.kernels._entrywise import Laplacian
@@ -263,6 +264,8 @@ class Standardized(ProfileKernel):
 
     def without_new_categories(self, X: Rows) -> Rows:
         """Return whole rows, in which each category that `fit` did not see is a missing cell."""
+        if not self.categories:
+            return X
         codes = np.array(list(self._codes(take_columns(X, self.columns))))
         if not (codes < 0).any():
             return X
@@ -270,8 +273,7 @@ class Standardized(ProfileKernel):
         for k, is_new in zip(np.take(self.columns, self.categories), codes < 0, strict=True):
             numbers[is_new, k] = np.nan
             if k in objects:
-                objects[k] = objects[k].copy()
-                objects[k][is_new] = None
+                objects[k] = with_nones(objects[k], is_new)
         return as_rows(numbers, objects, is_flat(X))
 
     def not_finite_error(self) -> ValueError:

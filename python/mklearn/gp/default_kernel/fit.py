@@ -42,7 +42,7 @@ def fit_default_kernels(
         search.folds = [own._replace(z=evidence.family.amplified(own.z)) for own in search.folds]
     try:
         if problem.classes is not None and isinstance(evidence.targets.likelihood, Probit):
-            rebalance(search)
+            rebalance(search, problem.classes)
         z, conditioned = search.z, _condition_on_all(search)
     except OutOfTime:
         z, rows, conditioned = search.latest

@@ -60,7 +60,7 @@ ON_FINER, FIRST_BLOCK = Phase(15, 0.15, 600), 400
 LEAST_VALUES = 12  # in a column that can carry a fast signal
 # Standard errors, by which each variant must predict better.
 PROJECTION_LEAD, SQUARES_LEAD, WARP_LEAD = 2.0, 0.5, 0.0
-LEAST_RARER = 20  # rows outside the common class. With fewer, least squares would lead by luck.
+LEAST_RARER = 20  # rows outside the common class, among those that judge the variants
 WARP_EVIDENCE = 5.0  # the least gain in the log evidence of a block, for a warp to be tried
 
 
@@ -214,11 +214,7 @@ class HyperparameterSearch:
         self.evidence, self._family, targets = evidence, evidence.family, evidence.targets
         self.problem, self._random = problem, np.random.RandomState(0)
         self._n_outputs, has_noise = len(targets.y), targets.likelihood.has_noise
-        # To least squares, copies would prove that there is no noise.
-        keeps_own = problem.has_repeats or not isinstance(targets.likelihood, Probit)
-        rarer = np.minimum(*(np.mean(side * targets.y > 0, axis=1) for side in (1, -1))).sum()
-        keeps_own |= rarer * min(len(problem.rows), 2 * FIRST_BLOCK) < LEAST_RARER
-        self._squares = evidence if keeps_own else evidence.of_least_squares()
+        self._squares = evidence.of_least_squares() if _suits_squares(problem) else evidence
         self._guide = evidence  # whose gradient the steps follow
         self.order = shuffled_in_runs(
             _canonical_order(problem, evidence), problem.groups, self._random
@@ -426,6 +422,16 @@ class HyperparameterSearch:
         """Return the negative log posterior of all the rows, as one block suggests it."""
         value = step.conditioned.values.sum() * len(self.problem.rows) / len(step.rows)
         return float(value + step.z @ step.z / 2)
+
+
+def _suits_squares(problem: Problem) -> bool:
+    """Say whether the folds may try the evidence of least squares in place of the probit's."""
+    # To least squares, copies would prove that there is no noise.
+    if problem.has_repeats or not isinstance(problem.targets.likelihood, Probit):
+        return False
+    # With a few rare rows among those that judge it, it would lead by luck.
+    rarer = np.minimum(*(np.mean(side * problem.targets.y > 0, axis=1) for side in (1, -1))).sum()
+    return bool(rarer * min(len(problem.rows), 2 * FIRST_BLOCK) >= LEAST_RARER)
 
 
 def _lead(losses: Floats, others: Floats) -> float:

@@ -172,19 +172,33 @@ def test_a_pattern_too_fine_for_the_sample_is_found_in_rows_sorted_by_time(monke
 @pytest.mark.slow
 @pytest.mark.usefixtures("small_pool")
 @pytest.mark.parametrize(
-    "kernels", [None, [Gaussian(1.0, columns=["a", "b", "c"]), Delta(columns="shop")]]
+    ("kernels", "options"),
+    [
+        ([Gaussian(1.0, columns=["a", "b", "c"]), Delta(columns="shop")], {}),
+        (None, {"memory_limit": 1e7}),
+        pytest.param(
+            None,
+            {},
+            marks=pytest.mark.xfail(
+                reason="In 5 MB, the shops' 200 indicators leave the sample too few rows.",
+                raises=AssertionError,
+                strict=True,
+            ),
+        ),
+    ],
 )
-def test_many_levels_and_covariates(kernels):
+def test_many_levels_and_covariates(kernels, options):
     (table, targets, _), (new, new_y, expected) = shops(5000), shops(1500, 5)
-    # The shops' 200 indicators take room from the sample.
-    model = regressor(kernels, covariates=["sex"], memory_limit=1e7).fit(table, targets)
+    model = regressor(kernels, covariates=["sex"], **options).fit(table, targets)
     assert excess(model, new, expected) < 0.45
     assert 0.92 < coverage(model, new, new_y) < 0.98
     assert abs(model.covariate_coef_[0] - 2) < 3 * model.covariate_errors_[0] < 0.12
     if kernels:  # Among the default kernels, several can carry the shops' effects.
         assert model.kernel_weights_[1] * model.kernel_scales_[1] == pytest.approx(1, rel=0.35)
-    spreads = model.predict(new.assign(shop="new"), return_std=True)[1]
-    assert spreads.mean() == pytest.approx(1.05, rel=0.3)
+    assert model.view_importances_["shop"] == pytest.approx(0.25, rel=0.35)
+    spreads = [model.predict(own, return_std=True)[1] for own in (new, new.assign(shop="new"))]
+    assert spreads[1].mean() > 2 * spreads[0].mean()
+    assert spreads[1].mean() == pytest.approx(1.05, rel=0.3)
 
 
 @pytest.mark.slow

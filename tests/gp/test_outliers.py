@@ -119,7 +119,6 @@ def test_an_extreme_is_found_in_any_units(n_rows, shift, scale, sign):
     assert find_extremes(shift + scale * values).tolist() == [4]
 
 
-@pytest.mark.slow
 def test_the_next_grade_is_no_gross_error_but_a_code_is():
     X, y = load_iris(return_X_y=True)
     assert not len(BayesianMKLRegressor().fit(X, y).outliers_)
@@ -128,6 +127,7 @@ def test_the_next_grade_is_no_gross_error_but_a_code_is():
         assert BayesianMKLRegressor().fit(X, y).outliers_.tolist() == [3]
 
 
+@pytest.mark.slow
 def test_one_code_among_many_rows():
     rows, targets = sample(40_000)
     targets[12_345] = 9999

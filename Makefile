@@ -4,7 +4,7 @@ BENCH ?= ratios
 VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
-COMPILED := $(wildcard mklcore/*.pyx mklcore/*.pxd mklcore/*.h) setup.py pyproject.toml
+COMPILED := $(wildcard mklcore/*.pyx mklcore/*.px[di] mklcore/*.h) setup.py pyproject.toml
 
 FIGURES := multi_omics tune_and_certify novelty bayesian_table skewed_prices bayesian_views variance_components \
 	many_targets pathways forecast text_and_table binding_sites molecules
@@ -39,7 +39,7 @@ test-oldest:
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint mklcore/*.pyx mklcore/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint mklcore/*.pyx mklcore/*.px[di]
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 

@@ -49,7 +49,7 @@ def nearby_sum(const double[:, ::1] X not None, const double[:, ::1] Y not None,
                 for i in range(height):
                     from_products(m - left, dot(d, &new[i, 0], &new[i, 0]), norms + left,
                                   &scratch[i, 0], values)
-                    matern(m - left, k == 0, 1, values, &scratch[i, 0], NULL)
+                    matern(m - left, k == 0, 1, values, &scratch[i, 0], <double*>NULL)
                     axpy(m - left, weights[k], &scratch[i, 0], &out[top + i, left])
                 poll(&work, <double>height * m * (4 + 0.05 * d))
                 top += HEIGHT

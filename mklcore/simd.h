@@ -56,30 +56,6 @@ MKL_INLINE void mkl_decay(ptrdiff_t n, double rate, const double *x, double *out
     }
 }
 
-/* The Matern kernel of smoothness 1/2 or 5/2, at r = sqrt(rate * x) for squared distances x. If
- * `slopes` is not NULL it gets the derivative in x, where 0 stands for the cusp's at x = 0. */
-MKL_INLINE void mkl_matern(ptrdiff_t n, int is_smooth, double rate, const double *x, double *out,
-                           double *slopes) {
-    double r[MKL_PIECE], falls[MKL_PIECE];
-    for (ptrdiff_t first = 0; first < n; first += MKL_PIECE) {
-        ptrdiff_t count = n - first < MKL_PIECE ? n - first : MKL_PIECE, i;
-        for (i = 0; i < count; i++) {
-            double square = rate * x[first + i];
-            r[i] = sqrt(square > 1e6 ? 1e6 : square);
-        }
-        mkl_decay(count, 1.0, r, falls);
-        if (slopes && is_smooth)
-            for (i = 0; i < count; i++) slopes[first + i] = -rate / 6 * (1 + r[i]) * falls[i];
-        else if (slopes)
-            for (i = 0; i < count; i++)
-                slopes[first + i] = -rate / 2 * falls[i] / (r[i] > 0 ? r[i] : HUGE_VAL);
-        if (is_smooth)
-            for (i = 0; i < count; i++) out[first + i] = (1 + r[i] * (1 + r[i] / 3)) * falls[i];
-        else
-            memcpy(out + first, falls, count * sizeof(double));
-    }
-}
-
 /* A table holds a function of u = rate * x + 1 as polynomials of MKL_TERMS coefficients: one on each
  * of 16 equal bins in every doubling of u. The leading bits of u number its bin, and the others give
  * t, which runs from -1 to 1 across the bin. A u beyond `top` counts as `top`. */
@@ -144,43 +120,6 @@ MKL_INLINE void mkl_add_moments(ptrdiff_t n, double rate, double top,
     }
 }
 
-/* out = x * y, where `out` may be either. */
-MKL_INLINE void mkl_multiply(ptrdiff_t n, const double *x, const double *y, double *out) {
-    for (ptrdiff_t i = 0; i < n; i++) out[i] = x[i] * y[i];
-}
-
-/* Squared distances from inner products and norms. What is lost in the rounding counts as 0. */
-MKL_INLINE void mkl_from_products(ptrdiff_t n, double own, const double *__restrict norms,
-                                  const double *__restrict products, double *__restrict out) {
-    for (ptrdiff_t i = 0; i < n; i++) {
-        double added = own + norms[i], distance = added - 2 * products[i];
-        out[i] = distance > 1e-13 * added ? distance : 0.0;
-    }
-}
-
-/* exp(-|x - z|) needs no exp if exp(x) and exp(-x) are known: it is the lesser of two products.
- * out += min(up * downs, down * ups) */
-MKL_INLINE void mkl_add_cusps(ptrdiff_t n, double up, double down, const double *__restrict ups,
-                              const double *__restrict downs, double *__restrict out) {
-    for (ptrdiff_t i = 0; i < n; i++) {
-        double first = up * downs[i], second = down * ups[i];
-        out[i] += first < second ? first : second;
-    }
-}
-
-/* With k as above, sums[i] += weights * k, and moments[i] += weights * k * |own - others|. */
-MKL_INLINE void mkl_weigh_cusps(ptrdiff_t n, double up, double down, double own,
-                                const double *__restrict ups, const double *__restrict downs,
-                                const double *__restrict others, const double *__restrict weights,
-                                double *__restrict sums, double *__restrict moments) {
-    for (ptrdiff_t i = 0; i < n; i++) {
-        double first = up * downs[i], second = down * ups[i];
-        double term = weights[i] * (first < second ? first : second);
-        sums[i] += term;
-        moments[i] += term * fabs(own - others[i]);
-    }
-}
-
 /* Subnormal results would be slow, so they become 0. */
 MKL_INLINE void mkl_square(ptrdiff_t n, double *x) {
     for (ptrdiff_t i = 0; i < n; i++) {
@@ -196,29 +135,58 @@ MKL_INLINE void mkl_power(ptrdiff_t n, double scale, double shift, int degree, c
         for (ptrdiff_t i = 0; i < n; i++) out[i] *= scale * x[i] + shift;
 }
 
-MKL_INLINE void mkl_axpy(ptrdiff_t n, double a, const double *x, double *y) {
-    for (ptrdiff_t i = 0; i < n; i++) y[i] += a * x[i];
+/* The same in single precision. Below exp(-40) it gives 0, so that no product is subnormal. */
+MKL_INLINE void mkl_decay_float(ptrdiff_t n, float rate, const float *x, float *out) {
+    const float shifter = 12582912.0f;
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float exponent = -rate * x[i], y = exponent < -40.0f ? -88.0f : exponent, two_to_k;
+        float shifted = y * 1.44269504f + shifter, k = shifted - shifter;
+        float r = (y - k * 0.693359375f) + k * 2.12194440e-4f, r2 = r * r;
+        float even = (r2 * (1.0f / 720) + 1.0f / 24) * r2 + 0.5f;
+        float odd = r2 * (1.0f / 120) + 1.0f / 6;
+        uint32_t bits;
+        memcpy(&bits, &shifted, sizeof bits);
+        bits = (bits + 127) << 23;
+        memcpy(&two_to_k, &bits, sizeof bits);
+        out[i] = two_to_k * (1 + (r + r2 * (even + r * odd)));
+    }
 }
 
 /* Separate partial sums let the compiler vectorise without reordering additions. */
 #define MKL_LANES 16
 
-#define MKL_DEFINE_DOT(NAME, TYPE)                                                      \
-    MKL_INLINE double NAME(ptrdiff_t n, const TYPE *x, const double *y) {               \
-        double lanes[MKL_LANES] = {0.0};                                                \
+#define MKL_DEFINE_DOT(NAME, LEFT, TYPE, LANES)                                         \
+    MKL_INLINE double NAME(ptrdiff_t n, const LEFT *x, const TYPE *y) {                 \
+        TYPE lanes[LANES] = {0};                                                        \
         double total = 0.0;                                                             \
         ptrdiff_t i, lane;                                                              \
-        for (i = 0; i + MKL_LANES <= n; i += MKL_LANES)                                 \
-            for (lane = 0; lane < MKL_LANES; lane++)                                    \
-                lanes[lane] += x[i + lane] * y[i + lane];                               \
+        for (i = 0; i + LANES <= n; i += LANES)                                         \
+            for (lane = 0; lane < LANES; lane++) lanes[lane] += x[i + lane] * y[i + lane]; \
         for (; i < n; i++) total += x[i] * y[i];                                        \
+        for (lane = 0; lane < LANES - MKL_LANES; lane++) lanes[lane] += lanes[lane + MKL_LANES]; \
         for (lane = 0; lane < 4; lane++)                                                \
             lanes[lane] = (lanes[lane] + lanes[lane + 4]) + (lanes[lane + 8] + lanes[lane + 12]); \
         return total + ((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]));                 \
     }
 
-MKL_DEFINE_DOT(mkl_dot, double)
-MKL_DEFINE_DOT(mkl_dot_single, float)
+MKL_DEFINE_DOT(mkl_dot, double, double, MKL_LANES)
+MKL_DEFINE_DOT(mkl_dot_single, float, double, MKL_LANES)
+MKL_DEFINE_DOT(mkl_dot_float, float, float, 2 * MKL_LANES)
+
+/* The terms that `mkl_compare` adds up, in the order of `Metric` in vector.pxd. */
+enum { MKL_MANHATTAN, MKL_CHI2, MKL_MINIMUM, MKL_EQUAL };
+
+#define REAL double
+#define NAMED(name) mkl_##name
+#define MATH(name) name
+#define ROUNDING 1e-13
+#include "real_loops.h"
+
+#define REAL float
+#define NAMED(name) mkl_##name##_float
+#define MATH(name) name##f
+#define ROUNDING 1e-6f
+#include "real_loops.h"
 
 MKL_INLINE void mkl_add_squares(ptrdiff_t n, int d, int onto, const double *__restrict point,
                                 const double *__restrict others, ptrdiff_t stride,
@@ -245,77 +213,6 @@ MKL_INLINE void mkl_distances(ptrdiff_t n, ptrdiff_t d, const double *point, con
     }
     for (ptrdiff_t k = (d - 1) % 4 + 1; k < d; k += 4)
         mkl_add_squares(n, 4, 1, point + k, others + k * stride, stride, out);
-}
-
-/* The terms that `mkl_compare` adds up, in the order of `Metric` in vector.pxd. */
-enum { MKL_MANHATTAN, MKL_CHI2, MKL_MINIMUM, MKL_EQUAL };
-
-MKL_INLINE double mkl_term(int metric, double x, double z) {
-    double sum = x + z;
-    switch (metric) {
-        case MKL_MANHATTAN: return fabs(x - z);
-        case MKL_CHI2: return (x - z) * ((x - z) / (sum > 0 ? sum : 1.0));
-        case MKL_MINIMUM: return x < z ? x : z;
-        default: return x == z ? 1.0 : 0.0;
-    }
-}
-
-MKL_INLINE void mkl_add_terms(int metric, ptrdiff_t n, ptrdiff_t d, const double *__restrict point,
-                              const double *__restrict others, ptrdiff_t stride,
-                              double *__restrict out) {
-    ptrdiff_t k = 0;
-    for (; k + 4 <= d; k += 4)
-        for (ptrdiff_t i = 0; i < n; i++) {
-            double total = out[i];
-            for (int j = 0; j < 4; j++)
-                total += mkl_term(metric, point[k + j], others[(k + j) * stride + i]);
-            out[i] = total;
-        }
-    for (; k < d; k++)
-        for (ptrdiff_t i = 0; i < n; i++)
-            out[i] += mkl_term(metric, point[k], others[k * stride + i]);
-}
-
-/* out[i] += the sum over k < d of term(point[k], others[k * stride + i]) */
-MKL_INLINE void mkl_compare(int metric, ptrdiff_t n, ptrdiff_t d, const double *point,
-                            const double *others, ptrdiff_t stride, double *out) {
-    switch (metric) {
-        case MKL_MANHATTAN: mkl_add_terms(MKL_MANHATTAN, n, d, point, others, stride, out); break;
-        case MKL_CHI2: mkl_add_terms(MKL_CHI2, n, d, point, others, stride, out); break;
-        case MKL_MINIMUM: mkl_add_terms(MKL_MINIMUM, n, d, point, others, stride, out); break;
-        default: mkl_add_terms(MKL_EQUAL, n, d, point, others, stride, out);
-    }
-}
-
-/* out += weight where others == own. NaN equals nothing. */
-MKL_INLINE void mkl_add_matches(ptrdiff_t n, double weight, double own,
-                                const double *__restrict others, double *__restrict out) {
-    for (ptrdiff_t i = 0; i < n; i++) out[i] += own == others[i] ? weight : 0.0;
-}
-
-MKL_INLINE double mkl_weigh_tile(int metric, ptrdiff_t height, ptrdiff_t width,
-                                 const double *__restrict own, const double *__restrict others,
-                                 const double *__restrict weights) {
-    double lanes[MKL_LANES] = {0.0}, total = 0.0;
-    ptrdiff_t whole = width - width % MKL_LANES;
-    for (ptrdiff_t row = 0; row < height; row++, weights += width) {
-        for (ptrdiff_t i = 0; i < whole; i += MKL_LANES)
-            MKL_AS_VECTOR
-            for (int k = 0; k < MKL_LANES; k++)
-                lanes[k] += weights[i + k] * mkl_term(metric, own[row], others[i + k]);
-        for (ptrdiff_t i = whole; i < width; i++)
-            total += weights[i] * mkl_term(metric, own[row], others[i]);
-    }
-    for (int k = 0; k < MKL_LANES; k++) total += lanes[k];
-    return total;
-}
-
-/* The sum over a tile of weights[row, i] * term(own[row], others[i]), for MANHATTAN or EQUAL. */
-MKL_INLINE double mkl_weigh_comparisons(int metric, ptrdiff_t height, ptrdiff_t width,
-                                        const double *own, const double *others,
-                                        const double *weights) {
-    if (metric == MKL_EQUAL) return mkl_weigh_tile(MKL_EQUAL, height, width, own, others, weights);
-    return mkl_weigh_tile(MKL_MANHATTAN, height, width, own, others, weights);
 }
 
 /* Walk d letters of a string beside those of n others. runs[i] counts the matches in a row, up to
@@ -466,76 +363,80 @@ MKL_INLINE void mkl_pair_gains(ptrdiff_t n, double highest, double own, double f
 }
 
 /* Each loop: its result type, `return` if it has a result, its name, parameters and arguments. */
-#define MKL_EACH_LOOP(DO, SET, TARGET)                                                           \
-    DO(SET, TARGET, void, , decay, (ptrdiff_t n, double a, const double *x, double *out),        \
-       (n, a, x, out))                                                                           \
-    DO(SET, TARGET, void, , matern,                                                              \
-       (ptrdiff_t n, int s, double a, const double *x, double *out, double *slopes),             \
-       (n, s, a, x, out, slopes))                                                                \
-    DO(SET, TARGET, void, , look_up,                                                             \
-       (ptrdiff_t n, double a, double b, const double *c, const double *x, double *out),         \
-       (n, a, b, c, x, out))                                                                     \
-    DO(SET, TARGET, void, , add_moments,                                                         \
-       (ptrdiff_t n, double a, double b, const double *w, const double *x, double *out),         \
-       (n, a, b, w, x, out))                                                                     \
-    DO(SET, TARGET, void, , multiply,                                                            \
-       (ptrdiff_t n, const double *x, const double *y, double *out), (n, x, y, out))             \
-    DO(SET, TARGET, void, , from_products,                                                       \
-       (ptrdiff_t n, double a, const double *x, const double *y, double *z), (n, a, x, y, z))    \
-    DO(SET, TARGET, void, , add_cusps,                                                           \
-       (ptrdiff_t n, double a, double b, const double *x, const double *y, double *out),         \
-       (n, a, b, x, y, out))                                                                     \
-    DO(SET, TARGET, void, , weigh_cusps,                                                         \
-       (ptrdiff_t n, double a, double b, double c, const double *x, const double *y,             \
-        const double *z, const double *w, double *s, double *m),                                 \
-       (n, a, b, c, x, y, z, w, s, m))                                                           \
-    DO(SET, TARGET, void, , square, (ptrdiff_t n, double *x), (n, x))                            \
-    DO(SET, TARGET, void, , power,                                                               \
-       (ptrdiff_t n, double a, double b, int p, const double *x, double *out),                   \
-       (n, a, b, p, x, out))                                                                     \
-    DO(SET, TARGET, void, , axpy, (ptrdiff_t n, double a, const double *x, double *y),           \
-       (n, a, x, y))                                                                             \
-    DO(SET, TARGET, double, return, dot, (ptrdiff_t n, const double *x, const double *y),        \
-       (n, x, y))                                                                                \
-    DO(SET, TARGET, double, return, dot_single, (ptrdiff_t n, const float *x, const double *y),  \
-       (n, x, y))                                                                                \
-    DO(SET, TARGET, void, , distances,                                                           \
-       (ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s, double *out),   \
-       (n, d, x, y, s, out))                                                                     \
-    DO(SET, TARGET, void, , compare,                                                             \
-       (int m, ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s,          \
-        double *out),                                                                            \
-       (m, n, d, x, y, s, out))                                                                  \
-    DO(SET, TARGET, void, , add_matches,                                                         \
-       (ptrdiff_t n, double w, double a, const double *x, double *out), (n, w, a, x, out))       \
-    DO(SET, TARGET, double, return, weigh_comparisons,                                           \
-       (int m, ptrdiff_t h, ptrdiff_t n, const double *x, const double *y, const double *w),     \
-       (m, h, n, x, y, w))                                                                       \
-    DO(SET, TARGET, void, , match_runs,                                                          \
-       (double m, ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s,       \
-        double *r, double *out),                                                                 \
-       (m, n, d, x, y, s, r, out))                                                               \
-    DO(SET, TARGET, void, , match_words,                                                         \
-       (int l, int m, ptrdiff_t a, const uint8_t *x, ptrdiff_t b, const uint8_t *z, uint64_t *h),\
-       (l, m, a, x, b, z, h))                                                                    \
-    DO(SET, TARGET, ptrdiff_t, return, add_norms,                                                \
-       (ptrdiff_t n, double a, const double *x, double b, double *out), (n, a, x, b, out))       \
-    DO(SET, TARGET, double, return, deflate,                                                     \
-       (ptrdiff_t n, double a, const double *x, double *y, double *z), (n, a, x, y, z))          \
-    DO(SET, TARGET, double, return, peak, (ptrdiff_t n, const double *x), (n, x))                \
-    DO(SET, TARGET, void, , scan_row,                                                            \
-       (ptrdiff_t n, const double *x, const double *y, ptrdiff_t s, double a, const double *r,   \
-        double *out),                                                                            \
-       (n, x, y, s, a, r, out))                                                                  \
-    DO(SET, TARGET, ptrdiff_t, return, find, (ptrdiff_t n, const double *x, double a),           \
-       (n, x, a))                                                                                \
-    DO(SET, TARGET, void, , move_slopes,                                                         \
-       (ptrdiff_t n, double a, const double *x, double b, const double *y, const double *u,      \
-        const double *d, double *s, double *g, double *l),                                       \
-       (n, a, x, b, y, u, d, s, g, l))                                                           \
-    DO(SET, TARGET, void, , pair_gains,                                                          \
-       (ptrdiff_t n, double h, double o, double f, const double *l, const double *d,             \
-        const double *r, double *out),                                                           \
+#define MKL_EACH_REAL_LOOP(DO, SET, TARGET, REAL, END)                                             \
+    DO(SET, TARGET, void, , decay##END, (ptrdiff_t n, REAL a, const REAL *x, REAL *out),           \
+       (n, a, x, out))                                                                             \
+    DO(SET, TARGET, void, , matern##END,                                                           \
+       (ptrdiff_t n, int s, REAL a, const REAL *x, REAL *out, REAL *slopes),                       \
+       (n, s, a, x, out, slopes))                                                                  \
+    DO(SET, TARGET, void, , multiply##END,                                                         \
+       (ptrdiff_t n, const REAL *x, const REAL *y, REAL *out), (n, x, y, out))                     \
+    DO(SET, TARGET, void, , from_products##END,                                                    \
+       (ptrdiff_t n, REAL a, const REAL *x, const REAL *y, REAL *z), (n, a, x, y, z))              \
+    DO(SET, TARGET, void, , add_cusps##END,                                                        \
+       (ptrdiff_t n, REAL a, REAL b, const REAL *x, const REAL *y, REAL *out),                     \
+       (n, a, b, x, y, out))                                                                       \
+    DO(SET, TARGET, void, , weigh_cusps##END,                                                      \
+       (ptrdiff_t n, REAL a, REAL b, REAL c, const REAL *x, const REAL *y,                         \
+        const REAL *z, const REAL *w, REAL *s, REAL *m),                                           \
+       (n, a, b, c, x, y, z, w, s, m))                                                             \
+    DO(SET, TARGET, void, , axpy##END, (ptrdiff_t n, REAL a, const REAL *x, REAL *y),              \
+       (n, a, x, y))                                                                               \
+    DO(SET, TARGET, double, return, dot##END, (ptrdiff_t n, const REAL *x, const REAL *y),         \
+       (n, x, y))                                                                                  \
+    DO(SET, TARGET, void, , compare##END,                                                          \
+       (int m, ptrdiff_t n, ptrdiff_t d, const REAL *x, const REAL *y, ptrdiff_t s,                \
+        REAL *out),                                                                                \
+       (m, n, d, x, y, s, out))                                                                    \
+    DO(SET, TARGET, void, , add_matches##END,                                                      \
+       (ptrdiff_t n, REAL w, REAL a, const REAL *x, REAL *out), (n, w, a, x, out))                 \
+    DO(SET, TARGET, double, return, weigh_comparisons##END,                                        \
+       (int m, ptrdiff_t h, ptrdiff_t n, const REAL *x, const REAL *y, const REAL *w),             \
+       (m, h, n, x, y, w))
+
+#define MKL_EACH_LOOP(DO, SET, TARGET)                                                             \
+    MKL_EACH_REAL_LOOP(DO, SET, TARGET, double, )                                                  \
+    MKL_EACH_REAL_LOOP(DO, SET, TARGET, float, _float)                                             \
+    DO(SET, TARGET, void, , look_up,                                                               \
+       (ptrdiff_t n, double a, double b, const double *c, const double *x, double *out),           \
+       (n, a, b, c, x, out))                                                                       \
+    DO(SET, TARGET, void, , add_moments,                                                           \
+       (ptrdiff_t n, double a, double b, const double *w, const double *x, double *out),           \
+       (n, a, b, w, x, out))                                                                       \
+    DO(SET, TARGET, void, , square, (ptrdiff_t n, double *x), (n, x))                              \
+    DO(SET, TARGET, void, , power,                                                                 \
+       (ptrdiff_t n, double a, double b, int p, const double *x, double *out),                     \
+       (n, a, b, p, x, out))                                                                       \
+    DO(SET, TARGET, double, return, dot_single, (ptrdiff_t n, const float *x, const double *y),    \
+       (n, x, y))                                                                                  \
+    DO(SET, TARGET, void, , distances,                                                             \
+       (ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s, double *out),     \
+       (n, d, x, y, s, out))                                                                       \
+    DO(SET, TARGET, void, , match_runs,                                                            \
+       (double m, ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s,         \
+        double *r, double *out),                                                                   \
+       (m, n, d, x, y, s, r, out))                                                                 \
+    DO(SET, TARGET, void, , match_words,                                                           \
+       (int l, int m, ptrdiff_t a, const uint8_t *x, ptrdiff_t b, const uint8_t *z, uint64_t *h),  \
+       (l, m, a, x, b, z, h))                                                                      \
+    DO(SET, TARGET, ptrdiff_t, return, add_norms,                                                  \
+       (ptrdiff_t n, double a, const double *x, double b, double *out), (n, a, x, b, out))         \
+    DO(SET, TARGET, double, return, deflate,                                                       \
+       (ptrdiff_t n, double a, const double *x, double *y, double *z), (n, a, x, y, z))            \
+    DO(SET, TARGET, double, return, peak, (ptrdiff_t n, const double *x), (n, x))                  \
+    DO(SET, TARGET, void, , scan_row,                                                              \
+       (ptrdiff_t n, const double *x, const double *y, ptrdiff_t s, double a, const double *r,     \
+        double *out),                                                                              \
+       (n, x, y, s, a, r, out))                                                                    \
+    DO(SET, TARGET, ptrdiff_t, return, find, (ptrdiff_t n, const double *x, double a),             \
+       (n, x, a))                                                                                  \
+    DO(SET, TARGET, void, , move_slopes,                                                           \
+       (ptrdiff_t n, double a, const double *x, double b, const double *y, const double *u,        \
+        const double *d, double *s, double *g, double *l),                                         \
+       (n, a, x, b, y, u, d, s, g, l))                                                             \
+    DO(SET, TARGET, void, , pair_gains,                                                            \
+       (ptrdiff_t n, double h, double o, double f, const double *l, const double *d,               \
+        const double *r, double *out),                                                             \
        (n, h, o, f, l, d, r, out))
 
 #define MKL_FIELD(SET, TARGET, TYPE, RETURN, NAME, PARAMETERS, ARGUMENTS) TYPE(*NAME) PARAMETERS;

@@ -1,3 +1,4 @@
+from cython cimport floating
 from libc.stdint cimport uint8_t, uint64_t
 
 
@@ -29,35 +30,37 @@ cdef inline void prefetch(Py_ssize_t n, const double* x) noexcept nogil:
         mkl_prefetch(x + 8 * line)
 
 
-cdef void decay(Py_ssize_t n, double rate, const double* x, double* out) noexcept nogil
-cdef void matern(Py_ssize_t n, bint is_smooth, double rate, const double* x, double* out,
-                 double* slopes) noexcept nogil
+cdef void decay(Py_ssize_t n, double rate, const floating* x, floating* out) noexcept nogil
+cdef void matern(Py_ssize_t n, bint is_smooth, double rate, const floating* x, floating* out,
+                 floating* slopes) noexcept nogil
 cdef void look_up(Py_ssize_t n, double rate, double top, const double* table, const double* x,
                   double* out) noexcept nogil
 cdef void add_moments(Py_ssize_t n, double rate, double top, const double* weights, const double* x,
                       double* moments) noexcept nogil
-cdef void multiply(Py_ssize_t n, const double* x, const double* y, double* out) noexcept nogil
-cdef void from_products(Py_ssize_t n, double own, const double* norms, const double* products,
-                        double* out) noexcept nogil
-cdef void add_cusps(Py_ssize_t n, double up, double down, const double* ups, const double* downs,
-                    double* out) noexcept nogil
-cdef void weigh_cusps(Py_ssize_t n, double up, double down, double own, const double* ups,
-                      const double* downs, const double* others, const double* weights,
-                      double* sums, double* moments) noexcept nogil
+cdef void multiply(Py_ssize_t n, const floating* x, const floating* y,
+                   floating* out) noexcept nogil
+cdef void from_products(Py_ssize_t n, double own, const floating* norms, const floating* products,
+                        floating* out) noexcept nogil
+cdef void add_cusps(Py_ssize_t n, double up, double down, const floating* ups,
+                    const floating* downs, floating* out) noexcept nogil
+cdef void weigh_cusps(Py_ssize_t n, double up, double down, double own, const floating* ups,
+                      const floating* downs, const floating* others, const floating* weights,
+                      floating* sums, floating* moments) noexcept nogil
 cdef void power(Py_ssize_t n, double scale, double shift, int degree, const double* x,
                 double* out) noexcept nogil
-cdef void axpy(Py_ssize_t n, double a, const double* x, double* y) noexcept nogil
-cdef double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil
+cdef void axpy(Py_ssize_t n, double a, const floating* x, floating* y) noexcept nogil
+cdef double dot(Py_ssize_t n, const floating* x, const floating* y) noexcept nogil
 cdef double dot_single(Py_ssize_t n, const float* x, const double* y) noexcept nogil
 cdef void square(Py_ssize_t n, double* x) noexcept nogil
 cdef void distances(Py_ssize_t n, Py_ssize_t d, const double* point, const double* others,
                     Py_ssize_t stride, double* out) noexcept nogil
-cdef void compare(Metric metric, Py_ssize_t n, Py_ssize_t d, const double* point,
-                  const double* others, Py_ssize_t stride, double* out) noexcept nogil
-cdef void add_matches(Py_ssize_t n, double weight, double own, const double* others,
-                      double* out) noexcept nogil
-cdef double weigh_comparisons(Metric metric, Py_ssize_t height, Py_ssize_t width, const double* own,
-                              const double* others, const double* weights) noexcept nogil
+cdef void compare(Metric metric, Py_ssize_t n, Py_ssize_t d, const floating* point,
+                  const floating* others, Py_ssize_t stride, floating* out) noexcept nogil
+cdef void add_matches(Py_ssize_t n, double weight, double own, const floating* others,
+                      floating* out) noexcept nogil
+cdef double weigh_comparisons(Metric metric, Py_ssize_t height, Py_ssize_t width,
+                              const floating* own, const floating* others,
+                              const floating* weights) noexcept nogil
 cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* point,
                      const double* others, Py_ssize_t stride, double* runs,
                      double* out) noexcept nogil

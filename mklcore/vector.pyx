@@ -1,35 +1,52 @@
 """Vector loops, run with the widest instruction set that the CPU has."""
 
+from cython cimport floating
 from libc.stdint cimport uint8_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
     ctypedef struct mkl_loops:
         void (*decay)(ptrdiff_t, double, const double*, double*) noexcept nogil
+        void (*decay_float)(ptrdiff_t, float, const float*, float*) noexcept nogil
         void (*matern)(ptrdiff_t, int, double, const double*, double*, double*) noexcept nogil
+        void (*matern_float)(ptrdiff_t, int, float, const float*, float*, float*) noexcept nogil
         void (*look_up)(ptrdiff_t, double, double, const double*, const double*,
                         double*) noexcept nogil
         void (*add_moments)(ptrdiff_t, double, double, const double*, const double*,
                             double*) noexcept nogil
         void (*multiply)(ptrdiff_t, const double*, const double*, double*) noexcept nogil
+        void (*multiply_float)(ptrdiff_t, const float*, const float*, float*) noexcept nogil
         void (*from_products)(ptrdiff_t, double, const double*, const double*,
                               double*) noexcept nogil
+        void (*from_products_float)(ptrdiff_t, float, const float*, const float*,
+                                    float*) noexcept nogil
         void (*add_cusps)(ptrdiff_t, double, double, const double*, const double*,
                           double*) noexcept nogil
+        void (*add_cusps_float)(ptrdiff_t, float, float, const float*, const float*,
+                                float*) noexcept nogil
         void (*weigh_cusps)(ptrdiff_t, double, double, double, const double*, const double*,
                             const double*, const double*, double*, double*) noexcept nogil
+        void (*weigh_cusps_float)(ptrdiff_t, float, float, float, const float*, const float*,
+                                  const float*, const float*, float*, float*) noexcept nogil
         void (*square)(ptrdiff_t, double*) noexcept nogil
         void (*power)(ptrdiff_t, double, double, int, const double*, double*) noexcept nogil
         void (*axpy)(ptrdiff_t, double, const double*, double*) noexcept nogil
+        void (*axpy_float)(ptrdiff_t, float, const float*, float*) noexcept nogil
         double (*dot)(ptrdiff_t, const double*, const double*) noexcept nogil
+        double (*dot_float)(ptrdiff_t, const float*, const float*) noexcept nogil
         double (*dot_single)(ptrdiff_t, const float*, const double*) noexcept nogil
         void (*distances)(ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
                           double*) noexcept nogil
         void (*compare)(int, ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
                         double*) noexcept nogil
+        void (*compare_float)(int, ptrdiff_t, ptrdiff_t, const float*, const float*, ptrdiff_t,
+                              float*) noexcept nogil
         void (*add_matches)(ptrdiff_t, double, double, const double*, double*) noexcept nogil
+        void (*add_matches_float)(ptrdiff_t, float, float, const float*, float*) noexcept nogil
         double (*weigh_comparisons)(int, ptrdiff_t, ptrdiff_t, const double*, const double*,
                                     const double*) noexcept nogil
+        double (*weigh_comparisons_float)(int, ptrdiff_t, ptrdiff_t, const float*, const float*,
+                                          const float*) noexcept nogil
         void (*match_runs)(double, ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
                            double*, double*) noexcept nogil
         void (*match_words)(int, int, ptrdiff_t, const uint8_t*, ptrdiff_t, const uint8_t*,
@@ -67,15 +84,21 @@ def use_instruction_set(str name):
 use_instruction_set(instruction_sets().pop())
 
 
-cdef void decay(Py_ssize_t n, double rate, const double* x, double* out) noexcept nogil:
+cdef void decay(Py_ssize_t n, double rate, const floating* x, floating* out) noexcept nogil:
     """out = exp(-rate * x), for rate * x >= 0."""
-    loops.decay(n, rate, x, out)
+    if floating is float:
+        loops.decay_float(n, rate, x, out)
+    else:
+        loops.decay(n, rate, x, out)
 
 
-cdef void matern(Py_ssize_t n, bint is_smooth, double rate, const double* x, double* out,
-                 double* slopes) noexcept nogil:
+cdef void matern(Py_ssize_t n, bint is_smooth, double rate, const floating* x, floating* out,
+                 floating* slopes) noexcept nogil:
     """The Matérn kernel, ν = 5/2 or 1/2, of sqrt(rate * x); and its `slopes` in x, unless NULL."""
-    loops.matern(n, is_smooth, rate, x, out, slopes)
+    if floating is float:
+        loops.matern_float(n, is_smooth, rate, x, out, slopes)
+    else:
+        loops.matern(n, is_smooth, rate, x, out, slopes)
 
 
 cdef void look_up(Py_ssize_t n, double rate, double top, const double* table, const double* x,
@@ -90,28 +113,41 @@ cdef void add_moments(Py_ssize_t n, double rate, double top, const double* weigh
     loops.add_moments(n, rate, top, weights, x, moments)
 
 
-cdef void multiply(Py_ssize_t n, const double* x, const double* y, double* out) noexcept nogil:
+cdef void multiply(Py_ssize_t n, const floating* x, const floating* y,
+                   floating* out) noexcept nogil:
     """out = x * y"""
-    loops.multiply(n, x, y, out)
+    if floating is float:
+        loops.multiply_float(n, x, y, out)
+    else:
+        loops.multiply(n, x, y, out)
 
 
-cdef void from_products(Py_ssize_t n, double own, const double* norms, const double* products,
-                        double* out) noexcept nogil:
+cdef void from_products(Py_ssize_t n, double own, const floating* norms, const floating* products,
+                        floating* out) noexcept nogil:
     """out = own + norms - 2 * products, or 0 where that is only rounding."""
-    loops.from_products(n, own, norms, products, out)
+    if floating is float:
+        loops.from_products_float(n, own, norms, products, out)
+    else:
+        loops.from_products(n, own, norms, products, out)
 
 
-cdef void add_cusps(Py_ssize_t n, double up, double down, const double* ups, const double* downs,
-                    double* out) noexcept nogil:
+cdef void add_cusps(Py_ssize_t n, double up, double down, const floating* ups,
+                    const floating* downs, floating* out) noexcept nogil:
     """out += min(up * downs, down * ups)"""
-    loops.add_cusps(n, up, down, ups, downs, out)
+    if floating is float:
+        loops.add_cusps_float(n, up, down, ups, downs, out)
+    else:
+        loops.add_cusps(n, up, down, ups, downs, out)
 
 
-cdef void weigh_cusps(Py_ssize_t n, double up, double down, double own, const double* ups,
-                      const double* downs, const double* others, const double* weights,
-                      double* sums, double* moments) noexcept nogil:
+cdef void weigh_cusps(Py_ssize_t n, double up, double down, double own, const floating* ups,
+                      const floating* downs, const floating* others, const floating* weights,
+                      floating* sums, floating* moments) noexcept nogil:
     """With k = exp(-|own - others|): sums += weights * k, and moments += that * |own - others|."""
-    loops.weigh_cusps(n, up, down, own, ups, downs, others, weights, sums, moments)
+    if floating is float:
+        loops.weigh_cusps_float(n, up, down, own, ups, downs, others, weights, sums, moments)
+    else:
+        loops.weigh_cusps(n, up, down, own, ups, downs, others, weights, sums, moments)
 
 
 cdef void square(Py_ssize_t n, double* x) noexcept nogil:
@@ -125,13 +161,19 @@ cdef void power(Py_ssize_t n, double scale, double shift, int degree, const doub
     loops.power(n, scale, shift, degree, x, out)
 
 
-cdef void axpy(Py_ssize_t n, double a, const double* x, double* y) noexcept nogil:
+cdef void axpy(Py_ssize_t n, double a, const floating* x, floating* y) noexcept nogil:
     """y += a * x"""
-    loops.axpy(n, a, x, y)
+    if floating is float:
+        loops.axpy_float(n, a, x, y)
+    else:
+        loops.axpy(n, a, x, y)
 
 
-cdef double dot(Py_ssize_t n, const double* x, const double* y) noexcept nogil:
-    return loops.dot(n, x, y)
+cdef double dot(Py_ssize_t n, const floating* x, const floating* y) noexcept nogil:
+    if floating is float:
+        return loops.dot_float(n, x, y)
+    else:
+        return loops.dot(n, x, y)
 
 
 cdef double dot_single(Py_ssize_t n, const float* x, const double* y) noexcept nogil:
@@ -145,22 +187,32 @@ cdef void distances(Py_ssize_t n, Py_ssize_t d, const double* point, const doubl
     loops.distances(n, d, point, others, stride, out)
 
 
-cdef void compare(Metric metric, Py_ssize_t n, Py_ssize_t d, const double* point,
-                  const double* others, Py_ssize_t stride, double* out) noexcept nogil:
+cdef void compare(Metric metric, Py_ssize_t n, Py_ssize_t d, const floating* point,
+                  const floating* others, Py_ssize_t stride, floating* out) noexcept nogil:
     """out[i] += the metric between `point` and others[:, i], for a metric up to EQUAL."""
-    loops.compare(metric, n, d, point, others, stride, out)
+    if floating is float:
+        loops.compare_float(metric, n, d, point, others, stride, out)
+    else:
+        loops.compare(metric, n, d, point, others, stride, out)
 
 
-cdef void add_matches(Py_ssize_t n, double weight, double own, const double* others,
-                      double* out) noexcept nogil:
+cdef void add_matches(Py_ssize_t n, double weight, double own, const floating* others,
+                      floating* out) noexcept nogil:
     """out += weight * (others == own)"""
-    loops.add_matches(n, weight, own, others, out)
+    if floating is float:
+        loops.add_matches_float(n, weight, own, others, out)
+    else:
+        loops.add_matches(n, weight, own, others, out)
 
 
-cdef double weigh_comparisons(Metric metric, Py_ssize_t height, Py_ssize_t width, const double* own,
-                              const double* others, const double* weights) noexcept nogil:
+cdef double weigh_comparisons(Metric metric, Py_ssize_t height, Py_ssize_t width,
+                              const floating* own, const floating* others,
+                              const floating* weights) noexcept nogil:
     """Return the sum of weights * term(own[:, None], others), for MANHATTAN or EQUAL."""
-    return loops.weigh_comparisons(metric, height, width, own, others, weights)
+    if floating is float:
+        return loops.weigh_comparisons_float(metric, height, width, own, others, weights)
+    else:
+        return loops.weigh_comparisons(metric, height, width, own, others, weights)
 
 
 cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* point,

@@ -22,7 +22,7 @@ from mklcore.linalg import cholesky, invert_triangular, square_triangular
 from mklearn import BayesianMKLClassifier, BayesianMKLRegressor
 from mklearn.estimators.base import settings_of
 from mklearn.estimators.bayesian import options_of
-from mklearn.gp.default_kernel.search import Evidence
+from mklearn.gp.default_kernel.evidence import Evidence
 from mklearn.gp.fit import open_training_rows
 from mklearn.gp.problem import Problem
 from mklearn.gp.response import Piece, Response
@@ -57,12 +57,16 @@ def evidence_of(missing, views, are_classes):
 def test_gradients_against_finite_differences(missing, views, are_classes, rng, instruction_set):
     evidence, rows = evidence_of(missing, views, are_classes)[0], np.arange(3, 130)
     z = 0.5 * rng.randn(evidence.family.prior.size)
-    conditioned = partial(evidence.condition, rows=rows, sweeps=200, tol=1e-9)
+    block = partial(evidence.condition, rows=rows, sweeps=200, tol=1e-9)
+
+    def conditioned(z):
+        return block(z).conditioned
+
     evidence.remember(conditioned(z).sites, rows)
     is_whole = instruction_set == "portable" and not are_classes
     steps = 1e-5 * (np.eye(len(z)) if is_whole else rng.randn(3, len(z)))
     expected = [(conditioned(z + h).values - conditioned(z - h).values).mean() for h in steps]
-    found = evidence.gradient(z, rows, conditioned(z)).in_z
+    found = evidence.gradient(block(z)).in_z
     assert_allclose(2e5 * steps @ found, 1e5 * np.array(expected), rtol=1e-4, atol=1e-5)
 
 
@@ -75,7 +79,7 @@ def test_the_compiled_sum_is_that_of_the_kernels_that_the_model_keeps(missing, v
     V = KernelSet(kernels).weighted_sum(weights, X, X)
     V += np.diag(evidence.family.at(z).noise / targets.precisions)
     expected = targets.y @ truth.projector(V, targets.design.T)
-    assert_allclose(evidence.condition(z, np.arange(130)).coef, expected, atol=1e-6)
+    assert_allclose(evidence.condition(z, np.arange(130)).conditioned.coef, expected, atol=1e-6)
 
 
 def test_the_shapes_are_scikit_learns_kernels(instruction_set):

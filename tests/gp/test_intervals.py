@@ -53,8 +53,8 @@ def test_a_lognormal_y_gets_its_mean_and_its_quantiles(inference, rng):
 
 
 def test_the_prediction_of_rare_claims_is_their_mean(rng):
-    X = rng.randn(800, 2)
-    y = (rng.rand(800) < 0.2) * rng.gamma(1, 1000, 800)
+    X = rng.randn(1600, 2)
+    y = (rng.rand(1600) < 0.2) * rng.gamma(1, 1000, 1600)
     model = BayesianMKLRegressor().fit(X, y)
     assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.05)
     low, high = model.predict_quantiles(X, [0.025, 0.975]).T

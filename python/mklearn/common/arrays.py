@@ -46,3 +46,8 @@ def tile_side(room: float | None) -> int:
 def spans(length: int, step: int) -> list[slice]:
     """Cut range(length) into slices of `step`."""
     return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def rounded(values: Floats) -> Floats:
+    """Round to single precision. That hides the errors which depend on the order of a sum."""
+    return values.astype(np.float32).astype(np.float64)

@@ -23,6 +23,8 @@ from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import CovariateTerms
 from mklearn.solvers.solution import Solution
 
+QUICK_TO_FACTOR = 500  # rows. Up to so many, the model does not keep its factor for intervals.
+
 
 def assemble(fit: ExactFit) -> GaussianProcessModel:
     """Return the model of an exact fit, with a classifier's outputs scaled to log-odds."""
@@ -87,8 +89,9 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
     )
     if training.covariates:
         deviations = None
-        if estimate.effects_root is not None and is_real and not problem.per_target:
-            deviations = np.linalg.norm(estimate.effects_root @ units.from_terms[:, 1:], axis=0)
+        if estimate.covariance and is_real and not problem.per_target:
+            root = estimate.covariance.effects_root
+            deviations = np.linalg.norm(root @ units.from_terms[:, 1:], axis=0)
             deviations = np.outer(np.sqrt(spreads), deviations)
         covariates = CovariateTerms(training.covariates, effects[:, 1:], deviations)
     return GaussianProcessModel(
@@ -189,7 +192,7 @@ def _posterior(fit: ExactFit, spreads: Floats, diagonals: Floats) -> Posterior:
             grams = fit.bank.sum_matrix(listed[0])[None]
         elif fit.bank and kept:
             grams = np.array([fit.bank.matrix(j) for j in kept])
-    return Posterior(
+    posterior = Posterior(
         mixing=observations.mixing,
         design=observations.design,
         from_terms=observations.from_design @ problem.units.from_terms,
@@ -200,3 +203,7 @@ def _posterior(fit: ExactFit, spreads: Floats, diagonals: Floats) -> Posterior:
         diagonals=diagonals,
         groups=None if problem.groups is None else problem.groups[fit.support],
     )
+    root = fit.estimate.covariance.root if fit.estimate.covariance else np.zeros(0)
+    if len(root) > QUICK_TO_FACTOR and root.dtype == np.float64:
+        posterior.ready_root.append(root)
+    return posterior

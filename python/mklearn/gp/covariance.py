@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh, qr
-from scipy.linalg.blas import dsyrk
+from scipy.linalg.blas import get_blas_funcs
 
 from mklcore.deadline import OutOfTime, check_deadline, seconds_left
 from mklcore.linalg import (
@@ -34,6 +34,7 @@ LEAST_NOISE = 1e-9  # for targets whose variance is 1
 RANK = 1e-9  # Directions of a design that are this much shorter than the longest are rounding.
 MOST_OUTPUTS = 64  # More are replaced by so many random mixtures, for the information alone.
 BATCH_ENTRIES = 2**22
+LEAST_SINGLE_PIVOT = 1e-4  # of its diagonal entry. Below that, single precision is too coarse.
 
 
 class NotDefinite(Exception):
@@ -160,7 +161,7 @@ def mixed_matrix(gram: Floats, mixing: Floats) -> Floats:
     if mixing.ndim == 2:
         return matrix_product(mixing, mixed(gram, mixing))
     if (mixing != 1).any():
-        gram *= mixing
+        gram *= (mixing := mixing.astype(gram.dtype))
         gram *= mixing[:, None]
     return gram
 
@@ -174,32 +175,38 @@ def on_support(coef: Floats, mixing: Floats) -> Floats:
 class Covariance:
     """The observations under a kernel, whose matrix on the support rows is `gram`, and a noise.
 
-    `gram` is overwritten. Unless the kernel has low rank, only its upper triangle is read.
+    `gram` is overwritten. Unless the kernel has low rank, only its upper triangle is read. If it
+    is in single precision, so are `root` and the `slope`, which then serve only to steer a search.
     """
 
     def __init__(self, observations: Observations, gram: Floats, noise: float) -> None:
         factor = mixed_matrix(gram, observations.mixing)
         factor.flat[:: len(factor) + 1] += noise
-        if not cholesky(factor) or not np.isfinite(factor.diagonal()).all():
+        least = np.sqrt(factor.diagonal() * LEAST_SINGLE_PIVOT * (factor.dtype == np.float32))
+        is_definite, pivots = cholesky(factor), factor.diagonal().astype(float)
+        if not (is_definite and ((least <= pivots) & (pivots < math.inf)).all()):
             raise NotDefinite
         self.observations, self.noise, size = observations, noise, len(factor)
         self.root = invert_triangular(factor)  # V⁻¹ = root @ root.T
         # The prior on the fixed effects counts as further observations of them, which are 0.
         prior = np.diag(math.sqrt(observations.effect_precision) / observations.lengths)
-        design = np.vstack([matrix_product(observations.design, self.root).T, prior])
-        directions, triangle = np.linalg.qr(design)
+        both = np.concatenate([observations.design, observations.targets], dtype=factor.dtype)
+        both = matrix_product(both, self.root).astype(float)
+        design, whitened = both[: len(prior)], both[len(prior) :]
+        directions, triangle = np.linalg.qr(np.vstack([design.T, prior]))
         directions, on_prior = np.ascontiguousarray(directions[:size].T), directions[size:]
-        whitened = matrix_product(observations.targets, self.root)
         along = inner_products(whitened, directions)
         whitened -= matrix_product(along, directions)
         # The effects of the rows' own design have the covariance effects_root.T @ effects_root.
         self.effects_root = np.linalg.solve(triangle.T, observations.from_design)
         self.effects = along @ self.effects_root
-        self.coef = inner_products(whitened, self.root)
-        self.absorbed = inner_products(directions, self.root)  # P = V⁻¹ − absorbed.T @ absorbed
+        both = np.concatenate([directions, whitened], dtype=factor.dtype)
+        both = inner_products(both, self.root).astype(float)
+        # P = V⁻¹ − absorbed.T @ absorbed
+        self.absorbed, self.coef = both[: len(prior)], both[len(prior) :]
         self.squares = np.square(whitened).sum(axis=1) + np.square(along @ on_prior.T).sum(axis=1)
         self.squares += observations.squares_outside() / noise
-        pivots = np.abs(np.concatenate([factor.diagonal(), triangle.diagonal()]))
+        pivots = np.abs(np.concatenate([pivots, triangle.diagonal()]))
         self.log_size = 2 * np.log(pivots).sum() + observations.n_outside * math.log(noise)
 
     @property
@@ -230,10 +237,10 @@ class Covariance:
 
         The first is the upper triangle of a matrix. The kernel must not have low rank.
         """
-        slope = np.zeros(self.root.shape)
+        slope = np.zeros_like(self.root)
         square_triangular(self.root, slope)
         vectors = np.vstack([self.absorbed, self.coef / math.sqrt(len(self.coef))])
-        dsyrk(-1.0, vectors.T, 1.0, slope.T, lower=True, overwrite_c=True)
+        get_blas_funcs("syrk", [slope])(-1.0, vectors.T, 1.0, slope.T, lower=True, overwrite_c=True)
         by_noise = float(slope.trace())
         return mixed_matrix(slope, self.observations.mixing), by_noise
 
@@ -269,6 +276,19 @@ class Covariance:
         root, absorbed = map(self.observations.lift, (self.root.T, self.absorbed))
         diagonal = np.einsum("ki,ki->i", root, root) - np.einsum("ki,ki->i", absorbed, absorbed)
         return self.observations.left_out_errors(self.coef, diagonal[None], np.array([self.noise]))
+
+    def errors_hiding(self, rows: Indices) -> tuple[Floats, Floats]:
+        """Return `left_out_errors` as if some `rows` had no targets. The rank must be full."""
+        absorbed = self.absorbed
+        columns = inner_products(self.root, self.root[rows]) - absorbed.T @ absorbed[:, rows]
+        gains = columns @ np.linalg.pinv(columns[rows], hermitian=True)
+        diagonal = np.einsum("ik,ik->i", self.root, self.root) - np.square(absorbed).sum(axis=0)
+        diagonal -= np.einsum("ik,ik->i", gains, columns)
+        errors, variances = self.observations.left_out_errors(
+            self.coef - self.coef[:, rows] @ gains.T, diagonal[None], np.array([self.noise])
+        )
+        errors[:, rows], variances[:, rows] = self.errors_without(rows)
+        return errors, variances
 
     def errors_without(self, rows: Indices) -> tuple[Floats, Floats]:
         """Return the errors of some rows that are left out together, and their variance."""

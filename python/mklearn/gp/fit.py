@@ -14,7 +14,7 @@ from mklearn.fitting.data import StackData, TableData, open_rows
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.fit import fit_approximately
 from mklearn.gp.approximate.reading import GivenInMemory, GivenOnCluster
-from mklearn.gp.approximate.sizes import MOST_EXACT
+from mklearn.gp.approximate.sizes import MOST_EXACT, MOST_EXACT_IF_NARROW, is_narrow
 from mklearn.gp.assembly import assemble
 from mklearn.gp.default_kernel.structure import propose_structure
 from mklearn.gp.memory import MemoryPlan
@@ -64,19 +64,18 @@ def _fit(
     most_rows = math.inf if need else MOST_EXACT / min(response.n_covariances, 5)
     may_be_quick = data.n_rows <= most_rows or settings.kernels is not None
     if may_be_quick and options.inference != "approximate":
-        with threads(settings.n_jobs):
-            training = data.training_set(
-                np.arange(data.n_rows), response.precisions, response.outputs
-            )
-            problem = Problem.of(training, response, options.per_target)
-            plan = MemoryPlan.of(problem, most_rows)
-            training.warn_of_omissions()
-            training.warn_of_misuse()
-            if fit := fit_robustly(problem, plan, limits):
-                fit.warn()
-                return _with_outliers(assemble(fit), data)
-        if need:
-            plan.refuse()
+        training = data.training_set(np.arange(data.n_rows), response.precisions, response.outputs)
+        if need or data.n_rows <= MOST_EXACT_IF_NARROW or not is_narrow(training, response):
+            with threads(settings.n_jobs):
+                problem = Problem.of(training, response, options.per_target)
+                plan = MemoryPlan.of(problem, most_rows)
+                training.warn_of_omissions()
+                training.warn_of_misuse()
+                if fit := fit_robustly(problem, plan, limits):
+                    fit.warn()
+                    return _with_outliers(assemble(fit), data)
+            if need:
+                plan.refuse()
     in_memory, options = (
         GivenInMemory(settings, data, response, given.groups),
         replace(options, order=read_order(given.y)),

@@ -25,7 +25,7 @@ class Prior:
         self._spans = dict(zip(medians, map(slice, ends, ends[1:]), strict=True))
         self._medians = np.concatenate(arrays)
         self._effects = csr_matrix((len(self._medians), 0))
-        self._tails = np.zeros(0)
+        self._transposed, self._tails = self._effects.T, np.zeros(0)
 
     @property
     def size(self) -> int:
@@ -43,6 +43,7 @@ class Prior:
         shape = (len(numbers), numbers.max() + 1)
         block = csr_matrix((np.full(len(entries), deviation), (entries, numbers[entries])), shape)
         self._effects = hstack([self._effects, block], format="csr")
+        self._transposed = self._effects.T
         self._tails = np.append(self._tails, np.full(shape[1], tail))
         return slice(first, self.size)
 
@@ -64,7 +65,7 @@ class Prior:
         slopes = np.zeros(len(self._medians))
         for name, span in self._spans.items():
             slopes[span] = by_quantities[name]
-        return (slopes @ self._effects) * (1 + 3 * self._tails * z**2)
+        return (self._transposed @ slopes) * (1 + 3 * self._tails * z**2)
 
 
 class Adam:

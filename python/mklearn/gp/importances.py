@@ -80,8 +80,8 @@ def of_default_kernels(
 
     def folds() -> Iterator[HeldOut]:
         for fold in search.folds:
-            kept = np.sort(fold.kept[:MOST_FITTED])
-            coef = _coef_for_y(evidence.condition(fold.z, kept, outputs=outputs))
+            kept = fold.kept[:MOST_FITTED]
+            coef = _coef_for_y(evidence.condition(fold.z, kept, outputs=outputs).conditioned)
             kernels, weights = evidence.bind(fold.z)
             kernels, weights = kernels[:n_listed], weights[:n_listed]
             solution = Solution(weights, coef, np.zeros(len(coef)), coef, problem.rows[kept])

@@ -24,6 +24,7 @@ def evaluate_lazily(evaluate: Evaluate, model: Any, X: Any, shape: tuple[int, ..
 
     parts, evaluate = partitions_of(X), partial(_unless_empty, evaluate, shape)
     model = replace(model, details=replace(model.details, left_out=None, relevances=None))
+    model = replace(model, posterior=model.posterior and replace(model.posterior))  # no factors
     if isinstance(shards := model.shards, OnCluster):
         model = model.with_shards(None)
         questions = each(partial(_note_questions, evaluate, model), parts, range(len(parts)))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from mklearn.banks.placement import least_bytes
 from mklearn.common.memory import Budget, MemoryLimitError
-from mklearn.gp.default_kernel.search import largest_block
+from mklearn.gp.default_kernel.search import LARGEST_BLOCK
 from mklearn.gp.problem import Problem
 from mklearn.inputs.table import Rows
 from mklearn.kernels.category_levels import number_levels
@@ -53,7 +53,7 @@ class MemoryPlan(NamedTuple):
             n_matrices = 2 * n_covariances + FOR_MANY - 1 + 2 * n_groups
         dense = always + 8 * n_matrices * n**2
         if structure:
-            block = min(n, largest_block(n))
+            block = min(n, LARGEST_BLOCK)
             width = sum(
                 _count_features(kernels[j], problem.X, structure.vectors) for j in structure.linear
             )

@@ -67,6 +67,7 @@ def fit_robustly(
         if np.array_equal(gross, aside) or (n_fits < 0.5 and (len(aside) or not kept)):
             break
         aside, tried = gross, np.union1d(tried, gross)
+        fit.estimate = fit.estimate._replace(covariance=None)  # Its matrix makes room for the next.
         fit = (
             fit_exactly(whole.without(aside), plan, limits, is_sample) if len(aside) else first
         ) or fit
@@ -153,6 +154,9 @@ def _judge(
     )
     if not len(suspects):
         return rough, np.zeros(len(rough), bool)
+    if (covariance := fit.estimate.covariance) and fit is first and not targets.low_rank:
+        errors, totals = covariance.errors_hiding(suspects)
+        return sizes(errors, totals - noise / targets.precisions), are_explained(seen, errors)
     support = first.support if targets.low_rank else None
     bank = whole.bank(list(fit.kernels), fit.normalization, plan.workspace, support)
     hidden = replace(targets, y=targets.y.copy(), precisions=targets.precisions.copy())

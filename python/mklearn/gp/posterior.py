@@ -4,12 +4,13 @@ With the covariance V, the design Z, and k and z for the new row, r = z − Zᵀ
 
     variance = k(x, x) − kᵀV⁻¹k + rᵀ(ZᵀV⁻¹Z + the prior's precision)⁻¹r.
 
-The factor of V is computed when it is first needed, so that a saved model holds no n × n matrix.
+The fit leaves its factor of V here. A saved model holds no n × n matrix, and so computes the factor
+again when it is first needed.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,9 +48,8 @@ class OutputGroup(NamedTuple):
     """Outputs whose kernels are multiples of one kernel: V⁻¹ = Uᵀ diag(gains) U, for one U."""
 
     outputs: Indices | slice
-    weights: Floats
+    function: Expansion  # that kernel, with U as the coefficients of the support rows
     multiples: Floats  # of the kernel, one for each output or one for all
-    directions: Floats  # U, as coefficients of the support rows
     gains: Floats  # (n_multiples, m)
     along: Floats  # (n_multiples, q, m): ZᵀUᵀ diag(gains)
     effects: Floats  # (n_multiples, q, q): the fixed effects' covariance
@@ -79,14 +79,11 @@ class Posterior:
     ) -> Floats:
         """Return the function's variances, of shape (n_rows, n_outputs)."""
         size, n_effects = self.design.shape[1], len(self.design)
-        require_memory(8.0 * N_MATRICES * size**2, "return_std", "Fit on fewer rows.")
         design = inner_products(np.column_stack([np.ones(len(terms)), terms]), self.from_terms)
         result = np.empty((len(terms), len(self.spreads)))
         for group in self._groups(function):
-            reweighted = function.with_weights(
-                group.weights[: len(function.weights)], group.directions
-            )
-            multiples, along = group.multiples, group.along.reshape(-1, size)
+            reweighted, multiples = group.function, group.multiples
+            along = group.along.reshape(-1, size)
             step = min(BATCH_ENTRIES, (memory_limit or np.inf) / 32) // (size + len(along))
             for batch in spans(len(terms), max(int(step), 1)):
                 part = (
@@ -103,6 +100,11 @@ class Posterior:
         if isinstance(function, RowExpansion):
             result += variances_of_missing(function, rows, memory_limit)
         return result
+
+    @cached_property
+    def ready_root(self) -> list[Floats]:
+        """Where the fit may leave the inverse of V's Cholesky factor, until it is first used."""
+        return []
 
     @cached_property
     def _shared(self) -> list[OutputGroup]:
@@ -128,6 +130,7 @@ class Posterior:
         self, function: Expansion, outputs: Indices | slice, weights: Floats, multiples: Floats
     ) -> OutputGroup:
         noise, size = self.variances[outputs, -1], self.design.shape[1]
+        require_memory(8.0 * N_MATRICES * size**2, "return_std", "Fit on fewer rows.")
 
         def covariance(multiple: float = 1.0) -> Floats:
             gram = multiple * self._gram(function, weights[: len(function.weights)])
@@ -136,19 +139,23 @@ class Posterior:
             return mixed_matrix(gram, self.mixing)
 
         if len(multiples) == 1:
-            factor = jittered_cholesky(lambda: covariance(multiples[0]), np.full(size, noise[0]))
-            directions = np.ascontiguousarray(invert_triangular(factor).T)
-            gains = np.ones((1, size))
+            try:
+                root = self.ready_root.pop()
+            except IndexError:
+                whole = partial(covariance, multiples[0])
+                root = invert_triangular(jittered_cholesky(whole, np.full(size, noise[0])))
+            directions, gains = np.ascontiguousarray(root.T), np.ones((1, size))
+            del root
         else:
             values, directions = Spectrum.of(covariance(), self.design[:0])
             gains = 1 / (multiples[:, None] * values + noise[:, None])
         design = inner_products(self.design, directions)
         along = gains[:, None] * design
         effects = np.linalg.inv(along @ design.T + np.diag(self.effect_precisions))
-        coef = on_support(directions, self.mixing)
-        return OutputGroup(
-            outputs, weights, multiples, coef, gains, along, np.asarray(effects, float)
+        reweighted = function.with_weights(
+            weights[: len(function.weights)], on_support(directions, self.mixing)
         )
+        return OutputGroup(outputs, reweighted, multiples, gains, along, np.asarray(effects, float))
 
     def _gram(self, function: Expansion, weights: Floats) -> Floats:
         """Return the sum of the kernels under `weights`, among the support rows."""
@@ -181,23 +188,26 @@ def variances_of_missing(function: RowExpansion, rows: Rows, memory_limit: float
     """
     result = np.zeros((len(rows), len(function.coef)))
     lacking = np.flatnonzero(incomplete_rows(rows, function.columns))
-    if len(lacking):
+    for batch in spans(len(lacking), max(BATCH_ENTRIES // (N_DONORS * rows.shape[1]), 1)):
         donors = np.random.RandomState(0).permutation(len(function.support))[:N_DONORS]
-        joined = join_rows(rows[lacking], function.support_rows[donors])
-        incomplete = joined[: len(lacking)]
-        expected = function.evaluate(incomplete, memory_limit)
-        for k in range(len(lacking), len(joined)):
-            filled = function.evaluate(_filled(incomplete, joined[k : k + 1]), memory_limit)
-            result[lacking] += (filled - expected) ** 2 / len(donors)
+        joined, count = join_rows(rows[lacking[batch]], function.support_rows[donors]), len(donors)
+        own = np.arange(len(joined) - count)
+        # Each row is its own first donor, which leaves it as it is.
+        givers = np.append(own, np.repeat(len(own) + np.arange(count), len(own)))
+        filled = _filled(joined[np.tile(own, count + 1)], joined[givers])
+        values = function.evaluate(filled, memory_limit).reshape(count + 1, len(own), -1)
+        result[lacking[batch]] = np.square(values[1:] - values[0]).mean(axis=0)
     return result
 
 
-def _filled(rows: Rows, donor: Rows) -> Rows:
-    numbers, given = numbers_of(rows), numbers_of(donor)
-    given = given.toarray()[0, numbers.indices] if is_sparse(rows) else given
+def _filled(rows: Rows, donors: Rows) -> Rows:
+    """Return the rows with each missing cell taken from the same row of the `donors`."""
+    numbers, given = numbers_of(rows), numbers_of(donors)
+    if is_sparse(rows):
+        given = np.ravel(given[numbers.tocoo().row, numbers.indices])
     values = np.where(np.isnan(stored_values(rows)), given, stored_values(rows))
     objects = {
-        k: np.where(np.isnan(numbers[:, k]), objects_of(donor)[k], column)
+        k: np.where(np.isnan(numbers[:, k]), objects_of(donors)[k], column)
         for k, column in objects_of(rows).items()
     }
     return as_rows(with_values(rows, values), objects, is_flat(rows))

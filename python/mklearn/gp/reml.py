@@ -1,6 +1,7 @@
 """Variance components by restricted maximum likelihood (REML), with the average information."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -36,8 +37,7 @@ class Estimate(NamedTuple):
     sites: Sites
     likelihood: Likelihood  # with its parameters learned
     dispersion: Floats  # The variance of an output's errors is this times what the model says.
-    # R, where R.T @ R is the covariance of `effects`; None unless the outputs share it.
-    effects_root: Floats | None = None
+    covariance: Covariance | None = None  # if the outputs share one
 
     @classmethod
     def of(cls, conditioned: Conditioned, weights: Floats, errors: Floats) -> "Estimate":
@@ -56,7 +56,7 @@ class Estimate(NamedTuple):
             sites=conditioned.sites,
             likelihood=conditioned.targets.likelihood,
             dispersion=dispersion,
-            effects_root=covariance.effects_root if len(conditioned.covariances) == 1 else None,
+            covariance=covariance if len(conditioned.covariances) == 1 else None,
         )
 
 
@@ -181,8 +181,8 @@ class Reml:
         traces, prices = np.mean(terms, axis=0) @ self._groups.T
         traces *= np.append(self._sizes > 0, self._has_noise)
         gradient = (traces - prices) / 2 + self._charges
-        information = self._groups @ information_of(self.conditioned, self._bank) @ self._groups.T
-        return Slopes(traces, gradient, information)
+        information = information_of(self.conditioned, self._bank.products, self._bank.n_kernels)
+        return Slopes(traces, gradient, self._groups @ information @ self._groups.T)
 
     def _with_secant(self, slopes: Slopes) -> Slopes:
         """Correct the curvature along the last step by the change in the gradient, as BFGS does.
@@ -226,9 +226,11 @@ def sizes_beside(targets: Targets, bank: Bank) -> Floats:
     return np.where(left > 1e-10 * traces, left, 0.0) / observations.freedom
 
 
-def information_of(conditioned: Conditioned, bank: Bank) -> Floats:
+def information_of(
+    conditioned: Conditioned, products: Callable[[Floats], Floats], n_kernels: int
+) -> Floats:
     """Return the average information about the variances, as the mean over the outputs."""
-    each = [own.information(bank.products, bank.n_kernels) for own in conditioned.covariances]
+    each = [own.information(products, n_kernels) for own in conditioned.covariances]
     return np.mean(each, axis=0)
 
 

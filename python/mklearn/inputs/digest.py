@@ -67,7 +67,12 @@ def _text_of(value: object) -> bytes:
 
 def _distinct_bytes(value: object) -> bytes:
     """Encode a value as `_text_of` does, unless that would merge it with different values."""
-    if isinstance(value, numbers.Integral) and float(int(value)) != int(value):
+    # Text is the usual case, and a test against an abstract class is slow.
+    if (
+        type(value) is not str
+        and isinstance(value, numbers.Integral)
+        and float(int(value)) != int(value)
+    ):
         return str(int(value)).encode()  # a code with more digits than a float holds
     return _text_of(value) or _pickled(value)
 

@@ -1,6 +1,6 @@
 """A learned sum of kernels between any rows and some fixed ones, whose features are kept."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -54,7 +54,10 @@ class CompiledSum:
         }
         compiled = {*euclidean, *self._laplacian, *self._levels}
         self._others = [j for j in everything if j not in compiled]
-        self._of_Y = self._features(Y.rows)
+        self._of_Y = self._compiled(Y.rows)
+
+    def __reduce__(self) -> tuple[type, tuple[KernelSum, PreparedRows]]:
+        return CompiledSum, (self.kernel, self._Y)
 
     def expand(self, X: Rows, coef: Floats, memory_limit: float | None) -> Floats:
         """Return the matrix between X and Y times coef.T, of shape (len(X), n_outputs)."""
@@ -75,10 +78,13 @@ class CompiledSum:
         weights = [self.kernel.weights[j] for j in self._others]
         for chunk in spans(len(X), max(CHUNK_ENTRIES // X.shape[1], width)):
             rows = stored_like(X[chunk], self._Y.rows)
-            block = self._blocks(rows)
+            compiled = self._spaces and self._compiled(rows)
             for own in spans(len(rows), max(STRIP_ENTRIES // width, 256)):
                 stop = min(own.stop, len(rows))
-                values = block(width + own.start, width + stop, width)
+                if compiled:
+                    values = compiled.between(own.start, stop, self._of_Y)
+                else:
+                    values = np.zeros((stop - own.start, width))
                 if weights:
                     values += others.weighted_sum(weights, rows[own], self._Y)
                 yield slice(chunk.start + own.start, chunk.start + stop), values
@@ -89,12 +95,9 @@ class CompiledSum:
             result[span] = values
         return result
 
-    def _blocks(self, X: Rows) -> Callable[[int, int, int], Floats]:
-        """Return blocks of the compiled terms among Y's rows and then X's."""
-        if not self._spaces:
-            return lambda top, bottom, width: np.zeros((bottom - top, width))
-        joined = [np.hstack(pair) for pair in zip(self._of_Y, self._features(X), strict=True)]
-        present, manhattan, numbers, codes, *spaces = joined
+    def _compiled(self, X: Rows) -> MetricSum:
+        """Return the compiled terms on some rows."""
+        present, manhattan, numbers, codes, *spaces = self._features(X)
         terms, weights = [j for group in self._spaces for j in group], np.array(self.kernel.weights)
         leaves = [unmasked(self.kernel.kernels[j]) for j in terms]
         return MetricSum(
@@ -109,7 +112,7 @@ class CompiledSum:
             manhattan=(np.ascontiguousarray(manhattan), weights[self._laplacian].sum()),
             columns=(numbers, weights[self._numbers]),
             categories=(codes, weights[list(self._levels)]),
-        ).block
+        )
 
     def _features(self, X: Rows) -> list[Floats]:
         """Return the arrays of `MetricSum`, with the rows last: four, and one for each space."""

@@ -43,7 +43,7 @@ from mklearn.gp.approximate.points import Points, pick, share_among_copies
 from mklearn.gp.approximate.pool import MOST_LEVELS, Pool
 from mklearn.gp.approximate.random_effects import fit_random_effect, subtract_effect
 from mklearn.gp.approximate.reading import Given, in_units
-from mklearn.gp.approximate.sizes import SMALLEST, Sizes, room_within
+from mklearn.gp.approximate.sizes import SMALLEST, Sizes, is_narrow, room_within
 from mklearn.gp.assembly import assemble
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.model import GaussianProcessModel
@@ -98,8 +98,9 @@ def fit_approximately(
             training.warn_of_omissions()
             training.warn_of_misuse()
             missing = batches.reduce(partial(_count_missing, training.resolved), _add_counts)
-        n_covariances = pool.problem.response.n_covariances
-        sizes = Sizes.of(given.n_rows, pool.count_effects(), n_covariances, settings.memory_limit)
+        response, n_effects = pool.problem.response, pool.count_effects()
+        shape = n_effects, response.n_covariances, is_narrow(training, response)
+        sizes = Sizes.of(given.n_rows, *shape, settings.memory_limit)
         stack.enter_context(use_threads(min(count_threads(settings.n_jobs), sizes.threads)))
         with step("sample"):
             places, sample = _fit_sample(pool, sizes.sample, limits)
@@ -156,6 +157,7 @@ def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, ExactFi
     # With the default kernels, the whole model's importances replace the sample's.
     fit = fit_robustly(problem, plan, limits, is_sample=True)
     assert fit is not None
+    fit.estimate = fit.estimate._replace(covariance=None)  # Its matrix makes room for others.
     return places, fit
 
 

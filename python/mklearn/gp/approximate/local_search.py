@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from mklcore import metric_single
 from mklcore.deadline import OutOfTime
 from mklcore.linalg import inner_products
 from mklcore.metric import MetricSum, Shape
@@ -23,6 +24,7 @@ from mklearn.common.arrays import Floats, Indices, ranks_in_runs
 from mklearn.gp.approximate.local_kernels import LocalMetric
 from mklearn.gp.approximate.points import Points, join
 from mklearn.gp.covariance import Covariance, NotDefinite, Observations
+from mklearn.gp.default_kernel.prior import MOST_SINGLE_NORM
 from mklearn.gp.hyperparameters import Adam, Prior
 from mklearn.inputs.digest import scrambled
 from mklearn.inputs.table import Rows, take_columns
@@ -30,7 +32,7 @@ from mklearn.kernels import LearnedMetric
 
 SIZE = 200  # rows in each neighbourhood
 LEAST_COUNT, MOST_COUNT, ROWS_FOR_EACH = 24, 96, 16_000
-N_ROUNDS, N_STEPS, RATE = 3, 12, 0.35  # Each step sees every other neighbourhood.
+N_ROUNDS, N_STEPS, RATE = 3, 12, 0.35  # Each step sees every third neighbourhood.
 MOST_REPLICATES = 4  # of one row. They show the noise, but more would crowd out its neighbours.
 LEAST_NOISE = 1e-6  # of the residuals' variance
 RATES = np.array([4.0, 0.4])  # of the Matérn and the exponential kernel, on the sample's metric
@@ -98,16 +100,18 @@ class LocalFamily:
         kernel = replace(self._start, scales=scales, weights=np.exp(logs["weights"]))
         return kernel, math.exp(logs["noise"][0]) + self._least_noise
 
-    def evidence(self, z: Floats, points: Points) -> tuple[float, Floats]:
-        """Return a neighbourhood's negative log evidence for each output, and its gradient."""
+    def evidence(self, z: Floats, points: Points, is_rough: bool = False) -> tuple[float, Floats]:
+        """Return a neighbourhood's negative log evidence for each output, and its gradient.
+
+        If it `is_rough`, that is in single precision, unless its matrix needs more.
+        """
         (kernel, noise), rows = self.at(z), points.rows
         observations = Observations.of(
             points.residuals.T, points.precisions, np.zeros((1, len(rows)))
         )
-        covariance = Covariance(observations, kernel.gram(rows), noise)
-        slope, by_noise = covariance.slope()
         features = ((rows - rows[0])[:, None] * kernel.scales).reshape(len(rows), -1)
-        by = MetricSum(
+        is_rough &= np.square(features).sum() < MOST_SINGLE_NORM * len(rows)
+        compiled = (metric_single.MetricSum if is_rough else MetricSum)(
             features=features,
             starts=np.arange(3) * rows.shape[1],
             shares=np.zeros(2),
@@ -116,7 +120,16 @@ class LocalFamily:
             shapes=np.array([Shape.MATERN, Shape.EXPONENTIAL], np.intp),
             rates=np.ones(2),
             weights=kernel.weights,
-        ).gradients(slope)
+        )
+        compiled.add_to(gram := np.zeros((len(rows),) * 2, np.float32 if is_rough else float))
+        try:
+            covariance = Covariance(observations, gram, noise)
+        except NotDefinite:
+            if not is_rough:
+                raise
+            return self.evidence(z, points)
+        slope, by_noise = covariance.slope()
+        by = compiled.gradients(slope)
         by["noise"] = np.array([by_noise * (noise - self._least_noise)])
         by["relevances"] = np.einsum("ij,ij->j", by["features"], features) / 2
         return float(covariance.values.mean()), self.prior.gradient(z, by) / 2
@@ -133,8 +146,11 @@ def learn_local_kernel(
         for count in range(total):
             if count % N_STEPS == 0:
                 groups = _draw(family.at(adam.z)[0], batches, anchors)
-            some = groups[count % 2 :: 2] if len(groups) > 4 else groups
-            slopes = [slope for _, slope in call_each(partial(family.evidence, adam.z), some)]
+            some = groups[count % 3 :: 3] if len(groups) > 6 else groups
+            slopes = [
+                slope
+                for _, slope in call_each(partial(family.evidence, adam.z, is_rough=True), some)
+            ]
             gradient = weight * len(groups) * np.mean(slopes, axis=0) + adam.z
             adam.step(gradient, RATE * min(1, 2 * (1 - count / total)))
             report((count + 1) / total)

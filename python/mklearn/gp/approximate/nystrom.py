@@ -27,7 +27,7 @@ from mklearn.kernels.category_levels import is_one_category, number_levels
 from mklearn.kernels.compiled_sum import CompiledSum, Strips
 from mklearn.kernels.evaluation import PreparedRows
 
-SMALL_GAP, FAST_FALL = 0.03, 0.5  # of the noise; and as a power of the number of inducing points
+FAST_FALL = 0.3  # of the noise plus the gap, as a power of the number of inducing points
 ROUNDING = 1e-15  # of the normal equations, as a share of their trace
 SMALL_LEVERAGE = 0.02  # If the mean is less, it stands for every row's, which halves the work.
 # Under EP one step cannot undo a row of higher leverage. Left out, it gets the fixed effects alone.
@@ -46,6 +46,11 @@ class Basis(NamedTuple):
     noise: float
     gap: float  # the mean prior variance that the inducing points leave
     between: float  # the variance of the groups' effects
+
+    @property
+    def negligible(self) -> float:
+        """The curvature under which a row tells nothing. The gap lowers that of every row."""
+        return self.likelihood.negligible / (1 + self.gap)
 
     def strips(self, points: Points) -> Strips:
         for span, values in self.kernel.strips(points.rows):
@@ -206,7 +211,7 @@ def normal_equations(
         slopes += matrix_product(np.ascontiguousarray(slope), values)
         weight += curvatures.sum()
         for total, curvature in zip(squares, curvatures, strict=True):
-            counts = curvature > basis.likelihood.negligible * (not basis.between)
+            counts = curvature > basis.negligible * (not basis.between)
             add_squares(values[counts] * np.sqrt(curvature[counts])[:, None], total)
     return NormalEquations(squares, slopes, weight)
 
@@ -242,7 +247,7 @@ def _subtract(
             shares += leverage
         else:
             for share, factor, curvature in zip(shares, leverage, curvatures, strict=True):
-                counts = curvature > basis.likelihood.negligible
+                counts = curvature > basis.negligible
                 share[counts] = (
                     whitened_squares(aligned(factor), values[counts]) * curvature[counts]
                 )
@@ -270,8 +275,8 @@ def _choose_inducing(
 ) -> tuple[Indices, Floats]:
     """Return inducing points, and the prior variance that they leave of some other rows.
 
-    Their number is doubled while that variance matters, and falls fast. For a rough kernel it falls
-    slowly, and the local experts do better.
+    Their number is doubled while that variance, with the noise, falls fast. For a rough kernel it
+    falls slowly, and the local experts do better.
     """
     X, candidates = pool.problem.X, _candidates(kernel, sizes.smooth_rank, pool)
     compiled, others = CompiledSum(kernel, PreparedRows(X[candidates])), X[pool.order[-300:]]
@@ -279,8 +284,8 @@ def _choose_inducing(
     solve_triangular(whitener(compiled.matrix(X[candidates])), values, True)
     prior = kernel.terms.weighted_diagonal(kernel.weights, others)
     gaps = np.maximum(prior[:, None] - np.cumsum(np.square(values), axis=1), 0.0)
-    means, rank = gaps.mean(axis=0), min(sizes.rank, len(candidates))
-    while rank < len(candidates) and means[rank - 1] > SMALL_GAP * noise:
+    means, rank = noise + gaps.mean(axis=0), min(sizes.rank, len(candidates))
+    while rank < len(candidates):
         more = min(2 * rank, len(candidates))
         if means[more - 1] > means[rank - 1] * (rank / more) ** FAST_FALL:
             break

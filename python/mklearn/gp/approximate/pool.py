@@ -120,10 +120,10 @@ class Pool:
             self.numbers[places], ones > 0, y, targets.precisions, ones, rows, design, groups
         )
 
-    def count_effects(self) -> int | None:
+    def count_effects(self) -> int:
         """Return about how many numbers describe the columns' own effects under default kernels."""
         if not ((structure := self.problem.structure) and structure.joint):
-            return None
+            return 0
         kernels, X = self.problem.training.resolved, self.problem.X[self.order[:1000]]
         counts = dict.fromkeys(kernels[structure.joint[0]].columns, 1)
         for part, most in ((structure.numbers, 10), (structure.categories, MOST_LEVELS)):

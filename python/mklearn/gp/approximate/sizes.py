@@ -3,18 +3,25 @@
 import math
 from typing import NamedTuple
 
-from mklearn.common.memory import Budget
+import numpy as np
 
-MOST_EXACT = 10_000  # rows, if the choice is automatic and the kernels' rank is high
+from mklearn.common.memory import Budget
+from mklearn.fitting.training_set import TrainingSet
+from mklearn.gp.default_kernel.structure import Structure
+from mklearn.gp.response import Response
+from mklearn.inputs.kinds import Kind
+
+# Rows, if the choice is automatic and the kernels' rank is high; and on a narrow table, where the
+# experts find near neighbours, and so the approximation is as accurate.
+MOST_EXACT, MOST_EXACT_IF_NARROW = 10_000, 3500
+MOST_NARROW = 64  # columns
 POOL = 2**15  # rows that the client holds
-# Up to `MOST_EXACT` rows all three sizes are the largest, so the fit is all but exact where the
-# choice switches. Then they fall, as the rows come close enough for the experts to take over.
+# Up to `MOST_EXACT` rows the rank and the experts are the largest, so the fit is all but exact at
+# the switch. Then they fall, as the rows come close enough for the experts to take over.
 LARGEST, FALL, SMOOTH_FALL = 2000, 0.75, 0.25  # the powers of the rows by which they do
-LEAST_RANK, LEAST_EXPERT, LEAST_SAMPLE = 300, 500, 800
+LEAST_RANK, LEAST_EXPERT, LARGEST_IF_NARROW = 300, 500, 600
 SPARE_RANK = 150  # inducing points beyond those that the columns' own effects need
-# From so many rows the sample grows again, by the power that keeps it a tenth of the time.
-GROWS_FROM, GROWTH = 250_000, 0.4
-SMALLEST = 100  # The least of those three sizes, however tight the memory.
+SMALLEST = 100  # The least of the sizes, however tight the memory.
 # Matrices as large as an expert's: of the whole fit, and of each thread.
 SHARED_MATRICES, OWN_MATRICES = 8, 6
 LEAST_BATCH, MOST_BATCH, N_BATCHES, BATCH_ENTRIES = 1024, 2**15, 32, 2**21
@@ -29,18 +36,22 @@ class Sizes(NamedTuple):
 
     @classmethod
     def of(
-        cls, n_rows: int, n_effects: int | None, n_covariances: int, memory_limit: float | None
+        cls,
+        n_rows: int,
+        n_effects: int,
+        n_covariances: int,
+        is_narrow: bool,
+        memory_limit: float | None,
     ) -> "Sizes":
         """Return the sizes for `n_rows` rows within a memory limit.
 
-        `n_effects` is the dimension of the single columns' effects, or None if kernels are given.
-        The sample and the Nyström part are factorised `n_covariances` times.
+        `n_effects` is the dimension of the single columns' effects, or 0 if kernels are given. The
+        sample and the Nyström part are factorised `n_covariances` times.
         """
         size = int(LARGEST * min(MOST_EXACT / n_rows, 1) ** FALL)
+        size = min(size, LARGEST_IF_NARROW) if is_narrow else size
         largest = int(LARGEST / n_covariances ** (1 / 3))
-        rank = min(max(size, LEAST_RANK, SPARE_RANK + (n_effects or 0)), largest)
-        sample = max(size, rank, int(LEAST_SAMPLE * max(n_rows / GROWS_FROM, 1) ** GROWTH))
-        sample = largest if n_effects is None else min(sample, LARGEST)
+        rank = min(max(size, LEAST_RANK, SPARE_RANK + n_effects), largest)
         smooth_rank = max(int(largest * min(MOST_EXACT / n_rows, 1) ** SMOOTH_FALL), rank)
         limit = room_within(memory_limit)
         most = math.sqrt(limit / (SHARED_MATRICES + OWN_MATRICES))
@@ -49,7 +60,16 @@ class Sizes(NamedTuple):
         expert = min(max(size, LEAST_EXPERT), int(most))
         entries = max(n_covariances * smooth_rank**2, expert**2)
         threads = int((limit / entries - SHARED_MATRICES) / OWN_MATRICES)
-        return cls(sample, rank, smooth_rank, expert, max(threads, 1))
+        return cls(largest, rank, smooth_rank, expert, max(threads, 1))
+
+
+def is_narrow(training: TrainingSet, response: Response) -> bool:
+    """Say whether default kernels are on a few numbers and categories, and rows have no groups."""
+    proposal, schema = training.proposal, training.schema
+    if not (isinstance(proposal, Structure) and proposal.joint and response.groups is None):
+        return False
+    is_plain = not np.isin(schema.kinds, (Kind.TEXT, Kind.OBJECT)).any()
+    return is_plain and len(schema.columns) <= MOST_NARROW
 
 
 def room_within(memory_limit: float | None) -> float:

@@ -11,8 +11,9 @@ from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats
 from mklearn.gp import importances
 from mklearn.gp.calibration import Calibration, calibrate, probit_slope
+from mklearn.gp.default_kernel.evidence import Evidence
 from mklearn.gp.default_kernel.rebalancing import rebalance
-from mklearn.gp.default_kernel.search import ON_ALL, Evidence, HyperparameterSearch
+from mklearn.gp.default_kernel.search import HyperparameterSearch, blocks
 from mklearn.gp.default_kernel.structure import Structure, ViewColumns
 from mklearn.gp.ep import MOST_SWEEPS, Conditioned
 from mklearn.gp.likelihoods import Normal, Probit
@@ -45,7 +46,7 @@ def fit_default_kernels(
             rebalance(search, problem.classes)
         z, conditioned = search.z, _condition_on_all(search)
     except OutOfTime:
-        z, rows, conditioned = search.latest
+        z, rows, conditioned = search.latest[:3]
         if len(rows) < len(problem.rows):
             shortfall = ON_A_SAMPLE.format(limits.max_time, len(rows))
     else:
@@ -82,6 +83,7 @@ def fit_default_kernels(
         weights, sizes = weights / bank.scales, sizes_beside(fit.targets, bank)
         if problem.per_target:
             del conditioned
+            fit.estimate = estimate = estimate._replace(covariance=None)
             groups = weights * structure.groups(kernels)
             weighing = search_weights(problem, fit.targets, bank, sizes, groups, plan)
             more, shortfall = run_search(weighing, problem, limits)
@@ -99,7 +101,7 @@ def fit_default_kernels(
         fit.normalization = bank.normalization
         if is_sample:
             return fit
-        fit.estimate = _cross_fitted(fit.estimate, problem, seen, search)
+        fit.estimate = _cross_fitted(fit.estimate, search)
         fit.importances = importances.of_default_kernels(problem, search, views)
     return (
         with_kernel_for_copies(fit, evidence) if problem.groups is None and structure.joint else fit
@@ -107,14 +109,16 @@ def fit_default_kernels(
 
 
 def _condition_on_all(search: HyperparameterSearch) -> Conditioned:
-    """Run expectation propagation on all the rows. It starts on blocks, where sweeps are cheap."""
-    evidence, rows = search.evidence, np.arange(len(search.evidence.targets.precisions))
-    if len(rows) > 1.5 * ON_ALL.block and not evidence.targets.likelihood.has_noise:
-        for block in map(
-            np.sort, np.array_split(search.order, math.ceil(len(rows) / ON_ALL.block))
-        ):
-            evidence.remember(evidence.condition(search.z, block, 3).next_sites(), block)
-    conditioned = evidence.condition(search.z, rows, MOST_SWEEPS, 0.01)
+    """Run expectation propagation on all the rows.
+
+    It starts on blocks, where sweeps are cheap. One sweep on all the rows is then mostly enough.
+    """
+    evidence, z, rows = search.evidence, search.z, np.arange(len(search.order))
+    for block in () if evidence.targets.likelihood.has_noise else blocks(search.order):
+        evidence.remember(evidence.condition(z, block, 4, 0.01).conditioned.next_sites(), block)
+    exact = evidence.exact(search.problem.targets)
+    conditioned = exact.condition(z, rows, MOST_SWEEPS).conditioned
+    evidence.targets = replace(evidence.targets, likelihood=exact.targets.likelihood)
     evidence.remember(conditioned.sites, rows)
     return conditioned
 
@@ -126,10 +130,16 @@ def _with_errors(
 
     A part is the term's covariance with y, since most of a wide kernel's variance never shows.
     """
-    variances = np.append(weights, conditioned.noise)
-    errors = errors_of(conditioned, information_of(conditioned, bank), variances, sizes)
-    coef, parts = conditioned.coef[: importances.MOST_OUTPUTS], np.zeros(len(variances))
-    terms = bank.products(coef) * weights[:, None, None]
+    variances, vectors, images = np.append(weights, conditioned.noise), [], []
+
+    def products(coef: Floats) -> Floats:  # The parts need them too, and a pass is dear.
+        vectors.append(coef)
+        images.append(bank.products(coef))
+        return images[-1]
+
+    information = information_of(conditioned, products, len(weights))
+    errors, parts = errors_of(conditioned, information, variances, sizes), np.zeros(len(variances))
+    coef, terms = np.vstack(vectors), np.concatenate(images, axis=1) * weights[:, None, None]
     precisions = conditioned.targets.precisions
     terms -= np.average(terms, axis=2, weights=precisions)[..., None]
     latent = terms.sum(axis=0)
@@ -144,20 +154,23 @@ def _with_errors(
     return Estimate.of(conditioned, weights, errors), (parts if parts.any() else variances)[None]
 
 
-def _cross_fitted(
-    estimate: Estimate, problem: Problem, seen: Normal, search: HyperparameterSearch
-) -> Estimate:
+def _cross_fitted(estimate: Estimate, search: HyperparameterSearch) -> Estimate:
     """Correct the left-out values and the intervals for the hyperparameters' having seen the rows.
 
-    `seen` has the cavities under the final hyperparameters.
+    On each block, the cavities under the final ones are held against those under the folds'.
     """
     if not search.folds:
         return estimate
-    evidence, rows = search.evidence, np.sort(search.rows)
-    targets, unseen = evidence.targets.take(rows), search.cross_fitted(evidence, search.folds, rows)
-    if len(rows) < seen.mean.shape[1]:
-        seen = evidence.condition(search.z, rows).left_out(problem.repeats(rows))
-    mean, dispersion = estimate.left_out.mean.copy(), estimate.dispersion
+    evidence, rows, mean = search.evidence, search.rows, estimate.left_out.mean.copy()
+
+    def cavities(z: Floats) -> Floats:
+        laws = (search.left_out(evidence, z, own) for own in blocks(rows))
+        return np.concatenate([np.broadcast_arrays(*own) for own in laws], axis=2)
+
+    seen, *by_fold = map(cavities, [search.z, *(fold.z for fold in search.folds)])
+    marks = [np.isin(rows, fold.held_out) for fold in search.folds]
+    seen, unseen = Normal(*seen), Normal(*np.select(marks, by_fold))
+    targets, dispersion = evidence.targets.take(rows), estimate.dispersion
     mean[:, rows] += unseen.mean - seen.mean
     if targets.likelihood.has_noise:
         noise = np.mean([evidence.family.at(fold.z).noise for fold in search.folds])

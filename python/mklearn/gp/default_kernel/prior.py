@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, expit, softmax
 
+from mklcore import metric_single
 from mklcore.linalg import matrix_product
 from mklcore.metric import MetricSum
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, rounded
 from mklearn.gp.default_kernel.structure import Structure
 from mklearn.gp.hyperparameters import Named, Prior
 from mklearn.inputs.table import Rows, take_columns
@@ -34,6 +35,8 @@ TAIL, LINEAR_TAIL = 0.04, 0.08
 SIGNAL_SPREAD = 2.0  # of the log of all the weights together
 WIDE_VIEW = 30  # features
 STEEPEST = 10.0  # rate of a column's own kernel, whose exponentials must not overflow
+# Single precision holds exp(x) up to this x, and distances among points of these squared norms.
+MOST_SINGLE_EXPONENT, MOST_SINGLE_NORM = 40.0, 100.0
 N_DIRECTIONS, ROWS_PER_PARAMETER = 6, 2  # of the projection
 
 
@@ -50,6 +53,14 @@ class Features(NamedTuple):
     def take(self, rows: Indices) -> "Features":
         by_kernel = (np.take(own, rows, axis=1) for own in self[2:])
         return Features(self.values[rows], self.to_ranks[rows], *by_kernel)
+
+
+class Compiled(NamedTuple):
+    """The sum of all the kernels but the fixed ones, on some rows."""
+
+    kernel: MetricSum | None
+    scaled: Floats  # its Euclidean features
+    dtype: type = np.float64
 
 
 class Hyperparameters(NamedTuple):
@@ -98,8 +109,11 @@ class FixedFamily:
             np.exp(logs["fixed weights"]), float(np.exp(logs["noise"][0])) + LEAST_NOISE
         )
 
-    def compiled(self, hyper: Hyperparameters, features: Features) -> tuple[None, Floats]:
-        return None, features.values
+    def compiled(self, hyper: Hyperparameters, features: Features, is_rough: bool) -> Compiled:
+        return Compiled(None, features.values)
+
+    def coordinates(self, hyper: Hyperparameters, features: Features) -> Floats:
+        return features.values
 
     def gradient(
         self, z: Floats, hyper: Hyperparameters, features: Features, scaled: Floats, by: Named
@@ -142,7 +156,7 @@ class KernelFamily:
         places, widths = self._joint.parts
         order = np.argsort(places, kind="stable")
         self._column_of = np.repeat(order.argsort(), widths)
-        self._variances = self._joint.variances
+        self._variances = rounded(self._joint.variances)
         self._euclidean = [*structure.gaussian, *structure.linear, *structure.joint[:2]]
         self._additive = [*structure.numbers, *structure.categories]
         self._shapes = [unmasked(kernels[j]) for j in self._euclidean]
@@ -263,7 +277,7 @@ class KernelFamily:
         for own, j in zip(codes, structure.categories, strict=True):
             levels = number_levels(X, self.kernels[j].columns[0])[1]
             own[:] = np.where(levels >= 0, levels, np.nan)
-        present = np.array([*views, *[anywhere] * bool(self.rank), *views, anywhere])
+        present = np.array([*views, anywhere, *views, anywhere])
         return Features(values, to_ranks, present, numbers, codes)
 
     def at(self, z: Floats) -> Hyperparameters:
@@ -308,34 +322,44 @@ class KernelFamily:
         warped += features.values
         return warped.take(self.places, axis=1) * hyper.scales
 
-    def compiled(self, hyper: Hyperparameters, features: Features) -> tuple[MetricSum, Floats]:
-        """Return the sum of all the kernels but the fixed ones, and its Euclidean features."""
-        structure, widths, has_projection = self.structure, self._widths, bool(self.rank)
+    def coordinates(self, hyper: Hyperparameters, features: Features) -> Floats:
+        """Return points whose distances are those of the joint Euclidean kernels."""
         warped = self._warped(hyper, features)
         projected = matrix_product(warped, hyper.projection[self.places])
+        return np.hstack([warped * np.sqrt(hyper.shares[self._view_of]), projected])
+
+    def compiled(self, hyper: Hyperparameters, features: Features, is_rough: bool) -> Compiled:
+        """Return the compiled sum; in single precision if it `is_rough`, and that holds it."""
+        structure, widths, warped = self.structure, self._widths, self._warped(hyper, features)
+        # A projection that is 0 has no gradient either, and so stays 0.
+        has_projection = bool(hyper.projection.any())
+        projection = hyper.projection[self.places, : self.rank * has_projection]
+        projected = matrix_product(warped, projection)
         linear = features.values.take(self.places, axis=1) * hyper.linear_scales
         scaled = np.hstack([warped, projected, linear])
         first_linear = len(widths) + has_projection
         joint = first_linear + len(widths)
         spaces = [*range(len(structure.gaussian)), *range(first_linear, joint), joint, joint]
         halfway = (features.values + features.to_ranks / 2) * hyper.manhattan_scales
-        kernel = MetricSum(
+        numbers = features.numbers * hyper.column_rates[:, None]
+        norm = hyper.rates.max() * (hyper.shares.sum() + np.square(projected).sum() / len(scaled))
+        is_rough &= norm < MOST_SINGLE_NORM and not (np.abs(numbers) > MOST_SINGLE_EXPONENT).any()
+        kernel = (metric_single.MetricSum if is_rough else MetricSum)(
             features=scaled,
             starts=np.cumsum([0, *widths, *[self.rank] * has_projection, *widths], dtype=np.intp),
             shares=np.concatenate([hyper.shares, [1] * has_projection, 0 * hyper.shares]),
-            present=features.present,
+            present=features.present
+            if has_projection
+            else np.delete(features.present, len(widths), 0),
             spaces=np.array(spaces, np.intp),
             shapes=np.array([kernel.compiled_shape for kernel in self._shapes], np.intp),
             rates=hyper.rates,
             weights=hyper.weights[self._euclidean],
             manhattan=(np.ascontiguousarray(halfway.T), hyper.weights[structure.joint[2]]),
-            columns=(
-                features.numbers * hyper.column_rates[:, None],
-                hyper.weights[list(structure.numbers)],
-            ),
+            columns=(numbers, hyper.weights[list(structure.numbers)]),
             categories=(features.codes, hyper.weights[list(structure.categories)]),
         )
-        return kernel, scaled
+        return Compiled(kernel, scaled, np.float32 if is_rough else np.float64)
 
     def gradient(
         self, z: Floats, hyper: Hyperparameters, features: Features, scaled: Floats, by: Named
@@ -347,7 +371,7 @@ class KernelFamily:
         count, n_views = len(self.places), len(self._widths)
         by_warped = by["features"][:, :count].copy()
         by_projection = np.zeros(hyper.projection.shape)
-        if self.rank:
+        if hyper.projection.any():
             by_projected = np.ascontiguousarray(by["features"][:, count : count + self.rank])
             warped = np.ascontiguousarray(scaled[:, :count].T)
             np.add.at(by_projection, self.places, matrix_product(warped, by_projected))

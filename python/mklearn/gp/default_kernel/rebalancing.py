@@ -39,7 +39,7 @@ def rebalance(search: HyperparameterSearch, classes: Indices) -> None:
 def _left_out_loss(search: HyperparameterSearch, classes: Indices) -> float:
     """Return the log-loss of the searched rows, each left out, once the log-odds are calibrated."""
     evidence, rows = search.evidence, np.sort(search.rows)
-    mean, variance = evidence.condition(search.z, rows, 2).left_out(search.problem.repeats(rows))
+    mean, variance = search.left_out(evidence, search.z, rows, 2)
     signs, order = evidence.targets.y[:, rows], np.searchsorted(rows, search.rows)
     calibration = calibrate(mean[None][..., order], signs[:, order], probit_slope(variance))
     logs = log_probabilities(calibration.apply(mean[None]).T, calibration.link)

@@ -1,0 +1,6 @@
+cpdef enum Shape:
+    LINEAR
+    GAUSSIAN
+    EXPONENTIAL
+    MATERN
+    LAPLACIAN

@@ -1,0 +1,1 @@
+from mklcore.metric import MetricSum as MetricSum

@@ -51,44 +51,69 @@ cdef class MetricSum:
     cdef const real[:, ::1] features, present, columns, ups, downs, norms, manhattan, codes
     cdef const Py_ssize_t[::1] starts, shapes, first_terms
     cdef const double[::1] shares, rates, weights, column_weights, code_weights
-    cdef const unsigned char[::1] is_masked, has_distances
+    cdef unsigned char[::1] is_masked, has_distances
     cdef Py_ssize_t n_rows, n_spaces
     cdef double cost, manhattan_weight
 
-    def __cinit__(self, *, features, starts, shares, present, spaces, shapes, rates, weights,
-                  manhattan=None, columns=None, categories=None):
-        self.features, self.present = features, present = cast(features), cast(present)
-        self.starts, self.shares = starts, shares
-        self.shapes, self.rates, self.weights = shapes, rates, weights
+    def __cinit__(self, *, features, starts, shares, present, const Py_ssize_t[::1] spaces not None,
+                  shapes, rates, weights, manhattan=None, columns=None, categories=None):
+        self.features, self.present, self.starts = cast(features), cast(present), starts
+        self.shares, self.shapes, self.rates, self.weights = shares, shapes, rates, weights
         self.n_rows, self.n_spaces = len(features), len(shares)
         nothing = np.zeros((0, self.n_rows))
         manhattan, self.manhattan_weight = manhattan or (nothing, 0.0)
         columns, self.column_weights = columns or (nothing, np.zeros(0))
         codes, self.code_weights = categories or (nothing, np.zeros(0))
         self.manhattan, self.codes, columns = cast(manhattan), cast(codes), cast(columns)
-        require(len(starts) == len(present) == self.n_spaces + 1 and starts[0] == 0
-                and (np.diff(starts) > 0).all() and starts[self.n_spaces] == features.shape[1]
+        require(len(starts) == len(present) == self.n_spaces + 1 and self.starts[0] == 0
+                and self.starts[self.n_spaces] == features.shape[1]
                 and present.shape[1] == columns.shape[1] == self.n_rows
                 and self.manhattan.shape[1] == self.codes.shape[1] == self.n_rows
                 and len(columns) == self.column_weights.shape[0]
                 and self.codes.shape[0] == self.code_weights.shape[0],
                 "The spaces do not match the features.")
-        require(len(spaces) == len(shapes) == len(rates) == len(weights)
-                and (np.diff(spaces, prepend=0, append=self.n_spaces) >= 0).all(),
-                "Each term must have a space, in order, and a shape, a rate and a weight.")
-        require((shapes[spaces == self.n_spaces] != LINEAR).all(), "A joint term is not linear.")
-        require((shapes != LAPLACIAN).all(), "A Laplacian kernel is not Euclidean.")
-        self.first_terms = np.searchsorted(spaces, np.arange(self.n_spaces + 2))
-        self.is_masked = (present == 0).any(axis=1).view(np.uint8)
-        radial = np.bincount(spaces[shapes != LINEAR], minlength=self.n_spaces + 1) > 0
-        self.has_distances = (radial | np.append(shares > 0, False)).view(np.uint8)
-        self.norms = np.array([np.einsum("ij,ij->i", own, own)
-                               for own in np.split(features, starts[1:self.n_spaces], axis=1)])
+        require(len(spaces) == len(shapes) == len(rates) == len(weights),
+                "Each term must have a space, a shape, a rate and a weight.")
+        self.measure_spaces()
+        self.sort_terms(spaces)
         is_known = columns == columns
-        self.columns = columns = np.where(is_known, columns, 0.0)
+        self.columns = columns = np.where(is_known, columns, 0)
         self.ups, self.downs = np.exp(columns) * is_known, np.exp(-columns) * is_known
         self.cost = (0.05 * features.shape[1] + 2 * len(shapes)
                      + 0.2 * (len(columns) + self.manhattan.shape[0] + self.codes.shape[0]))
+
+    cdef int measure_spaces(self) except -1:
+        """Find the rows' squared norms in each space, and whether any row is masked there."""
+        cdef real[:, ::1] norms = np.empty((self.n_spaces, self.n_rows), REAL)
+        cdef const real* row
+        cdef Py_ssize_t s, i
+        self.norms, self.is_masked = norms, bytearray(self.n_spaces + 1)
+        for s in range(self.n_spaces + 1):
+            for i in range(self.n_rows):
+                self.is_masked[s] |= self.present[s, i] == 0
+        for s in range(self.n_spaces):
+            require(self.starts[s] < self.starts[s + 1] <= self.starts[self.n_spaces],
+                    "The spaces do not match the features.")
+            for i in range(self.n_rows):
+                row = &self.features[i, self.starts[s]]
+                norms[s, i] = dot(self.starts[s + 1] - self.starts[s], row, row)
+        return 0
+
+    cdef int sort_terms(self, const Py_ssize_t[::1] spaces) except -1:
+        """Find each space's first term, and whether any term needs its distances."""
+        cdef Py_ssize_t[::1] first_terms = np.zeros(self.n_spaces + 2, np.intp)
+        cdef Py_ssize_t s, t = 0
+        self.first_terms, self.has_distances = first_terms, bytearray(self.n_spaces + 1)
+        for s in range(self.n_spaces + 1):
+            self.has_distances[s] = s < self.n_spaces and self.shares[s] > 0
+            while t < spaces.shape[0] and spaces[t] == s:
+                require(self.shapes[t] != LAPLACIAN, "A Laplacian kernel is not Euclidean.")
+                require(self.shapes[t] != LINEAR or s < self.n_spaces,
+                        "A joint term is not linear.")
+                self.has_distances[s] |= self.shapes[t] != LINEAR
+                t += 1
+            first_terms[s + 1] = t
+        return require(t == spaces.shape[0], "Each term must have a space, in order.")
 
     def add_to(self, real[:, ::1] out not None):
         """Add the sum's matrix to the upper triangle of `out`. What is below may change too."""
@@ -100,7 +125,8 @@ cdef class MetricSum:
     def between(self, Py_ssize_t top, Py_ssize_t bottom, MetricSum others not None):
         """Return the sum between the rows `top` to `bottom`, and those of one of the same terms."""
         require(0 <= top <= bottom <= self.n_rows, "The rows are outside the matrix.")
-        require(np.array_equal(self.starts, others.starts)
+        require(self.n_spaces == others.n_spaces
+                and self.features.shape[1] == others.features.shape[1]
                 and self.manhattan.shape[0] == others.manhattan.shape[0]
                 and self.columns.shape[0] == others.columns.shape[0]
                 and self.codes.shape[0] == others.codes.shape[0], "The sums have other features.")

@@ -127,7 +127,8 @@ def as_objects(items: Iterable[Any]) -> Objects:
 
 def _exact_floats(column: Objects) -> Floats | None:
     """Return a column as floats, unless it has other values or floats would merge its integers."""
-    types = set(map(type, column))
+    if (types := set(map(type, column))) == {str}:
+        return None
     values = np.zeros(len(column)) if types <= {float, int} else presence(column)
     present = column[values == 0]
     types = set(map(type, present))

@@ -67,7 +67,9 @@ class Request(NamedTuple):
 
 def positions_of(kinds: NDArray[np.uint8], wanted: tuple[Kind, ...]) -> set[int]:
     """Return the positions of the columns of those kinds."""
-    return set(np.flatnonzero(sum(kinds == kind for kind in wanted)).tolist())
+    is_wanted = np.zeros(len(Kind), bool)
+    is_wanted[list(wanted)] = True
+    return set(is_wanted[kinds].nonzero()[0].tolist())
 
 
 def learn_kinds(

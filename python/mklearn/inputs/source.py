@@ -1,7 +1,7 @@
 """X as the user gave it. Dataframes are read through narwhals, a few columns at a time."""
 
-from collections.abc import Collection, Hashable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -33,6 +33,7 @@ from mklearn.inputs.table import (
 )
 
 TIME_TYPES = (nw.Datetime, nw.Date, nw.Duration)
+FEW_COLUMNS = 32  # So few are quicker to take from a dataframe one by one than as a block.
 
 
 def as_frame(X: Any) -> Any:
@@ -95,10 +96,11 @@ def open_source(X: Any, *, any_objects: bool = False, one_column: bool = False) 
         return Source(X, read_array(X, any_objects=any_objects, one_column=one_column))
     if 0 in frame.shape:
         return Source(X, read_numbers(np.empty(frame.shape)))
-    is_sparse = hasattr(getattr(X, "sparse", None), "to_coo")  # narwhals has no such type.
+    source = FrameSource(X, frame)
+    is_sparse = source.column(0).dtype == nw.Unknown and hasattr(X, "sparse")  # a type of pandas's
     if is_sparse and all(dtype.fill_value == 0 for dtype in X.dtypes):
-        return Source(X, read_numbers(X.sparse.to_coo()), plain_labels(frame.columns))
-    return FrameSource(X, frame)
+        return Source(X, read_numbers(X.sparse.to_coo()), source.labels)
+    return source
 
 
 def open_list(X: Any) -> "Source":
@@ -167,8 +169,16 @@ class FrameSource(Source):
         self._frame = frame
 
     @cached_property
+    def column(self) -> Callable[[int], nw.Series[Any]]:
+        """Returns the column at a position, which is taken from the dataframe once."""
+        frame, labels = self._frame, self._frame.columns
+        return cache(lambda position: frame.get_column(labels[position]))
+
+    @cached_property
     def _dtypes(self) -> list[nw.dtypes.DType]:
-        return self._frame.schema.dtypes()
+        if self.shape[1] > FEW_COLUMNS:
+            return self._frame.schema.dtypes()
+        return [self.column(position).dtype for position in range(self.shape[1])]
 
     def read(self, positions: Indices, as_given: Collection[int] = ()) -> Rows:
         dtypes = [self._dtypes[position] for position in positions.tolist()]
@@ -202,17 +212,19 @@ class FrameSource(Source):
         return [k for k, dtype in enumerate(self._dtypes) if isinstance(dtype, kinds)]
 
     def _read_numbers(self, positions: Indices) -> Any:
-        is_whole = np.array_equal(positions, np.arange(self.shape[1]))
-        block = self._frame if is_whole else self._frame[:, positions.tolist()]
-        values = block.to_numpy()
+        columns = map(self.column, positions.tolist())
+        if np.array_equal(positions, np.arange(self.shape[1])):
+            values = self._frame.to_numpy()
+        elif len(positions) > FEW_COLUMNS:
+            values = self._frame[:, positions.tolist()].to_numpy()
+        else:
+            values = np.column_stack([self.column(k).to_numpy() for k in positions.tolist()])
         if values.dtype == object:  # It has a nullable type.
-            values = np.column_stack(
-                [column.cast(nw.Float64).to_numpy() for column in block.iter_columns()]
-            )
-        return read_numbers(values)
+            values = np.column_stack([column.cast(nw.Float64).to_numpy() for column in columns])
+        return np.require(values, np.float64, "CA")
 
     def _read_column(self, position: int, as_given: bool) -> NDArray[Any]:
-        column, dtype = self._frame[:, position], self._dtypes[position]
+        column, dtype = self.column(position), self._dtypes[position]
         if as_given or not isinstance(dtype, TIME_TYPES):
             return as_objects(column.to_list())
         if isinstance(dtype, nw.Datetime) and dtype.time_zone:

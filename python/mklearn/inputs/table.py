@@ -164,9 +164,8 @@ def take_columns(X: Rows, positions: tuple[int, ...] | Indices) -> Any:
         return X.take(positions, axis=1)
     wanted = np.asarray(positions)
     if not is_sparse(X):
-        places = np.flatnonzero(np.isin(wanted, list(X.objects))).tolist()
-        objects = {k: X.objects[int(wanted[k])] for k in places}
-        return as_rows(np.take(X.numbers, wanted, axis=1), objects, X.is_flat)
+        objects = {k: X.objects[own] for k, own in enumerate(wanted.tolist()) if own in X.objects}
+        return as_rows(X.numbers.take(wanted, axis=1), objects, X.is_flat)
     if len(wanted) == X.shape[1] and np.array_equal(wanted, np.arange(len(wanted))):
         return X
     source = X._by_columns if len(wanted) < FEW_COLUMNS * X.shape[1] else X.numbers

@@ -1,6 +1,7 @@
 """A learned sum of kernels between any rows and some fixed ones, whose features are kept."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,12 +9,12 @@ from mklcore.linalg import inner_products
 from mklcore.metric import MetricSum
 from mklcore.threads import call_each
 from mklearn.common.arrays import Floats, aligned, spans, tile_side
-from mklearn.inputs.table import Rows, dense_numbers, stored_like
+from mklearn.inputs.table import Rows, stored_like, take_columns
 from mklearn.kernels.base import Kernel
 from mklearn.kernels.category_levels import find_levels, is_one_category, number_levels
-from mklearn.kernels.evaluation import Features, PreparedRows, group_by_geometry
+from mklearn.kernels.evaluation import PreparedRows, group_by_geometry
 from mklearn.kernels.learned import KernelSum
-from mklearn.kernels.masked import unmasked
+from mklearn.kernels.masked import present_rows, unmasked
 from mklearn.kernels.metric import LearnedMetric
 
 STRIP_ENTRIES, CHUNK_ENTRIES = 2**17, 2**19  # of kernel values, and of X, at a time
@@ -47,13 +48,16 @@ class CompiledSum:
             laplacians[:1],
             [own[0] for own in groups if own not in self._spaces],
         )
-        self._levels = {
-            j: number_levels(Y.rows, kernels[j].columns[0])[0]
-            for j in everything
-            if is_one_category(kernels[j])
-        }
+        self._levels: dict[int, dict[Hashable, int]] = {}
+        for j in filter(lambda j: is_one_category(kernels[j]), everything):
+            levels = number_levels(Y.rows, kernels[j].columns[0])[0]
+            self._levels[j] = dict(zip(levels, range(len(levels)), strict=True))
         compiled = {*euclidean, *self._laplacian, *self._levels}
         self._others = [j for j in everything if j not in compiled]
+        firsts = [*(own[0] for own in self._spaces), *self._laplacian, *self._numbers]
+        self._features = SharedFeatures([unmasked(kernels[j]) for j in firsts])
+        self._masks = [kernels[j].allows_missing and kernels[j].columns for j in firsts]
+        self._terms = self._describe_terms()
         self._of_Y = self._compiled(Y.rows)
 
     def __reduce__(self) -> tuple[type, tuple[KernelSum, PreparedRows]]:
@@ -74,7 +78,7 @@ class CompiledSum:
 
     def strips(self, X: Rows) -> Strips:
         """Yield the matrix between X and Y, a few rows at a time."""
-        width, others = len(self._Y), self.kernel.terms.subset(self._others)
+        width, others = len(self._Y), self._others and self.kernel.terms.subset(self._others)
         weights = [self.kernel.weights[j] for j in self._others]
         for chunk in spans(len(X), max(CHUNK_ENTRIES // X.shape[1], width)):
             rows = stored_like(X[chunk], self._Y.rows)
@@ -85,7 +89,7 @@ class CompiledSum:
                     values = compiled.between(own.start, stop, self._of_Y)
                 else:
                     values = np.zeros((stop - own.start, width))
-                if weights:
+                if others:
                     values += others.weighted_sum(weights, rows[own], self._Y)
                 yield slice(chunk.start + own.start, chunk.start + stop), values
 
@@ -95,53 +99,89 @@ class CompiledSum:
             result[span] = values
         return result
 
+    def _describe_terms(self) -> dict[str, Any]:
+        """Return the arguments of `MetricSum` that are the same for any rows."""
+        kernels, terms = self.kernel.kernels, [j for group in self._spaces for j in group]
+        leaves = [unmasked(kernels[j]) for j in terms]
+        widths = [unmasked(kernels[group[0]]).n_features for group in self._spaces]
+        return {
+            "starts": np.cumsum([0, *widths], dtype=np.intp),
+            "shares": np.zeros(len(widths)),
+            "spaces": np.repeat(np.arange(len(widths)), list(map(len, self._spaces))),
+            "shapes": np.array([leaf.compiled_shape for leaf in leaves], np.intp),
+            "rates": np.array([leaf.gamma for leaf in leaves], np.float64),
+            "weights": np.take(self.kernel.weights, terms),
+        }
+
     def _compiled(self, X: Rows) -> MetricSum:
         """Return the compiled terms on some rows."""
-        present, manhattan, numbers, codes, *spaces = self._features(X)
-        terms, weights = [j for group in self._spaces for j in group], np.array(self.kernel.weights)
-        leaves = [unmasked(self.kernel.kernels[j]) for j in terms]
+        kernels, weights = self.kernel.kernels, np.array(self.kernel.weights)
+        features, present = self._features(X), np.ones((len(self._masks) + 1, len(X)))
+        for own, columns in zip(present, self._masks, strict=False):
+            if columns:
+                own[:] = present_rows(take_columns(X, columns))
+        end, count = self._terms["starts"][-1], len(self._spaces) + len(self._laplacian)
+        manhattan, numbers = np.split(
+            features.T[end:], [features.shape[1] - end - len(self._numbers)]
+        )
+        rate = sum(unmasked(kernels[j]).gamma for j in self._laplacian)
+        rates = np.sqrt([unmasked(kernels[j]).gamma for j in self._numbers])
+        numbers = (numbers * rates[:, None]).clip(-FARTHEST, FARTHEST)
+        codes = np.empty((len(self._levels), len(X)))
+        for own, (j, levels) in zip(codes, self._levels.items(), strict=True):
+            own[:] = find_levels(X, kernels[j].columns[0], levels)
         return MetricSum(
-            features=np.ascontiguousarray(np.vstack(spaces).T),
-            starts=np.cumsum([0, *map(len, spaces)], dtype=np.intp),
-            shares=np.zeros(len(spaces)),
-            present=present,
-            spaces=np.repeat(np.arange(len(spaces)), list(map(len, self._spaces))),
-            shapes=np.array([leaf.compiled_shape for leaf in leaves], np.intp),
-            rates=np.array([leaf.gamma for leaf in leaves], np.float64),
-            weights=weights[terms],
-            manhattan=(np.ascontiguousarray(manhattan), weights[self._laplacian].sum()),
-            columns=(numbers, weights[self._numbers]),
-            categories=(codes, weights[list(self._levels)]),
+            features=features[:, :end],
+            present=present[[*range(len(self._spaces)), count - 1 if self._laplacian else -1]],
+            manhattan=(manhattan * rate, weights[self._laplacian].sum()),
+            columns=(np.where(present[count:-1], numbers, np.nan), weights[self._numbers]),
+            categories=(np.where(codes >= 0, codes, np.nan), weights[list(self._levels)]),
+            **self._terms,
         )
 
-    def _features(self, X: Rows) -> list[Floats]:
-        """Return the arrays of `MetricSum`, with the rows last: four, and one for each space."""
-        kernels = self.kernel.kernels
 
-        def read(j: int) -> tuple[Floats, Floats]:
-            features, leaf = Features.of(kernels[j], X), unmasked(kernels[j])
-            present = (
-                np.ones(len(X)) if features.present is None else features.present.astype(float)
-            )
-            if features.are_absent:
-                return np.zeros((leaf.n_features, len(X))), present
-            return dense_numbers(features.values).T, present
+class SharedFeatures:
+    """Some learned kernels' features, side by side.
 
-        spaces, present = zip(*(read(group[0]) for group in self._spaces), strict=True)
-        manhattan, anywhere = np.zeros((0, len(X))), np.ones(len(X))
-        for j in self._laplacian:
-            manhattan, anywhere = read(j)
-            manhattan = manhattan * unmasked(kernels[j]).gamma
-        numbers = np.empty((len(self._numbers), len(X)))
-        codes = np.empty((len(self._levels), len(X)))
-        for own, j in zip(numbers, self._numbers, strict=True):
-            values, is_present = read(j)
-            values = np.clip(values[0] * np.sqrt(unmasked(kernels[j]).gamma), -FARTHEST, FARTHEST)
-            own[:] = np.where(is_present, values, np.nan)
-        for own, (j, levels) in zip(codes, self._levels.items(), strict=True):
-            places = find_levels(X, kernels[j].columns[0], levels)
-            own[:] = np.where(places >= 0, places, np.nan)
-        return [np.array([*present, anywhere]), manhattan, numbers, codes, *spaces]
+    Most of those kernels only bend and stretch some plain features of a wider one, and those are
+    computed once.
+    """
+
+    def __init__(self, leaves: Sequence[LearnedMetric]) -> None:
+        self._bases: list[LearnedMetric] = []
+        found = {}
+        for k in sorted(range(len(leaves)), key=lambda k: -len(leaves[k].variances)):
+            first = 0
+            for base in self._bases:
+                if (places := leaves[k].places_in(base)) is not None:
+                    break
+                first += len(base.variances)
+            else:
+                self._bases.append(leaves[k])
+                places = np.arange(len(leaves[k].variances))
+            found[k] = first + places
+        counts = [len(leaf.variances) for leaf in leaves]
+        self._places = np.concatenate([found[k] for k in range(len(leaves))])
+        self._bends, self._stretches = (
+            np.concatenate([getattr(leaf, key) * np.ones(len(leaf.variances)) for leaf in leaves])
+            for key in ("bend", "stretch")
+        )
+        self._projections = [
+            (slice(stop - count, stop), leaf.projection)
+            for leaf, count, stop in zip(leaves, counts, np.cumsum(counts), strict=True)
+            if leaf.projection is not None
+        ]
+
+    def __call__(self, X: Rows) -> Floats:
+        plain = [base.plain_features(take_columns(X, base.columns)) for base in self._bases]
+        ranks = [base.ranks(own) for base, own in zip(self._bases, plain, strict=True)]
+        values, bent = (np.hstack(own).take(self._places, axis=1) for own in (plain, ranks))
+        bent = values + self._bends * (bent - values)
+        features = bent * self._stretches
+        for span, projection in reversed(self._projections):
+            projected = np.einsum("ij,jk", bent[:, span], projection)
+            features = np.hstack([features[:, : span.stop], projected, features[:, span.stop :]])
+        return features
 
 
 def _is_on_one_number(kernel: Kernel) -> bool:

@@ -149,6 +149,19 @@ class LearnedMetric(Standardized):
         )
         return kernel, features
 
+    def places_in(self, wider: "LearnedMetric") -> Indices | None:
+        """Return where this kernel's plain features lie among a wider one's, or None if not."""
+        place_of = {column: k for k, column in enumerate(wider.columns)}
+        if not place_of.keys() >= set(self.columns):
+            return None
+        places = np.array([place_of[column] for column in self.columns])
+        narrow, features = wider.narrowed(places, bool(self.cycles))
+        is_same = (narrow._encoding, narrow._levels) == (self._encoding, self._levels) and all(
+            np.array_equal(getattr(narrow, key), getattr(self, key))
+            for key in ("_scaling", "_moments", "_knots")
+        )
+        return features if is_same else None
+
     def in_place_of(self, kernel: Any, gamma: float) -> "LearnedMetric":
         """Return a kernel on this one's features, with another's shape, columns, name and view."""
         kept = ("kernel", "shape", "columns", "name", "view")

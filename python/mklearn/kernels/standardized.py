@@ -231,7 +231,7 @@ class Standardized(ProfileKernel):
             for k, length in zip(self.vectors, self._lengths, strict=True)
         ]
         if others := (*self.categories, *self.vectors):
-            X = take_columns(X, np.delete(np.arange(X.shape[1]), others))
+            X = take_columns(X, np.array(sorted({*range(X.shape[1])} - {*others}), np.intp))
         if entries:
             return np.hstack([dense_numbers(X), *entries])
         return X if is_sparse(X) and X.shape[1] > MOST_DENSE_COLUMNS else dense_numbers(X)
@@ -251,16 +251,18 @@ class Standardized(ProfileKernel):
         """Yield, for each column of categories, the rows' places among its levels, or -1."""
         for position, levels in zip(self.categories, self._levels, strict=True):
             values = column_values(X, position).tolist()
-            distinct = as_objects(dict.fromkeys(values))
-            known = Categories(levels, "a column").match_all(distinct)
-            places = dict(zip(distinct, places_among(levels, known).tolist(), strict=True))
+            places = dict(zip(levels, range(len(levels)), strict=True))
+            if others := [value for value in dict.fromkeys(values) if value not in places]:
+                known = Categories(levels, "a column").match_all(as_objects(others))
+                places.update(zip(others, places_among(levels, known).tolist(), strict=True))
             yield np.fromiter(map(places.get, values), np.intp, len(values))
 
     def _indicators(self, X: Rows) -> Iterator[Floats]:
         for codes, levels in zip(self._codes(X), self._levels, strict=True):
             for width in (blocks := _blocks(levels)):
-                marks = (codes[:, None] >= 0) & (codes[:, None] % width == np.arange(width))
-                yield marks / len(blocks) ** 0.5
+                marks = np.zeros((len(codes), width))
+                marks[np.arange(len(codes)), codes % width] = (codes >= 0) / len(blocks) ** 0.5
+                yield marks
 
     def without_new_categories(self, X: Rows) -> Rows:
         """Return whole rows, in which each category that `fit` did not see is a missing cell."""

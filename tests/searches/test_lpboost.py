@@ -62,7 +62,7 @@ def test_an_integer_weight_repeats_a_row(rng):
     weighted = LPBoostClassifier().fit(X, y, weights)
     repeated = LPBoostClassifier().fit(X.repeat(weights, axis=0), y.repeat(weights))
     assert weighted.objective_ == pytest.approx(repeated.objective_)
-    assert pytest.approx(1 / (0.2 * weights.sum() * repeated.objective_)) == weighted.C_
+    assert pytest.approx(1 / (repeated.nu_ * weights.sum() * repeated.objective_)) == weighted.C_
 
 
 @pytest.mark.parametrize(
@@ -97,10 +97,22 @@ def test_trees_solve_what_stumps_cannot():
 @pytest.mark.parametrize("limit", [{"max_iter": 2}, {"max_time": 0}])
 def test_an_early_stop_warns_and_keeps_a_true_gap(limit, capsys):
     with pytest.warns(ConvergenceWarning, match=next(iter(limit))):
-        model = LPBoostClassifier(verbose=1, **limit).fit(X, y)
+        model = LPBoostClassifier(nu=0.2, verbose=1, **limit).fit(X, y)
     excess = truth.voting_optimum(truth.all_stumps(X), y, 0.2) - model.objective_
     assert 0 < excess <= model.duality_gap_ * (abs(model.objective_) or 1e-300)
     assert capsys.readouterr().out.count("learners") == model.n_iter_
+
+
+@pytest.mark.parametrize(("noise", "least", "most"), [(0.0, 0.0, 0.1), (1.0, 0.4, 0.7)])
+def test_the_default_nu_follows_the_noise(noise, least, most, rng):
+    rows = rng.randn(4600, 4)
+    signal = np.sign(rows[:, 0]) + rows[:, 1]
+    labels = signal + 1.5 * noise * rng.randn(4600) > 0
+    model = LPBoostClassifier().fit(rows[:600], labels[:600])
+    assert least < model.nu_ < most
+    assert model.score(rows[600:], labels[600:]) > np.mean((signal > 0) == labels) - 0.04
+    same = LPBoostClassifier(nu=model.nu_).fit(rows[:600], labels[:600])
+    assert same.objective_ == pytest.approx(model.objective_)
 
 
 def test_dataframe_columns_may_come_in_any_order():

@@ -31,9 +31,11 @@ class _Hierarchical(Estimator):
     n_candidate_kernels_ = Fitted(lambda model: model.details.n_candidates)
     depth_cost_ = Fitted(lambda model: model.details.depth_cost)
 
-    def _recipe_for(self, loss: Loss) -> Recipe:
+    def _recipe_for(self, loss: Loss, least_depth_cost: float) -> Recipe:
         """Return the recipe for a loss. For C=None, the method sets C from the width of X."""
-        method = Hierarchical(self.degree, self.basis, self.depth_cost, self.max_kernels, self.C)
+        method = Hierarchical(
+            self.degree, self.basis, self.depth_cost, self.max_kernels, self.C, least_depth_cost
+        )
         return Recipe(loss, method, method.default_kernels)
 
 
@@ -62,7 +64,7 @@ class HierarchicalMKLClassifier(Classifier, _Hierarchical):
         need no scaling. Or √2 cos(π l x), for features that run from 0 to 1.
     depth_cost : float or None, default=None
         Above 1. Larger values make deep nodes dearer, and the gap easier to close. None is
-        sqrt(n_features) − 1, or 2 if that is more.
+        sqrt(n_features) − 1, but at least 3 for classes, and 2 for numbers.
     max_kernels : int, default=200
         The most nodes that the search may hold. If it needs more, the fit stops and warns.
     {multi_class, class_weight, tol}
@@ -146,7 +148,7 @@ class HierarchicalMKLClassifier(Classifier, _Hierarchical):
         self.verbose = verbose
 
     def _recipe(self) -> Recipe:
-        return self._recipe_for(HingeLoss(self.C, self.multi_class, self.class_weight))
+        return self._recipe_for(HingeLoss(self.C, self.multi_class, self.class_weight), 3.0)
 
 
 @fill_docstring(HierarchicalMKLClassifier, REGRESSION)
@@ -223,4 +225,4 @@ class HierarchicalMKLRegressor(Regressor, _Hierarchical):
         self.verbose = verbose
 
     def _recipe(self) -> Recipe:
-        return self._recipe_for(RegressionLoss(self.C, self.epsilon, self.loss))
+        return self._recipe_for(RegressionLoss(self.C, self.epsilon, self.loss), 2.0)

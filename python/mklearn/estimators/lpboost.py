@@ -30,8 +30,9 @@ class LPBoostClassifier(Classifier):
         finds no learner that helps.
     nu : float or None, default=None
         At most this share of the rows falls short of the margin. Above 0, and at most 1. If it is
-        so small that the optimum is 0, the fit warns. None is 0.2, and weights each rare class up
-        to 0.6 of an equal share, so that it is not written off.
+        so small that the optimum is 0, the fit warns. None weights each rare class up to 0.6 of
+        an equal share, so that it is not written off. With stumps it then takes the least ν whose
+        soft margin stands out from chance; and with any other learner, 0.2.
     stabilize : bool, default=True
         Search near the best row weights so far, and not only at the linear programme's own.
     tol : float, default=1e-6
@@ -53,6 +54,8 @@ class LPBoostClassifier(Classifier):
         Each learner's weight in the vote: positive, with sum 1.
     estimator_outputs_ : ndarray of shape (n_estimators,)
         The column of `decision_function` that each votes on; 0 with two classes.
+    nu_ : float
+        The value of ν that was used.
     margin_ : float
         The best margin ρ for this model.
     objective_ : float
@@ -67,7 +70,7 @@ class LPBoostClassifier(Classifier):
     n_iter_ : int
         The number of rounds.
     history_ : list of dict
-        After each round: "objective", "gap", "active_learners" and "seconds".
+        After each round: "objective", "gap", "active_learners" and "seconds". The last has "nu".
     {n_features_in_, feature_names_in_}
 
     Examples
@@ -81,6 +84,7 @@ class LPBoostClassifier(Classifier):
     estimators_ = Fitted(lambda model: model.function.learners)
     estimator_weights_ = Fitted(lambda model: model.function.shares)
     estimator_outputs_ = Fitted(lambda model: model.function.output_of)
+    nu_ = Fitted(lambda model: model.final("nu"))
     margin_ = Fitted(lambda model: model.details.margin)
     C_ = Fitted(lambda model: model.details.cost)
 

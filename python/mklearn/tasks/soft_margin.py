@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class SoftMargin(Task):
 
     def __init__(self, signs: Floats, row_weights: Floats, nu: float) -> None:
         self.signs, self.nu = np.ascontiguousarray(signs), nu
-        self.targets = self.signs
+        self.targets, self.with_nu = self.signs, partial(SoftMargin, signs, row_weights)
         self._shares = row_weights / row_weights.sum() / min(len(signs), 2)
         self.unit_cap = 1 / (nu * row_weights.sum() * min(len(signs), 2))  # for a row of weight 1
         self.caps = np.tile(np.minimum(self._shares, nu) / nu, (len(signs), 1))

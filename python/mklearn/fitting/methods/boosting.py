@@ -24,7 +24,7 @@ from mklearn.model.details import MarginDetails
 from mklearn.model.fitted import FittedModel
 from mklearn.model.vote import Vote
 from mklearn.searches.boosting.bracket import Bracket
-from mklearn.searches.boosting.column_generation import ColumnGeneration
+from mklearn.searches.boosting.column_generation import ColumnGeneration, choose_nu
 from mklearn.searches.boosting.fitted_learners import FittedLearners, check_learner
 from mklearn.searches.boosting.kernel_routes import FastRoute, KernelColumns
 from mklearn.searches.boosting.learners import Learners
@@ -114,6 +114,9 @@ def fit_vote(
     try:
         with interrupt_at(limits.cutoff):
             learners = _learners(estimator, training, n_outputs, settings.random_state)
+            if loss.nu is None and learners.is_exact:
+                halfway = (time.perf_counter() + limits.deadline) / 2
+                task = task.with_nu(choose_nu(learners, task.with_nu, halfway))
             search = ColumnGeneration(learners, task, stabilize, limits.deadline)
             with progress(settings.verbose, limits.tol) as report:
                 history, shortfall = run(search, limits, report)
@@ -124,6 +127,7 @@ def fit_vote(
         history = [{"objective": 0.0, "gap": math.inf, "active_learners": 0, "seconds": seconds}]
         shares, members, details, warning = np.zeros(0), [], NO_MARGIN, None
         shortfall = no_model_in_time(limits)
+    history[-1]["nu"] = task.nu
     if shortfall:
         warn(shortfall, ConvergenceWarning)
     if warning:

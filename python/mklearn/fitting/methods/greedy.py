@@ -119,6 +119,7 @@ class Hierarchical(Greedy):
     depth_cost: float | None
     max_kernels: int
     C: float | None  # the loss's
+    least_depth_cost: float = 2.0  # if `depth_cost` is None
 
     needs_dense_rows = True
 
@@ -176,7 +177,7 @@ class Hierarchical(Greedy):
         return GridDetails(active, (int(self.degree) + 1) ** n_columns, *costs)
 
     def _depth_cost(self, n_columns: int) -> float:
-        return float(self.depth_cost or max(2.0, math.sqrt(n_columns) - 1))
+        return float(self.depth_cost or max(self.least_depth_cost, math.sqrt(n_columns) - 1))
 
     def _cost(self, n_columns: int) -> float:
         return (1 + self._depth_cost(n_columns)) ** 2 if self.C is None else self.C

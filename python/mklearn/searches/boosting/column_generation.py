@@ -4,8 +4,10 @@ The programme's row weights jump between vertices, which stalls the plain method
 The stabilised one searches mostly at the weights that have given the best upper bound.
 """
 
+import itertools
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ from mklearn.tasks.soft_margin import SoftMargin
 IDLE_SOLVES = 20  # A column that has had no weight for so long leaves. It can be offered again.
 
 STEADINESS = 0.8  # Learners are sought at this mix of the best row weights with the latest.
+NU_GRID, LEAST_EDGE = np.geomspace(0.8, 0.03, 26).tolist(), 0.6  # in units of 1 / √(ν m)
 LEAST_CUT = 1e-10  # To enter, a column's edge must pass the master's by this share of `unit`.
 
 
@@ -162,3 +165,22 @@ class ColumnGeneration:
             self.bracket.declare_void()
             return []
         return offer.columns
+
+
+def choose_nu(
+    learners: Learners, task_for: Callable[[float], SoftMargin], deadline: float
+) -> float:
+    """Return about the least ν whose optimum stands out from chance.
+
+    Row weights spread over ν m rows give a learner an edge of about 1 / √(ν m) by chance. Far below
+    that, the vote fits noise, and the programme is slow to solve.
+    """
+    for above, nu in itertools.pairwise(NU_GRID):
+        search = ColumnGeneration(learners, task := task_for(nu), True, deadline)
+        wanted, bracket = LEAST_EDGE * math.sqrt(task.unit_cap), search.bracket
+        while bracket.lower < wanted < bracket.upper and time.perf_counter() < deadline:
+            if not search.advance(0):
+                break
+        if bracket.lower < wanted:
+            return math.sqrt(above * nu)
+    return NU_GRID[-1]

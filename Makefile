@@ -12,7 +12,7 @@ SANITIZED := $(addprefix tests/,core banks/test_banks.py banks/test_memory.py co
 	searches/test_continuous.py searches/test_hierarchical.py solvers/test_solvers.py \
 	tasks/test_crammer_singer.py gp approximate/test_parts.py smooth/test_losses.py)
 
-.PHONY: demo test test-all test-omics test-oldest lint docs figures sanitize bench asv check-dist clean
+.PHONY: demo test test-all test-omics test-oldest lint docs figures sanitize bench asv check-dist check-aarch64 clean
 
 demo: $(VENV)/built
 	$(BIN)/python examples/demo.py
@@ -65,6 +65,9 @@ asv: $(VENV)/with-bench
 
 check-dist:
 	PYTHON=$(PYTHON) sh .ci/check-dist
+
+check-aarch64:
+	sh .ci/check-aarch64
 
 clean:
 	rm -rf $(VENV) .asv build dist docs/api docs/gallery *.egg-info mklcore/*.so

@@ -12,3 +12,6 @@ class Strings:
 
 class MatchingRuns(Geometry):
     def __init__(self, X: Strings, Y: Strings, degree: int) -> None: ...
+
+class WithCategories(Geometry):
+    def __init__(self, others: Geometry, codes: NDArray[np.float64]) -> None: ...

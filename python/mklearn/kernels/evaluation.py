@@ -139,7 +139,7 @@ def geometry_of(kernel: Kernel, X: Rows) -> Geometry:
     features = Features.of(kernel, X)
     if features.are_absent:
         return Products(np.zeros((len(X), 1)), np.zeros((len(X), 1)), np.arange(1))
-    return kernel.profiled.formula_kernel._tiles(features.values, features.values)
+    return kernel.profiled.tiles_among(features.values)
 
 
 def geometry_between(formula: ProfileKernel, X: Rows, Y: Rows) -> Floats:

@@ -69,6 +69,10 @@ class ProfileKernel(Kernel):
             )
         return self._dense_tiles(numbers_of(X), numbers_of(Y))
 
+    def tiles_among(self, features: Rows) -> Geometry:
+        """Return the geometry among some rows, given as this kernel's `features`."""
+        return self.formula_kernel._tiles(features, features)
+
     def _dense_tiles(self, X: Floats, Y: Floats) -> Geometry:
         return Comparisons(X, Y, self._metric)
 

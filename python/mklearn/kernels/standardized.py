@@ -8,6 +8,9 @@ import numpy as np
 from numpy.random import RandomState
 from scipy.sparse import hstack
 
+from mklcore.comparisons import WithCategories
+from mklcore.geometry import Geometry
+from mklcore.vector import Metric
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import check_flag, check_number
 from mklearn.inputs.arrays import as_objects
@@ -39,6 +42,7 @@ MOST_DENSE_COLUMNS = 64  # of a sparse matrix. So few are quicker to compare den
 # Each category has an indicator of its own. If there are more, each has one in every block of these
 # sizes: its number modulo the size. They are coprime, so two categories seldom share one.
 MOST_INDICATORS, BLOCKS = 200, (41, 43, 47)
+LEAST_CODED = 12  # indicators
 ROLES = ("categories", "vectors", "cycles")  # the arguments that say what some columns hold
 
 StandardizedT = TypeVar("StandardizedT", bound="Standardized")
@@ -130,6 +134,24 @@ class Standardized(ProfileKernel):
         if is_sparse(numbers):
             return Table(hstack([numbers_of(numbers), *others], format="csr"))
         return np.hstack([numbers_of(numbers), *others])
+
+    def tiles_among(self, features: Rows) -> Geometry:
+        """In a distance, compare each category by its code, since its indicators cost far more."""
+        widths = [sum(_blocks(own)) for own in self._levels]
+        is_distance = self.kernel._metric in (Metric.SQUARED, Metric.MANHATTAN)
+        if not is_distance or is_sparse(features) or sum(widths) < LEAST_CODED:
+            return super().tiles_among(features)
+        numbers, *blocks, cycles = np.split(
+            numbers_of(features), len(self._scaling[0]) + np.cumsum([0, *widths]), axis=1
+        )
+        codes, others = [], [numbers if numbers.size else np.zeros((len(features), 1)), cycles]
+        for block in blocks:
+            if ((block == 0) | (block == 1)).all():  # Else they are in blocks, or scaled.
+                codes.append(np.where(block.any(axis=1), block.argmax(axis=1), np.nan))
+            else:
+                others.append(block)
+        rest = super().tiles_among(np.hstack(others))
+        return WithCategories(rest, np.column_stack(codes)) if codes else rest
 
     @property
     def parts(self) -> tuple[Indices, Indices]:

@@ -6,12 +6,15 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg.blas import daxpy, dgemv
 
+from mklcore.geometry import Distances
 from mklcore.linalg import inner_products
-from mklcore.tiles import squared_distances
+from mklcore.rows import RowSource
+from mklcore.tile_sources import MatrixRows
+from mklcore.tiled import TiledKernels
 from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats, Indices
 from mklearn.inputs.table import Rows, dense_numbers
-from mklearn.kernels import Exponential, Kernel, KernelSum, Power, Product
+from mklearn.kernels import Exponential, Gaussian, Kernel, KernelSum, Power, Product
 from mklearn.kernels.evaluation import Features, group_by_geometry
 from mklearn.kernels.formulas import gamma_of, with_gamma
 
@@ -23,8 +26,8 @@ class Combination(Protocol):
 
     scales: Floats  # the base kernels' normalising factors
 
-    def matrix(self, weights: Floats) -> Floats:
-        """Return K(η) on the training rows. It may overflow."""
+    def rows(self, weights: Floats) -> tuple[list[RowSource], Floats]:
+        """Return K(η) on the training rows, and its diagonal. It may overflow."""
 
     def slopes(self, weights: Floats, support: Indices, pairs: Floats, block: Floats) -> Floats:
         """Return the gradient of sum(pairs * K(η)) on some rows, where K(η) there is `block`."""
@@ -50,13 +53,14 @@ class GaussianProduct:
         self._columns = np.concatenate(list(places.values()))
         self._gammas = np.array(list(map(gamma_of, kernels)))[self._owners]
 
-    def matrix(self, weights: Floats) -> Floats:
+    def rows(self, weights: Floats) -> tuple[list[RowSource], Floats]:
+        # A solve reads only its support rows, so they are computed as it goes.
         rates = np.bincount(self._columns, self._gammas * weights[self._owners])
-        used = np.flatnonzero(rates)
-        if len(used) == 0:
-            return np.ones((len(self._X), len(self._X)))
-        matrix = squared_distances(np.take(self._X, used, axis=1) * np.sqrt(rates[used]))
-        return np.exp(np.negative(matrix, out=matrix), out=matrix)
+        scaled, used, first = self._X * np.sqrt(rates), np.flatnonzero(rates), np.zeros(1, np.intp)
+        distances = Distances(scaled, scaled, used if len(used) else first)
+        profile, no_factors = np.array([Gaussian(1.0).profile()]), np.zeros((0, len(scaled)))
+        store = TiledKernels([distances], first, profile, no_factors, first - 1)
+        return store.rows(first, np.ones(1)), np.ones(len(scaled))
 
     def slopes(self, weights: Floats, support: Indices, pairs: Floats, block: Floats) -> Floats:
         # Σ M_ab (x_a - x_b)² = 2 x @ L @ x, where L is the Laplacian of M.
@@ -93,11 +97,12 @@ class FunctionOfSum:
             for j, triangle in enumerate(self._triangles):
                 bank.matrix(j).take(rows * bank.n_rows + columns, out=triangle, mode="clip")
 
-    def matrix(self, weights: Floats) -> Floats:
+    def rows(self, weights: Floats) -> tuple[list[RowSource], Floats]:
         total = self._sum(weights, np.arange(self._bank.n_rows), is_packed=True)
         with np.errstate(over="ignore"):
             total = np.exp(total, out=total) if self._degree is None else total**self._degree
-        return total if self._triangles is None else total.take(self._places)
+        matrix = total if self._triangles is None else total.take(self._places)
+        return [MatrixRows(matrix)], matrix.diagonal().copy()
 
     def slopes(self, weights: Floats, support: Indices, pairs: Floats, block: Floats) -> Floats:
         if self._degree is not None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from mklcore.linalg import inner_products
 from mklcore.rows import RowCache
-from mklcore.tile_sources import MatrixRows
 from mklearn.common.arrays import Floats
 from mklearn.searches.nonlinear.combinations import Combination
 from mklearn.searches.nonlinear.restraints import Restraint
@@ -88,10 +87,10 @@ class SpectralSearch:
 
         Returns None if the kernel overflows, or if the value is not reliably at most `limit`.
         """
-        matrix = self.combination.matrix(weights)
-        if not matrix.diagonal().max() < LARGEST_ENTRY:
+        sources, diagonal = self.combination.rows(weights)
+        if not diagonal.max() < LARGEST_ENTRY:
             return None
-        self._cache.reset([MatrixRows(matrix)], matrix.diagonal().copy())
+        self._cache.reset(sources, diagonal)
         self._n_solves += 1
         fit = self._task.solve(self._cache, start, 0.0, self._accuracy, self._deadline)
         fit = fit._replace(face=None)  # Points outlive their solves, and a factor is large.

@@ -18,7 +18,9 @@ from mklearn.batches.base import InMemory, pairwise
 from mklearn.gp.approximate.experts import Expert, KdTree, fit_experts
 from mklearn.gp.approximate.local_kernels import LocalMetric, LocalSum
 from mklearn.gp.approximate.local_search import LocalFamily, finer_scales
+from mklearn.gp.approximate.nystrom import Basis
 from mklearn.gp.approximate.points import Points, pick, share_among_copies
+from mklearn.gp.likelihoods import Probit
 from mklearn.inputs.digest import row_hashes
 from mklearn.kernels import Gaussian, KernelSum
 from mklearn.kernels.compiled_sum import CompiledSum
@@ -208,3 +210,14 @@ def test_copies_are_counted_across_batches(values):
 @given(st.integers(1, 70))
 def test_pairwise_keeps_the_order(count):
     assert pairwise(([k] for k in range(count)), list.__add__) == list(range(count))
+
+
+def test_a_large_gap_does_not_make_every_row_negligible(rng):
+    """With their slopes but without their curvatures, the sweeps would diverge."""
+    values, signs, ones = rng.randn(50, 3), np.sign(rng.randn(50, 1)), np.ones(50)
+    kernel = SimpleNamespace(strips=lambda rows: [(slice(0, 50), rows.copy())])
+    basis = Basis(kernel, np.zeros(3), Probit(), noise=1.0, gap=9999.0, between=0.0)
+    points = Points(np.arange(50), ones > 0, signs, ones, ones, values, np.zeros((50, 0)))
+    (squares,) = basis.equations(np.zeros((1, 3)), points).squares
+    # At 0 the probit's curvature is 2 / π, over the variance of the noise and the gap.
+    assert np.triu(squares) == pytest.approx(np.triu(values.T @ values) * 2 / np.pi / 1e4)

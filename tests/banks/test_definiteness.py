@@ -48,6 +48,20 @@ def test_the_check_sees_the_whole_matrix(kernels, rows, options):
     assert_certifies_nothing(MKLClassifier(kernels, max_iter=2, **options), rows)
 
 
+def test_an_indefinite_matrix_without_weight_leaves_the_gap_but_no_bound():
+    noise = np.random.RandomState(1).randn(N)
+    unused = sly(*[np.column_stack([np.arange(N), 0.45 * noise])] * 2)
+    assert np.linalg.eigvalsh(unused)[0] < -1
+    useful = np.outer(X[:, 1], X[:, 1])
+    model = MKLClassifier("precomputed", tol=1e-7).fit([useful, unused], y)
+    assert model.kernel_weights_[1] == 0
+    assert model.duality_gap_ <= 1e-7
+    alone = MKLClassifier("precomputed", tol=1e-7).fit([useful], y)
+    assert model.objective_ == pytest.approx(alone.objective_, rel=1e-6)
+    assert alone.bounds([useful], y, inputs="fixed").best is not None
+    assert model.bounds([useful, unused], y, inputs="fixed").best is None
+
+
 @pytest.mark.filterwarnings("ignore:With nu=")
 @pytest.mark.parametrize("estimator", [MKLClassifier, LPBoostMKLClassifier])
 def test_a_negative_price_is_proof_enough(monkeypatch, estimator):

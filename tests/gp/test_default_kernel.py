@@ -34,10 +34,10 @@ from tests.samples import classification, patients, regression
 VIEWS = {"clinic": ["age", "stage"], "rna": ["rna_1", "rna_2"], "both": ["rna_2", "age"]}
 
 
-def evidence_of(missing, views, are_classes):
+def evidence_of(missing, views, are_classes, n=130, without=()):
     """Return the evidence of a table that gets every kind of kernel, and its rows."""
-    columns, score = patients(130)
-    table = pd.DataFrame(columns)
+    columns, score = patients(n)
+    table = pd.DataFrame(columns).drop(columns=list(without))
     table.loc[:9, ["rna_1", "rna_2"]] = np.nan
     model = (BayesianMKLClassifier if are_classes else BayesianMKLRegressor)(
         views=views, missing=missing
@@ -45,10 +45,10 @@ def evidence_of(missing, views, are_classes):
     y = np.digitize(score, [-0.5, 0.5]) if are_classes else np.column_stack([score, score**2])
     settings, options = settings_of(model), options_of(model)
     response = Response.read(
-        "", options, None, 130, Piece(0, table, y, np.tile([1.0, 3.0], 65), None)
+        "", options, None, n, Piece(0, table, y, np.tile([1.0, 3.0], n // 2), None)
     )
     data = open_training_rows(settings, options, table)
-    problem = Problem.of(data.training_set(np.arange(130), response.precisions), response, False)
+    problem = Problem.of(data.training_set(np.arange(n), response.precisions), response, False)
     return Evidence(problem, problem.structure, 0), problem.X
 
 
@@ -68,6 +68,47 @@ def test_gradients_against_finite_differences(missing, views, are_classes, rng, 
     expected = [(conditioned(z + h).values - conditioned(z - h).values).mean() for h in steps]
     found = evidence.gradient(block(z)).in_z
     assert_allclose(2e5 * steps @ found, 1e5 * np.array(expected), rtol=1e-4, atol=1e-5)
+
+
+def test_the_gradient_of_some_rows_given_the_leading_ones(rng):
+    evidence, rows = evidence_of("ignore", VIEWS, False)[0], rng.permutation(130)
+    z = 0.5 * rng.randn(evidence.family.prior.size)
+
+    def value(z):
+        whole, leading = (evidence.condition(z, own).conditioned for own in (rows, rows[:50]))
+        return (whole.values - 0.8 * leading.values).mean()
+
+    steps = 1e-5 * rng.randn(3, len(z))
+    found = evidence.gradient(evidence.condition(z, rows, n_leading=50), 0.8).in_z
+    assert_allclose(2 * steps @ found, [value(z + h) - value(z - h) for h in steps], rtol=1e-4)
+
+
+@pytest.mark.parametrize("are_classes", [False, True])
+@pytest.mark.parametrize(("missing", "views"), [("auto", None), ("ignore", VIEWS)])
+def test_single_precision_steers_as_double_does(missing, views, are_classes, rng, instruction_set):
+    evidence, rows = evidence_of(missing, views, are_classes, 260, ["read"])[0], np.arange(257)
+    z, rough = 0.3 * rng.randn(evidence.family.prior.size), evidence.for_steering()
+    exact, single = (own.condition(z, rows, 3) for own in (evidence, rough))
+    assert single.compiled.dtype is np.float32
+    assert_allclose(single.conditioned.cavity, exact.conditioned.cavity, atol=2e-3)
+    expected = evidence.gradient(exact).in_z
+    assert_allclose(rough.gradient(single).in_z, expected, atol=2e-3 * np.abs(expected).max())
+
+
+def test_single_precision_gives_way_where_there_is_no_noise():
+    X = np.linspace(0, 1, 900)[:, None]
+    y = np.sin(6 * X[:, 0])
+    model = BayesianMKLRegressor().fit(X[::2], y[::2])
+    assert np.abs(model.predict(X[1:-1:2]) - y[1:-1:2]).max() < 1e-3
+
+
+@pytest.mark.slow
+def test_neighbourhoods_show_what_random_blocks_hide(rng):
+    """Rows come in close pairs, whose common effect a block of 500 among 3,000 seldom sees."""
+    centres, effects = rng.rand(1500, 3), rng.randn(1500)
+    X = np.tile(centres, (3, 1)) + 0.004 * rng.randn(4500, 3)
+    y = 3 * X[:, 0] + np.tile(effects, 3) + 0.3 * rng.randn(4500)
+    assert BayesianMKLRegressor().fit(X[:3000], y[:3000]).score(X[3000:], y[3000:]) > 0.75
 
 
 @pytest.mark.parametrize("missing", ["auto", "ignore"])
@@ -91,13 +132,14 @@ def test_the_shapes_are_scikit_learns_kernels(instruction_set):
         assert_allclose(kernel(X), expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("n", [1, 95, 97, 900])
-def test_the_inverse_from_a_factor(n, rng):
+@pytest.mark.parametrize(("dtype", "atol"), [(np.float64, 1e-9), (np.float32, 1e-4)])
+@pytest.mark.parametrize("n", [1, 33, 95, 97, 900, 1537])
+def test_the_inverse_from_a_factor(n, dtype, atol, rng):
     matrix = np.cov(rng.randn(n, 2 * n + 2)).reshape(n, n)
-    factor, inverse = matrix.copy(), np.zeros((n, n))
+    factor, inverse = matrix.astype(dtype), np.zeros((n, n), dtype)
     assert cholesky(factor)
     square_triangular(invert_triangular(factor), inverse)
-    assert_allclose(np.triu(inverse), np.triu(np.linalg.inv(matrix)), atol=1e-9)
+    assert_allclose(np.triu(inverse), np.triu(np.linalg.inv(matrix)), atol=atol)
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 """Quantiles of new observations: under skew, uneven noise, a bound at 0, and few rows."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from scipy import stats
 
 from mklearn import BayesianMKLRegressor
 from mklearn.gp.warp import Warp
-from mklearn.kernels import Gaussian, Linear
+from mklearn.kernels import Gaussian, Laplacian, Linear
 
 from . import truth
 
@@ -137,3 +139,19 @@ def test_the_intervals_of_a_stepped_target_hold_its_least_value(step, rng):
     assert_allclose(limits % step, 0)
     is_held = (limits[:, 0] <= y[400:]) & (y[400:] <= limits[:, 1])
     assert min(map(np.mean, np.array_split(is_held[np.argsort(X[400:, 0])], 5))) > 0.92
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+@pytest.mark.parametrize("kernels", [None, [Gaussian(), Laplacian()]])
+def test_the_first_interval_uses_the_factor_of_the_fit(kernels, has_groups, monkeypatch, rng):
+    X = rng.randn(620, 3)
+    X[-40:-20] = X[:20]
+    y = np.sin(X[:, 0]) + X[:, 1] + 0.2 * rng.randn(620)
+    y[-40:-20] = y[:20]
+    extra = (
+        {"groups": np.arange(600) // 3, "precision": rng.uniform(1, 3, 600)} if has_groups else {}
+    )
+    model = BayesianMKLRegressor(kernels).fit(X[:600], y[:600], **extra)
+    expected = pickle.loads(pickle.dumps(model)).predict(X[590:], return_std=True)
+    monkeypatch.setattr("mklearn.gp.posterior.jittered_cholesky", None)
+    assert_allclose(model.predict(X[590:], return_std=True), expected, rtol=1e-7)

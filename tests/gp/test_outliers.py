@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
 
 from mklearn import BayesianMKLRegressor
+from mklearn.gp.covariance import Covariance, Observations
 from mklearn.gp.outliers import find_extremes
 from mklearn.kernels import Delta, Gaussian, Linear
 
@@ -134,3 +135,16 @@ def test_one_code_among_many_rows():
     model = fit_and_warn(BayesianMKLRegressor(), rows, targets)
     assert model.outliers_.tolist() == [12_345]
     assert np.std(model.predict(NEW) - NEW_Y) < 0.165
+
+
+def test_hiding_rows_is_fitting_without_them(rng):
+    root, y, precisions = rng.randn(30, 40), rng.randn(2, 30), rng.uniform(1, 2, 30)
+    K, design, hidden = root @ root.T / 40, np.ones((1, 30)), np.array([3, 4, 17])
+    whole = Covariance(Observations.of(y, precisions, design), K.copy(), 0.3)
+    errors, variances = whole.errors_hiding(hidden)
+    V = K + np.diag(0.3 / precisions) + 1e6  # The constant stands for a free intercept.
+    for i in range(30):
+        seen = np.setdiff1d(np.arange(30), [i, *hidden])
+        gains = np.linalg.solve(V[np.ix_(seen, seen)], V[seen, i])
+        assert errors[:, i] == pytest.approx(y[:, i] - y[:, seen] @ gains, abs=1e-5)
+        assert variances[0, i] == pytest.approx(V[i, i] - V[i, seen] @ gains, abs=1e-5)

@@ -118,7 +118,9 @@ def test_lpboost_over_kernels(case, solver):
 
 def test_lpboost_over_stumps():
     X, y, *_ = data.split("heart", 120)
-    assert LPBoostClassifier().fit(X, y).objective_ == pytest.approx(0.06546821)
+    assert LPBoostClassifier(
+        nu=0.2,
+    ).fit(X, y).objective_ == pytest.approx(0.06546821)
 
 
 def test_string_kernels_on_splice_junctions():

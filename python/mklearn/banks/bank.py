@@ -39,7 +39,7 @@ class Bank:
         # A gap is a certificate only while this is empty. A negative price adds to it.
         self.indefinite = list(stored.indefinite)
         self._allowances = stored.allowances if np.isfinite(stored.allowances).any() else None
-        self._roots = stored.roots  # of the diagonals
+        self._roots, self._test = stored.roots, stored.test  # The roots are of the diagonals.
         self._cache, self._definition = cache, definition
         self._combined: tuple[bytes, bytes, float] | None = None  # the sum that is in the cache
         self._everything = np.arange(self.n_kernels)
@@ -58,6 +58,14 @@ class Bank:
     def is_known_definite(self) -> bool:
         """Whether every kernel is semidefinite by its formula, and none has failed a test."""
         return self._allowances is None and not self.indefinite
+
+    def test(self, kernels: Indices) -> None:
+        """Make any tests of definiteness that were put off for these kernels.
+
+        A gap needs only those of the kernels that have weight. Its lower bound holds for any
+        symmetric matrices, since it takes each price as 0 or more.
+        """
+        self.indefinite = sorted({*self.indefinite, *self._test(kernels.tolist())})
 
     def price(self, coef: Floats, kernels: Indices | None = None) -> Floats:
         """Return s_j = sum over outputs of coef @ K_j @ coef, for `kernels` or for all."""

@@ -28,6 +28,7 @@ class Reserve(NamedTuple):
     room: int = 0  # bytes for a solve's matrices, granted ahead of the stores if they fit
     n_outputs: int = 1
     is_reread: bool = False  # Many searches will each read every entry.
+    defers_tests: bool = False  # It calls `Bank.test` for the kernels that its model keeps.
 
 
 NO_RESERVE = Reserve()
@@ -54,7 +55,9 @@ def build_bank(
     n_vectors = SPARE_VECTORS + SPARE_VECTORS_PER_OUTPUT * reserve.n_outputs
     budget.take_share(0.5, most=8 * n_rows * n_vectors)
     if backend is None:
-        stored = store_kernels(kernels, X, normalization, budget, True, reserve.is_reread, kept)
+        stored = store_kernels(
+            kernels, X, normalization, budget, True, reserve.is_reread, kept, reserve.defers_tests
+        )
     else:
         stored = store_on_cluster(kernels, X, normalization, budget, memory_limit)
     capacity = LEAST_CACHED_ROWS + budget.take_cache(8 * n_rows, n_rows, CACHE_SHARE)

@@ -41,6 +41,7 @@ class Findings(NamedTuple):
     diagonal: Floats
     entry_error: float  # the size of rounding error that its entries may have
     is_complete: bool  # whether all the rows were tested
+    later: "Callable[[], Findings] | None" = None  # makes the tests that were put off
 
 
 def inspect_kernel(
@@ -49,8 +50,12 @@ def inspect_kernel(
     index: Indices,
     room: float,
     release: Callable[[], None] | None = None,
+    defers: bool = False,
 ) -> Findings:
-    """Check the rows and columns `index` of a kernel's matrix, and raise at a plain fault."""
+    """Check the rows and columns `index` of a kernel's matrix, and raise at a plain fault.
+
+    With `defers`, a large matrix gets only the one pass that finds those.
+    """
     label = kernel.label()
     largest, asymmetry, excess, diagonal = scan_matrix(Stored(matrix, index, False, release))
     sample = index[spread_sample(len(index), room)]
@@ -66,19 +71,28 @@ def inspect_kernel(
     symmetrize = asymmetry > ASYMMETRY_IGNORED * largest
     if largest == 0:
         return Findings(symmetrize, False, diagonal, 0.0, True)
-    block = whole_matrix(Stored(matrix, sample, False, release), not symmetrize)
-    if max(np.abs(diagonal).max(), -block.min()) <= ASYMMETRY_ALLOWED * largest:
+
+    def block() -> Floats:
+        return whole_matrix(Stored(matrix, sample, False, release), not symmetrize)
+
+    small = ASYMMETRY_ALLOWED * largest
+    if np.abs(diagonal).max() <= small and -block().min() <= small:
         raise ValueError(
             f"{label} holds distances and not similarities: its diagonal is 0, and other entries "
             f"are up to {largest:.3g}. Convert distances D to a kernel, for example by "
             "numpy.exp(-(D / numpy.median(D)) ** 2). If they are similarities, fill in the "
             "diagonal."
         )
-    error = _entry_error(block)
-    indefinite = excess > ASYMMETRY_ALLOWED * largest or not _is_semidefinite(
-        block, symmetrize, error
-    )
-    return Findings(symmetrize, indefinite, diagonal, error, len(sample) == len(index))
+    some = np.asarray(matrix[np.ix_(sample[:: len(sample) // 8 + 1], sample)], np.float64)
+    error, is_whole = _entry_error(some, diagonal), len(sample) == len(index)
+
+    def factored() -> Findings:
+        indefinite = excess > small or not _is_semidefinite(block(), symmetrize, error)
+        return Findings(symmetrize, indefinite, diagonal, error, is_whole)
+
+    if defers and not is_whole and excess <= small:
+        return Findings(symmetrize, False, diagonal, error, False, factored)
+    return factored()
 
 
 def spread_sample(n_rows: int, room: float) -> Indices:
@@ -143,10 +157,9 @@ def _is_semidefinite(block: Floats, symmetrize: bool, entry_error: float) -> boo
     return cholesky(block)
 
 
-def _entry_error(block: Floats) -> float:
+def _entry_error(entries: Floats, diagonal: Floats) -> float:
     """Return the size of the entries' errors, which is larger if they were cut to few decimals."""
-    entries = block[:: len(block) // 8 + 1]
-    largest = max(np.abs(entries).max(), np.abs(block.diagonal()).max())
+    largest = max(np.abs(entries).max(), np.abs(diagonal).max())
     for decimals in (4, 5):
         if largest < 1e3 and np.array_equal(entries, entries.round(decimals)):
             return max(min(10.0**-decimals, ASYMMETRY_ALLOWED * largest), ENTRY_ROUNDING * largest)
@@ -165,6 +178,8 @@ def tested_in_place(found: Findings, matrix: Any, index: Indices, n_steps: int) 
     The matrix is still in the CPU's cache and only one triangle is read, so this is three times as
     fast as `find_indefinite`.
     """
+    if later := found.later:
+        return found._replace(later=lambda: tested_in_place(later(), matrix, index, n_steps))
     matrix = matrix.T if matrix.flags.f_contiguous else matrix
     is_plain = matrix.dtype == np.float64 and matrix.flags.c_contiguous
     if found.indefinite or found.is_complete or found.needs_symmetrizing or not is_plain:

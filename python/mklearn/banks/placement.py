@@ -1,11 +1,12 @@
 """Choosing a store for each kernel."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from mklcore.threads import call_each
 from mklearn.banks.called import store_calls
 from mklearn.banks.definiteness import Findings, eigenvalue_error, find_indefinite
 from mklearn.banks.low_rank import RESIDUAL, Factoring, low_rank_candidates, store_products
@@ -34,6 +35,8 @@ class StoredKernels(NamedTuple):
     indefinite: list[int]
     # How far below 0 rounding could put each kernel's eigenvalues; inf if a formula vouches for it.
     allowances: Floats
+    # Tests some kernels that have not been yet, and returns those that are indefinite.
+    test: Callable[[Iterable[int]], list[int]] = lambda chosen: []
 
 
 def least_bytes(kernels: Sequence[Kernel], n_rows: int) -> int:
@@ -51,20 +54,21 @@ def store_kernels(
     is_first: bool = True,
     is_reread: bool = False,
     kept: KeptGeometries | None = None,
+    defers_tests: bool = False,
 ) -> StoredKernels:
     """Store as much of bound `kernels` as pays and fits. The caller has taken `least_bytes`.
 
     `is_first=False` is for copies of kernels that another store has already checked: they are
     neither sketched nor tested for negative eigenvalues on all the rows. `is_reread` says that many
     searches will each read every entry. `kept` passes stored distance matrices from one bank to the
-    next.
+    next. With `defers_tests`, large ready matrices are tested for definiteness only on request.
     """
     diagonals = Diagonals.of_ones(kernels, len(X))
     groups = _by_storage(kernels)
     formulas, products = groups[Storage.FORMULA], groups[Storage.FEATURE]
     _fill_in_formulas(kernels, [j for j in formulas if diagonals.row_of[j]], X, diagonals)
     tiling = Tiling(kernels, X, diagonals, is_first and not normalization.has_row_factors)
-    tiling.add_given(groups[Storage.MATRIX], budget)
+    tiling.add_given(groups[Storage.MATRIX], budget, defers_tests)
     uncached = tiling.add_called(groups[Storage.CALL], budget, CALLED_SHARE)
     blocks, findings = [], tiling.findings
     if uncached:
@@ -90,12 +94,17 @@ def store_kernels(
     shelf, allowances = Shelf(blocks, len(kernels)), _allowances(kernels, findings, normalization)
     diagonals.turn_into_roots(normalization)
 
-    indefinite = [j for j, found in findings.items() if found.indefinite]
-    unproven = [j for j, found in findings.items() if not (found.indefinite or found.is_complete)]
-    to_test = {j: allowances[j] for j in unproven if allowances[j] < np.inf}
-    if to_test and is_first:
-        indefinite += find_indefinite(shelf, to_test, len(X), budget.left)
-    return StoredKernels(shelf, diagonals, sorted(indefinite), allowances)
+    def test(chosen: Iterable[int]) -> list[int]:
+        waiting = {j: findings.pop(j) for j in chosen if j in findings}
+        done = call_each(lambda own: own.later() if own.later else own, waiting.values())
+        found = dict(zip(waiting, done, strict=True))
+        unproven = [j for j, own in found.items() if not (own.indefinite or own.is_complete)]
+        to_test = {j: allowances[j] for j in unproven if is_first and allowances[j] < np.inf}
+        indefinite = find_indefinite(shelf, to_test, len(X), budget.left)
+        return sorted(indefinite + [j for j, own in found.items() if own.indefinite])
+
+    indefinite = test([j for j, found in findings.items() if not found.later])
+    return StoredKernels(shelf, diagonals, indefinite, allowances, test)
 
 
 def on_demand(

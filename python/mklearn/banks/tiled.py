@@ -50,14 +50,14 @@ class Tiling:
         self._groups: list[list[int]] = []
         self._profiles: list[tuple[float, float, float]] = []
 
-    def add_given(self, chosen: list[int], budget: Budget) -> None:
+    def add_given(self, chosen: list[int], budget: Budget, defers: bool) -> None:
         """Add `Precomputed` kernels, which are read where they lie."""
         kernels = [self._kernels[j] for j in chosen]
         indices = [kernel.row_numbers(self._X) for kernel in kernels]
         # Unpickling, as on a cluster, can leave a matrix unaligned.
         matrices = [as_matrices(kernel.K, "K") for kernel in kernels]
         release = page_releaser(matrices, budget.limit)
-        self._add_matrices(chosen, matrices, indices, budget.left, release)
+        self._add_matrices(chosen, matrices, indices, budget.left, release, defers)
 
     def add_called(self, chosen: list[int], budget: Budget, share: float) -> list[int]:
         """Add the matrices of as many Python kernels as fit, and return the others."""
@@ -154,13 +154,14 @@ class Tiling:
         indices: list[Indices],
         room: float,
         release: Callable[[], None] | None = None,
+        defers: bool = False,
     ) -> None:
         """Check the `chosen` kernels' Gram matrices, and add them without copying."""
         n_steps = count_steps(len(chosen), len(self._X), room)
 
         def inspect(k: int) -> Findings:
             kernel = self._kernels[chosen[k]]
-            found = inspect_kernel(kernel, matrices[k], indices[k], room, release)
+            found = inspect_kernel(kernel, matrices[k], indices[k], room, release, defers)
             is_supplied = any(leaf.is_supplied for leaf in kernel.leaves())
             if self._tests_in_place and is_supplied and not release:
                 found = tested_in_place(found, matrices[k], indices[k], n_steps)

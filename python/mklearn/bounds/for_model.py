@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mklearn.banks.build import build_bank
 from mklearn.bounds._assumptions import INPUTS
 from mklearn.bounds._entries import FORMULAS, compression_entry, training_entries
 from mklearn.bounds._report import Bound, BoundReport
@@ -24,6 +25,8 @@ from mklearn.inputs.schema import Schema
 from mklearn.inputs.table import Rows, dense_numbers, join_rows, take_columns
 from mklearn.inputs.targets import require_targets
 from mklearn.kernels import Kernel
+from mklearn.kernels.base import Storage
+from mklearn.kernels.normalization import Normalization
 from mklearn.kernels.supplied import as_kernels_see, stack_as_kernels
 from mklearn.model.details import GridDetails, MarginDetails
 from mklearn.model.expansion import Expansion, RowExpansion
@@ -109,7 +112,7 @@ def kernel_sum_bounds(
         asked=asked,
         kernels=kernels,
         normalization=function.normalization,
-        indefinite=record.indefinite,
+        indefinite=record.indefinite or _find_indefinite(kernels, X, memory_limit),
         weights=function.weights,
         support=function.support,
         coef=np.broadcast_to(function.coef, shape),
@@ -118,6 +121,17 @@ def kernel_sum_bounds(
         memory_limit=memory_limit,
     )
     return training_entries(subject, delta, inputs)
+
+
+def _find_indefinite(kernels: Sequence[Kernel], X: Rows, memory_limit: float | None) -> list[int]:
+    """Test the large ready matrices. The fit may have tested only those that have weight."""
+    ready = [j for j, kernel in enumerate(kernels) if kernel.storage is Storage.MATRIX]
+    if not ready:
+        return []
+    bank = build_bank(
+        [kernels[j] for j in ready], X, np.ones(len(X)), Normalization(), memory_limit
+    )
+    return [ready[k] for k in bank.indefinite]
 
 
 def grid_bounds(

@@ -85,7 +85,10 @@ def fit_data(
         posed, training = pose_on(data, loss, targets, weights)
         if warning := loss.check_covariates(posed):
             warn(warning)
-        banks = reserve_banks(method.workspace(posed.task, training), posed.task, training)
+        # Under a limit of time, there might be none left for tests that are put off.
+        defers = isinstance(method, Penalized) and settings.max_time is None
+        workspace = method.workspace(posed.task, training)
+        banks = reserve_banks(workspace, posed.task, training, defers_tests=defers)
         training.warn_of_omissions()
         if method.builds_listed_kernels:
             training.warn_of_misuse()
@@ -165,7 +168,13 @@ def pose_on(
     return loss.pose(targets, weights, training.design) if training.covariates else posed, training
 
 
-def reserve_banks(workspace: int, task: Task, training: TrainingSet, n_searches: int = 1) -> Banks:
+def reserve_banks(
+    workspace: int,
+    task: Task,
+    training: TrainingSet,
+    n_searches: int = 1,
+    defers_tests: bool = False,
+) -> Banks:
     """Return the fit's `Banks`, which set aside `workspace` bytes for the search.
 
     Raise MemoryLimitError, before anything is built, if that and the smallest bank cannot fit.
@@ -174,7 +183,8 @@ def reserve_banks(workspace: int, task: Task, training: TrainingSet, n_searches:
         least = least_bytes(training.resolved, len(training.rows))
         Budget.within(training.settings.memory_limit).require(workspace + least)
     is_reread = n_searches >= MANY_SEARCHES and task.is_strictly_concave  # All rows are support.
-    return Banks(training, Reserve(workspace, task.wanted_room, len(task.probe()), is_reread))
+    reserve = Reserve(workspace, task.wanted_room, len(task.probe()), is_reread, defers_tests)
+    return Banks(training, reserve)
 
 
 def solve(

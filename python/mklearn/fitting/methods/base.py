@@ -61,9 +61,10 @@ class Method(ABC):
 
     def conclude(self, search: Any, task: Task, training: TrainingSet, banks: Banks) -> Outcome:
         """Return what a search has found. It runs after the deadline too, and must be quick."""
-        bank = banks.listed
+        bank, solution = banks.listed, search.solution()
+        bank.test(solution.weights.nonzero()[0])
         return Outcome(
-            training.kernels, search.solution(), bank.normalization, bank.indefinite, lambda: bank
+            training.kernels, solution, bank.normalization, bank.indefinite, lambda: bank
         )
 
     def give_up(self, task: Task, training: TrainingSet) -> tuple[Outcome, dict[str, Any]]:

@@ -25,6 +25,14 @@ class Outcome(NamedTuple):
     one_row: float  # seconds to predict it, from a dataframe
 
 
+def available() -> list[str]:
+    return [name for name in LARGEST if name in FROM_R or has_data(name)]
+
+
+def ratios(first: Outcome, second: Outcome) -> Outcome:
+    return Outcome(*np.divide(first, second).tolist())
+
+
 def read(name: str) -> tuple[pd.DataFrame, Any]:
     """Return a table's raw columns, and y."""
     if name not in FROM_R:
@@ -80,16 +88,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.against_catboost", description=__doc__
     )
-    parser.add_argument("tables", nargs="*", default=list(LARGEST))
+    parser.add_argument("tables", nargs="*", default=available())
     parser.add_argument("--splits", type=int, default=3)
     arguments = parser.parse_args()
     print_header("Table", "Rows", "Seconds", "Fit", "Error", "One row", "Two threads")
-    for name in (own for own in arguments.tables if own in FROM_R or has_data(own)):
+    for name in arguments.tables:
         for n_rows in (*SIZES, LARGEST[name]):
             first, second = compare(name, n_rows, arguments.splits)
-            ratios = [f"{ratio:.2f}" for ratio in np.divide(first, second)]
+            cells = [f"{ratio:.2f}" for ratio in ratios(first, second)]
             gain = f"{two_threads(name, n_rows):.2f}" if n_rows >= 3000 else ""
-            print_row(name, [f"{n_rows:,}", f"{first.fit:.2f} / {second.fit:.2f}", *ratios, gain])
+            print_row(name, [f"{n_rows:,}", f"{first.fit:.2f} / {second.fit:.2f}", *cells, gain])
 
 
 if __name__ == "__main__":

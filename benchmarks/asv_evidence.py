@@ -8,6 +8,9 @@ from threadpoolctl import threadpool_limits
 from mklearn import BayesianMKLRegressor
 from mklearn.kernels import Gaussian, Linear, per_view
 
+from . import against_catboost, defaults
+from .asv_workloads import in_units, skip_unless
+from .data import is_available
 from .evidence import many_targets
 
 
@@ -38,3 +41,43 @@ class Evidence:
 
     def peakmem_fit(self, name: str) -> None:
         self.time_fit(name)
+
+
+class AgainstCatBoost:
+    params = (list(against_catboost.LARGEST), against_catboost.SIZES)
+    param_names = ("data", "rows")
+    timeout = 3600
+
+    def setup_cache(self) -> dict[tuple[str, int], against_catboost.Outcome]:
+        cases = ((name, n) for name in against_catboost.available() for n in against_catboost.SIZES)
+        return {
+            case: against_catboost.ratios(*against_catboost.compare(*case, 1)) for case in cases
+        }
+
+    def setup(self, found: dict, *case: object) -> None:
+        skip_unless(case in found)
+
+    @in_units("ours / CatBoost")
+    def track_fit(self, found: dict, *case: object) -> float:
+        return found[case].fit
+
+    @in_units("ours / CatBoost")
+    def track_error(self, found: dict, *case: object) -> float:
+        return found[case].error
+
+    @in_units("ours / CatBoost")
+    def track_one_row(self, found: dict, *case: object) -> float:
+        return found[case].one_row
+
+
+class WithoutArguments:
+    params = (list(defaults.CLASSIFIERS),)
+    param_names = ("estimator",)
+    timeout = 600
+
+    def setup(self, name: str) -> None:
+        skip_unless(is_available("magic"))
+
+    @in_units("seconds")
+    def track_fit(self, name: str) -> float:
+        return defaults.measure(name).seconds

@@ -90,7 +90,7 @@ def test_single_precision_steers_as_double_does(missing, views, are_classes, rng
     z, rough = 0.3 * rng.randn(evidence.family.prior.size), evidence.for_steering()
     exact, single = (own.condition(z, rows, 3) for own in (evidence, rough))
     assert single.compiled.dtype is np.float32
-    assert_allclose(single.conditioned.cavity, exact.conditioned.cavity, atol=2e-3)
+    assert_allclose(*(np.vstack(own.conditioned.cavity) for own in (single, exact)), atol=2e-3)
     expected = evidence.gradient(exact).in_z
     assert_allclose(rough.gradient(single).in_z, expected, atol=2e-3 * np.abs(expected).max())
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from mklearn.banks.placement import least_bytes
 from mklearn.common.memory import Budget, MemoryLimitError
-from mklearn.gp.default_kernel.search import LARGEST_BLOCK
+from mklearn.gp.default_kernel.evidence import LARGEST_BLOCK
 from mklearn.gp.problem import Problem
 from mklearn.inputs.table import Rows
 from mklearn.kernels.category_levels import number_levels

@@ -279,18 +279,17 @@ def _choose_inducing(
     falls slowly, and the local experts do better.
     """
     X, candidates = pool.problem.X, _candidates(kernel, sizes.smooth_rank, pool)
-    compiled, others = CompiledSum(kernel, PreparedRows(X[candidates])), X[pool.order[-300:]]
-    values = compiled.matrix(others)
-    solve_triangular(whitener(compiled.matrix(X[candidates])), values, True)
+    rank, others = min(sizes.rank, len(candidates)), X[pool.order[-300:]]
     prior = kernel.terms.weighted_diagonal(kernel.weights, others)
-    gaps = np.maximum(prior[:, None] - np.cumsum(np.square(values), axis=1), 0.0)
-    means, rank = noise + gaps.mean(axis=0), min(sizes.rank, len(candidates))
-    while rank < len(candidates):
-        more = min(2 * rank, len(candidates))
-        if means[more - 1] > means[rank - 1] * (rank / more) ** FAST_FALL:
-            break
-        rank = more
-    return np.sort(candidates[:rank]), gaps[:, rank - 1]
+    while True:
+        more = X[candidates[: 2 * rank]]
+        values = (compiled := CompiledSum(kernel, PreparedRows(more))).matrix(others)
+        solve_triangular(whitener(compiled.matrix(more)), values, True)
+        gaps = np.maximum(prior[:, None] - np.cumsum(np.square(values), axis=1), 0.0)
+        before, after = noise + gaps[:, [rank - 1, -1]].mean(axis=0)
+        rank = rank if after > before * (rank / len(more)) ** FAST_FALL else len(more)
+        if rank < len(more) or rank == len(candidates):
+            return np.sort(candidates[:rank]), gaps[:, rank - 1]
 
 
 def _candidates(kernel: KernelSum, rank: int, pool: Pool) -> Indices:

@@ -27,6 +27,7 @@ from mklearn.kernels.binding import measure_kernels
 from mklearn.kernels.normalization import Normalization
 
 MOST_SEARCHED = 2000  # rows, for which the evidence counts against the prior
+LARGEST_BLOCK = 1000  # rows that are conditioned on at once, except at the end
 LEAST_SINGLE = 200  # rows. On fewer, single precision saves no time.
 
 
@@ -145,7 +146,7 @@ class Evidence:
             return matrix
 
         noise, leading = hyper.noise if self.targets.likelihood.has_noise else 1.0, None
-        is_reused = len(rows) <= MOST_SEARCHED and not targets.likelihood.has_noise
+        is_reused = len(rows) <= LARGEST_BLOCK and not targets.likelihood.has_noise
         kept = gram() if is_reused or n_leading else None
         try:
             found = propagate(

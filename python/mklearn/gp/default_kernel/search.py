@@ -23,7 +23,7 @@ import numpy as np
 
 from mklcore.deadline import OutOfTime, interrupt_at, seconds_left
 from mklearn.common.arrays import Floats, Indices, rounded
-from mklearn.gp.default_kernel.evidence import MOST_SEARCHED, Block, Evidence
+from mklearn.gp.default_kernel.evidence import LARGEST_BLOCK, MOST_SEARCHED, Block, Evidence
 from mklearn.gp.hyperparameters import Adam
 from mklearn.gp.likelihoods import Normal
 from mklearn.gp.problem import Problem
@@ -52,9 +52,9 @@ class Phase(NamedTuple):
 
 # On each fold; on it again for each variant, or for a finer scale; and on all the rows.
 ON_FOLD, ON_VARIANT = Phase(20, 0.3, 200), Phase(15, 0.25, 200)
-ON_FINER, ON_ALL = Phase(12, 0.15, 600), Phase(30, 0.2, 500, is_local=True)
+ON_FINER, ON_ALL = Phase(12, 0.15, 500), Phase(30, 0.2, 500, is_local=True)
 NEW_METRIC = 10  # steps, after which neighbours are found by the latest metric
-FIRST_BLOCK, LARGEST_BLOCK = 400, 1000
+FIRST_BLOCK = 400
 LEAST_JUDGED, MOST_JUDGED = 300, 800  # rows: before a variant is given up, and for each fold
 LEAST_VALUES = 12  # in a column that can carry a fast signal
 # Standard errors, by which each variant must predict better; less so many for each fold to come.

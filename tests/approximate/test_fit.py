@@ -140,12 +140,14 @@ def test_the_automatic_choice_follows_the_rows_the_rank_and_the_memory(monkeypat
         choice(1000, memory_limit=5e6, inference="exact")
     with pytest.raises(MemoryError, match="Raise memory_limit"):
         choice(1000, memory_limit=1e5)
-    monkeypatch.setattr("mklearn.gp.fit.MOST_EXACT_IF_NARROW", 60)
+    monkeypatch.setattr("mklearn.gp.approximate.sizes.MOST_EXACT_IF_NARROW", 60)
     assert (choice(60), choice(61), choice(61, [Gaussian(1.0)])) == (
         "exact",
         "approximate",
         "exact",
     )
+    copied = np.arange(90) % 80
+    assert BayesianMKLRegressor().fit(X[copied], y[copied]).inference_ == "exact"
     monkeypatch.setattr("mklearn.gp.approximate.sizes.MOST_NARROW", 1)
     monkeypatch.setattr("mklearn.gp.fit.MOST_EXACT", 100)
     assert (choice(100), choice(101)) == ("exact", "approximate")

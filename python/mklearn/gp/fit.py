@@ -14,7 +14,7 @@ from mklearn.fitting.data import StackData, TableData, open_rows
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.fit import fit_approximately
 from mklearn.gp.approximate.reading import GivenInMemory, GivenOnCluster
-from mklearn.gp.approximate.sizes import MOST_EXACT, MOST_EXACT_IF_NARROW, is_narrow
+from mklearn.gp.approximate.sizes import MOST_EXACT, is_as_accurate
 from mklearn.gp.assembly import assemble
 from mklearn.gp.default_kernel.structure import propose_structure
 from mklearn.gp.memory import MemoryPlan
@@ -65,7 +65,7 @@ def _fit(
     may_be_quick = data.n_rows <= most_rows or settings.kernels is not None
     if may_be_quick and options.inference != "approximate":
         training = data.training_set(np.arange(data.n_rows), response.precisions, response.outputs)
-        if need or data.n_rows <= MOST_EXACT_IF_NARROW or not is_narrow(training, response):
+        if need or not is_as_accurate(training, response):
             with threads(settings.n_jobs):
                 problem = Problem.of(training, response, options.per_target)
                 plan = MemoryPlan.of(problem, most_rows)

@@ -9,12 +9,13 @@ from mklearn.common.memory import Budget
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.gp.default_kernel.structure import Structure
 from mklearn.gp.response import Response
+from mklearn.inputs.digest import row_hashes
 from mklearn.inputs.kinds import Kind
 
 # Rows, if the choice is automatic and the kernels' rank is high; and on a narrow table, where the
 # experts find near neighbours, and so the approximation is as accurate.
 MOST_EXACT, MOST_EXACT_IF_NARROW = 10_000, 3500
-MOST_NARROW = 64  # columns
+MOST_NARROW, MOST_COPIES = 64, 0.02  # columns; and the share of the rows
 POOL = 2**15  # rows that the client holds
 # Up to `MOST_EXACT` rows the rank and the experts are the largest, so the fit is all but exact at
 # the switch. Then they fall, as the rows come close enough for the experts to take over.
@@ -70,6 +71,17 @@ def is_narrow(training: TrainingSet, response: Response) -> bool:
         return False
     is_plain = not np.isin(schema.kinds, (Kind.TEXT, Kind.OBJECT)).any()
     return is_plain and len(schema.columns) <= MOST_NARROW
+
+
+def is_as_accurate(training: TrainingSet, response: Response) -> bool:
+    """Say whether the approximate fit would be as accurate as the exact one, and quicker.
+
+    It has no kernel for copies of rows, which a table that has many of them gains by.
+    """
+    if len(training.rows) <= MOST_EXACT_IF_NARROW or not is_narrow(training, response):
+        return False
+    least = (1 - MOST_COPIES) * len(training.rows)
+    return len(np.unique(row_hashes(training.X))) > least or training.draws.max() >= least
 
 
 def room_within(memory_limit: float | None) -> float:

@@ -189,9 +189,10 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     inference : {"auto", "exact", "approximate"}, default="auto"
         "approximate" learns the kernel on samples, fits all the rows through inducing points
         (Nyström), and leaves the rest to local experts on neighbouring rows. "auto" chooses it
-        beyond 10,000 rows (for c > 2 classes under the probit, 10,000 / c but at least 2,000), or
-        if the exact fit would pass `memory_limit`; but not for given kernels of low rank,
-        precomputed ones, or `per_target=True`.
+        beyond 3,500 rows for the default kernels on up to 64 plain columns, and else beyond 10,000
+        (for c > 2 classes under the probit, 10,000 / c but at least 2,000), or if the exact fit
+        would pass `memory_limit`; but not for given kernels of low rank, precomputed ones, or
+        `per_target=True`.
     normalize : "auto", "mean_diagonal", "unit_trace", "variance", "cosine" or None, default="auto"
         Divide each kernel by its mean diagonal entry, its trace, or its mean diagonal entry minus
         its mean entry; or by sqrt(k(x, x) k(z, z)), which needs given kernels; or not at all.

@@ -1,56 +1,104 @@
-"""The root R of the Hessian of Cox's partial likelihood, and its transpose, in linear time.
+"""Sums over the risk sets of Cox's partial likelihood, and a root of its Hessian, in linear time.
 
-`order` lists the rows at risk from the last time to the first, and `hazards` follows it. Entry k
-of Rᵀv is roots[k] times the distance of row k + 1's value from the mean of those before it.
+The rows at risk are listed stratum by stratum, from the last time to the first, so that each risk
+set is a prefix of its stratum.
 """
 
 import numpy as np
 
+from libc.math cimport exp, fabs, fmax, log1p
+
 from mklcore.guards cimport require, require_indices
 
 
+def running_sums(const double[:] values not None, restarts, bint are_logs=False):
+    """Return cumulative sums that start anew wherever `restarts` is true.
+
+    With `are_logs`, the values and the sums are logarithms.
+    """
+    cdef const unsigned char[:] is_first = np.asarray(restarts, bool).view(np.uint8)
+    cdef Py_ssize_t k
+    cdef double[::1] out
+    require(is_first.shape[0] == values.shape[0], "The lengths differ.")
+    out = result = np.array(values)
+    for k in range(1, out.shape[0]):
+        if is_first[k]:
+            continue
+        if are_logs:
+            out[k] = fmax(out[k], out[k - 1]) + log1p(exp(-fabs(out[k] - out[k - 1])))
+        else:
+            out[k] += out[k - 1]
+    return result
+
+
 cdef class RiskRoot:
-    """The operator R, with R Rᵀ equal to the Hessian, on vectors of length `size`."""
+    """The operator R, with R Rᵀ equal to the Hessian, on vectors of length `size`.
+
+    The rows of `order` come in runs, which join the risk set together: tied events, or one other
+    row. `opens` marks the first row of each run, and `restarts` that of each stratum. Entry k of
+    Rᵀv is roots[k] times a contrast of means under the `hazards`: that of a run against the
+    stratum's rows before it, if row k opens the run; and else that of the row against the run's
+    rows before it.
+    """
 
     cdef const Py_ssize_t[::1] order
-    cdef const double[::1] hazards, inverse_totals, roots
+    cdef const unsigned char[::1] opens, restarts
+    cdef const double[::1] in_run, in_stratum, roots
     cdef Py_ssize_t size
 
-    def __cinit__(self, order, hazards, roots, Py_ssize_t size):
-        require(size >= len(order) == len(hazards) == len(roots) + 1, "The lengths differ.")
+    def __cinit__(self, order, opens, restarts, hazards, roots, Py_ssize_t size):
+        require(size >= len(order) == len(hazards) == len(roots), "The lengths differ.")
         require_indices(order, size)
-        self.order, self.hazards, self.roots, self.size = order, hazards, roots, size
-        self.inverse_totals = 1 / np.cumsum(hazards)
+        self.order, self.roots, self.size = order, roots, size
+        # A mean moves towards each new row, or run, by that one's share of the hazard so far.
+        of_run = running_sums(hazards, opens)
+        self.in_run, self.in_stratum = hazards / of_run, of_run / running_sums(hazards, restarts)
+        self.opens, self.restarts = opens.view(np.uint8), restarts.view(np.uint8)
 
     def times(self, const double[:, ::1] vectors not None):
-        """Return R u for each row u."""
-        cdef Py_ssize_t m, k
-        cdef double owed, own
+        """Return R u for each row u. It is `transposed_times`, step by step in reverse."""
+        cdef Py_ssize_t m, k, start, end
+        cdef double to_mean, to_run, own
         cdef double[:, ::1] out
         out = result = self.zeros_like(vectors)
         with nogil:
             for m in range(vectors.shape[0]):
-                owed = 0
-                for k in range(self.roots.shape[0] - 1, -1, -1):
-                    own = self.roots[k] * vectors[m, k]
-                    out[m, self.order[k + 1]] = own - self.hazards[k + 1] * owed
-                    owed += own * self.inverse_totals[k]
-                out[m, self.order[0]] = -self.hazards[0] * owed
+                end, to_mean = self.order.shape[0], 0
+                while end:
+                    start = end - 1
+                    while start and not self.opens[start]:
+                        start -= 1
+                    to_run = self.roots[start] * vectors[m, start]
+                    to_run += self.in_stratum[end - 1] * to_mean
+                    to_mean = 0 if self.restarts[start] else to_mean - to_run
+                    for k in range(end - 1, start, -1):
+                        own = self.roots[k] * vectors[m, k] + self.in_run[k] * to_run
+                        out[m, self.order[k]] = own
+                        to_run -= own
+                    out[m, self.order[start]], end = to_run, start
         return result
 
     def transposed_times(self, const double[:, ::1] vectors not None):
         """Return Rᵀ v for each row v."""
-        cdef Py_ssize_t m, k
-        cdef double total
+        cdef Py_ssize_t m, k, start, count = self.order.shape[0]
+        cdef double mean = 0, of_run, distance
         cdef double[:, ::1] out
         out = result = self.zeros_like(vectors)
         with nogil:
             for m in range(vectors.shape[0]):
-                total = 0
-                for k in range(self.roots.shape[0]):
-                    total += self.hazards[k] * vectors[m, self.order[k]]
-                    out[m, k] = self.roots[k] * (vectors[m, self.order[k + 1]]
-                                                 - total * self.inverse_totals[k])
+                k = 0
+                while k < count:
+                    start, of_run = k, vectors[m, self.order[k]]
+                    k += 1
+                    while k < count and not self.opens[k]:
+                        distance = vectors[m, self.order[k]] - of_run
+                        out[m, k] = self.roots[k] * distance
+                        of_run += self.in_run[k] * distance
+                        k += 1
+                    if self.restarts[start]:
+                        mean = 0
+                    out[m, start] = self.roots[start] * (of_run - mean)
+                    mean += self.in_stratum[k - 1] * (of_run - mean)
         return result
 
     cdef zeros_like(self, const double[:, ::1] vectors):

@@ -47,7 +47,7 @@ def outputs(model, X):
     return model.decision_function(X) if is_classifier(model) else model.predict(X)
 
 
-def loss(kind, scores, y):
+def loss(kind, scores, y, ties="efron", strata=None):
     """The loss of outputs of shape (n_outputs, n), as a cvxpy expression."""
     if kind == "ridge":
         return cp.sum_squares(y.T - scores) / 2
@@ -57,9 +57,15 @@ def loss(kind, scores, y):
         return cp.sum(cp.log_sum_exp(scores, axis=0)) - cp.sum(
             cp.multiply(truth.signs(y) > 0, scores)
         )
-    f, times = scores[0], y["time"]
-    at_risk = {t: cp.log_sum_exp(f[np.flatnonzero(times >= t)]) for t in set(times)}
-    return sum(at_risk[times[i]] - f[i] for i in np.flatnonzero(y["event"]))
+    f, times, total = scores[0], y["time"], 0
+    strata = np.zeros(len(y)) if strata is None else strata
+    for stratum, time in sorted(set(zip(strata[y["event"]], times[y["event"]], strict=True))):
+        at_risk = np.flatnonzero((strata == stratum) & (times >= time))
+        is_tied = (y["event"] & (times == time))[at_risk]
+        for gone, row in enumerate(at_risk[is_tied]):
+            weights = 1 - is_tied * (ties == "efron") * gone / is_tied.sum()
+            total += cp.log_sum_exp(f[at_risk] + np.log(weights)) - f[row]
+    return total
 
 
 def conic_optimum(kind, grams, covariates, y, penalty, C):

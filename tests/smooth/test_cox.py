@@ -32,15 +32,18 @@ def sksurv(module):
     return pytest.importorskip(f"sksurv.{module}", reason="make test-omics installs it")
 
 
+@pytest.mark.parametrize("ties", ["efron", "breslow"])
 @pytest.mark.parametrize("C", [0.01, 1.0, 100.0])
-def test_one_linear_kernel_is_scikit_survivals_model(C):
+def test_one_linear_kernel_is_scikit_survivals_model(C, ties):
     peer = sksurv("linear_model").CoxPHSurvivalAnalysis([1 / C] * 4 + [0, 0], tol=1e-13)
-    peer.set_params(alpha=np.array(peer.alpha)).fit(X, y)
-    model = MKLCox([Linear(columns=range(4))], C=C, normalize=None, covariates=[4, 5]).fit(X, y)
-    assert_allclose(model.predict(X), peer.predict(X), atol=1e-5)
+    peer.set_params(alpha=np.array(peer.alpha), ties=ties).fit(X, y)
+    model = MKLCox([Linear(columns=range(4))], C=C, normalize=None, covariates=[4, 5], ties=ties)
+    assert_allclose(model.fit(X, y).predict(X), peer.predict(X) - peer.predict(X).mean(), atol=1e-5)
     assert_allclose(model.covariate_coef_, peer.coef_[4:], atol=1e-6)
     assert_array_equal(model.unique_times_, peer.unique_times_)
     assert model.score(X, y) == pytest.approx(peer.score(X, y))
+    if ties == "efron":  # Its baseline is Breslow's under either rule, where ours follows R.
+        return
     for name in ("predict_survival_function", "predict_cumulative_hazard_function"):
         ours, theirs = getattr(model, name), getattr(peer, name)
         assert_allclose(ours(X, return_array=True), theirs(X, return_array=True), 1e-5, 1e-6)
@@ -58,7 +61,7 @@ def test_it_works_in_scikit_survivals_pipelines_and_metrics():
 
 def test_curves_are_breslows_even_for_a_covariate_far_from_zero():
     shifted = X + np.array([0, 0, 0, 0, 1e6, 0])
-    model = MKLCox(KERNELS, covariates=[4]).fit(shifted, y)
+    model = MKLCox(KERNELS, covariates=[4], ties="breslow").fit(shifted, y)
     hazards = np.exp(model.predict(shifted) - model.predict(shifted).mean())
     steps = [EVENTS[t == TIMES].sum() / hazards[t <= TIMES].sum() for t in np.unique(TIMES)]
     expected = np.exp(-np.outer(hazards, np.cumsum(steps)))

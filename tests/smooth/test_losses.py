@@ -16,16 +16,19 @@ from tests import truth
 
 from .problems import KINDS, loss, problem
 
-each_kind, seeds = pytest.mark.parametrize("kind", KINDS), st.integers(0, 2**31)
+each_kind = pytest.mark.parametrize("kind", [*KINDS, "breslow", "stratified"])
+seeds = st.integers(0, 2**31)
+SURVIVAL = {"cox": ("efron",), "breslow": ("breslow",), "stratified": ("efron", np.arange(12) % 3)}
 
 
 def draw(kind, seed, weighted=True):
     """Return a loss, its y, and some outputs."""
-    random, y = np.random.RandomState(seed), problem(kind, 12, seed)[1]
+    is_survival = kind in SURVIVAL
+    random, y = np.random.RandomState(seed), problem("cox" if is_survival else kind, 12, seed)[1]
     weights = random.uniform(0.2, 3, 12) if weighted else np.ones(12)
-    if kind == "cox":
+    if is_survival:
         y["event"][y["time"].argmin() if seed % 2 else 0] = True
-        own = Cox(1.0 * y["event"], y["time"], weights, 2.0)
+        own = Cox(1.0 * y["event"], y["time"], weights, 2.0, *SURVIVAL[kind])
     elif kind == "ridge":
         own = Squares(y.T, 2 * weights)
     else:
@@ -37,7 +40,10 @@ def draw(kind, seed, weighted=True):
 @given(seed=seeds)
 def test_the_value_is_the_definition(kind, seed):
     own, y, f = draw(kind, seed, weighted=False)
-    assert_allclose(own.value(f), 2 * loss(kind, cp.Constant(f), y).value, atol=1e-10)
+    value = loss(
+        "cox" if kind in SURVIVAL else kind, cp.Constant(f), y, *SURVIVAL.get(kind, ())
+    ).value
+    assert_allclose(own.value(f), 2 * value, atol=1e-10)
     assert_allclose(own.by_row(f).sum(), own.value(f), atol=1e-10)
     moved = f + np.random.RandomState(seed).uniform(-0.1, 0.1, f.shape)
     assert own.value(moved) <= own.value(f, np.full(f.shape, 0.1)) + 1e-10
@@ -77,7 +83,32 @@ def test_the_symmetric_product_reads_only_the_lower_triangle(size, rng):
 
 
 def test_the_compiled_root_refuses_wrong_shapes():
+    marks, ones = np.ones(2, bool), np.ones(2)
     with pytest.raises((ValueError, IndexError)):
-        RiskRoot(np.array([0, 5]), np.ones(2), np.ones(1), 3)
+        RiskRoot(np.array([0, 5]), marks, marks, ones, ones, 3)
+    with pytest.raises(ValueError, match="lengths differ"):
+        RiskRoot(np.array([0, 2]), marks[:1], marks, ones, ones, 3)
     with pytest.raises(ValueError, match="wrong length"):
-        RiskRoot(np.array([0, 2]), np.ones(2), np.ones(1), 3).times(np.ones((1, 2)))
+        RiskRoot(np.array([0, 2]), marks, marks, ones, ones, 3).times(np.ones((1, 2)))
+
+
+@given(seed=seeds)
+def test_under_efrons_rule_a_weight_counts_as_so_many_rows(seed):
+    _, y, f = draw("cox", seed)
+    weights = np.random.RandomState(seed).randint(1, 4, 12)
+    rows, events = np.repeat(np.arange(12), weights), 1.0 * y["event"]
+    repeated = Cox(events[rows], y["time"][rows], np.ones(len(rows)), 1.0, "efron")
+    for nudge in (0.0, 1e-9, -1e-9):
+        weighted = Cox(events, y["time"], weights + nudge, 1.0, "efron")
+        assert weighted.value(f) == pytest.approx(repeated.value(f[:, rows]))
+        hazards = weighted.log_cumulative_hazards(f)[rows]
+        assert_allclose(hazards, repeated.log_cumulative_hazards(f[:, rows]), atol=1e-6)
+
+
+def test_large_weights_need_no_term_for_each_event_that_they_stand_for():
+    _, y, f = draw("cox", 1)
+    rows, events = np.repeat(np.arange(12), 500), 1.0 * y["event"]
+    weighted = Cox(events, y["time"], np.full(12, 500.0), 1.0, "efron")
+    repeated = Cox(events[rows], y["time"][rows], np.ones(len(rows)), 1.0, "efron")
+    assert len(weighted.terms.sets) < len(repeated.terms.sets) / 20
+    assert weighted.value(f) == pytest.approx(repeated.value(f[:, rows]), rel=1e-3)

@@ -23,6 +23,7 @@ from mklearn.gp.response import Options, Piece
 from mklearn.inputs.codings import ClassCoding
 from mklearn.inputs.targets import read_finite
 from mklearn.model.fitted import FittedModel
+from mklearn.model.linear import linear_coef
 
 BayesianT = TypeVar("BayesianT", bound="BayesianEstimator")
 
@@ -41,6 +42,11 @@ class BayesianEstimator(Estimator):
     kernel_contributions = optional.kernel_contributions
     kernel_weights_ = Fitted(lambda model: model.details.weights)
     kernel_weight_errors_ = Fitted(lambda model: model.details.weight_errors)
+    variance_shares_ = Fitted(lambda model: model.details.variance_shares)
+    variance_share_errors_ = Fitted(lambda model: model.details.variance_share_errors)
+    intercept_error_ = Fitted(lambda model: model.details.intercept_errors)
+    coef_ = Fitted(lambda model: optional.by_output(model, linear_coef(model.function)))
+    covariate_errors_ = optional.covariate_errors_
     noise_variance_ = Fitted(lambda model: model.details.noise)
     noise_variance_error_ = Fitted(lambda model: model.details.noise_error)
     group_variance_ = Fitted(lambda model: model.details.between)
@@ -171,7 +177,7 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         From `mklearn.kernels`, or functions `k(X, Y)`. With "precomputed", X is a stack of shape
         (n, n, D) in `fit` and (n_new, n, D) afterwards; see `mklearn.kernels.stack_kernels`.
         Given kernels get plain REML, with no prior. None builds kernels from raw columns of any
-        kind, and learns their lengthscales.
+        kind, and learns their lengthscales. `[]` is the model of the covariates and groups alone.
     views : dict or None, default=None
         For the default kernels: from each view's name to its columns. Other columns are used too.
     covariates : columns or None, default=None
@@ -226,7 +232,14 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         can be exactly 0. They have an axis of targets under `per_target=True`, and are otherwise
         the targets' mean.
     kernel_weight_errors_ : ndarray of the shape of `kernel_weights_`
-        Their standard errors.
+        Their standard errors. For given kernels they come from the inverse of the average
+        information, and are infinite for a weight that the data cannot identify.
+    variance_shares_ : ndarray of the shape of `kernel_weights_`
+        Only for given kernels: each one's share of the variance that the covariates leave, for a
+        row of precision 1. That is the heritability for a kernel of markers, and the intraclass
+        correlation for a `Delta`. It is NaN if the data cannot identify it.
+    variance_share_errors_ : ndarray of the shape of `kernel_weights_`
+        Their standard errors, by the delta method.
     noise_variance_ : float, or ndarray of shape (n_targets,)
         The variance of the noise: each target's under `per_target=True`, and otherwise their mean.
         For counts, that which drawing them adds on the log scale, at the mean count.
@@ -269,6 +282,11 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         The support rows' coefficients in the posterior mean. An approximate model has none.
     intercept_ : ndarray of shape (n_targets,)
         The constant term of each target.
+    intercept_error_ : ndarray of the shape of `intercept_`
+        Its standard error. Neither `per_target=True` nor approximate inference gives one.
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+        Only with plain `Linear` kernels: the slope that they give to each column, such as the
+        effect of a marker (RR-BLUP). Other columns have 0.
     objective_ : float
         The negative log evidence, plus the prior's penalty for the default kernels.
     stationarity_ : float
@@ -292,7 +310,6 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     1.0 ± 0.1
     """
 
-    covariate_errors_ = optional.covariate_errors_
     outliers_ = Fitted(lambda model: model.details.outliers)
     dispersion_ = Fitted(lambda model: getattr(model.law, "dispersion", None))
 
@@ -388,6 +405,10 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
         exactly 0. They have an axis of outputs under `per_target=True`.
     kernel_weight_errors_ : ndarray of the shape of `kernel_weights_`
         Their standard errors. They rest on a Gaussian approximation, and so are only a guide.
+    variance_shares_ : ndarray of the shape of `kernel_weights_`
+        Only for given kernels: each one's share of the latent variance, noise included. Under the
+        probit, that is a heritability on the liability scale. It is NaN if it is not identified.
+    {variance_share_errors_}
     noise_variance_ : float, or ndarray of shape (n_outputs,)
         The variance of the latent noise, which the probit fixes at 1: each output's under
         `per_target=True`.
@@ -398,6 +419,8 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
     covariate_coef_ : ndarray of shape (n_terms,) or (n_outputs, n_terms)
         The coefficient of each of `covariate_names_`, in the units of `decision_function`. A
         redundant term has 0, and is named in a warning.
+    covariate_errors_ : ndarray of the shape of `covariate_coef_`
+        Their standard errors, under the probit for two classes or for ordered ones.
     {feature_relevances_}
     loo_predictions_ : ndarray of shape (n,)
         Each training row's predicted class when it is left out.
@@ -412,6 +435,10 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
         output, and more have one each. An approximate model has none.
     intercept_ : ndarray of shape (n_outputs,)
         The constant term of each output, in the units of `decision_function`.
+    intercept_error_ : ndarray of the shape of `intercept_`
+        Its standard error, for an exact fit that would have `covariate_errors_`.
+    coef_ : ndarray of shape (n_features,) or (n_outputs, n_features)
+        Only with plain `Linear` kernels: the slope that they give to each column.
     {objective_, stationarity_, n_iter_, history_, n_features_in_, feature_names_in_}
 
     Examples

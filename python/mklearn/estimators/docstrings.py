@@ -8,6 +8,7 @@ kernels : list of kernels or callables, "precomputed" or None
     From `mklearn.kernels`, or functions `k(X, Y)`. With "precomputed", X is a stack of shape
     (n, n, D) in `fit` and (n_new, n, D) afterwards; see `mklearn.kernels.stack_kernels`. None is
     `mklearn.kernels.propose_kernels(X)`, which suits raw columns of any kind and in any units.
+    An estimator that has `covariates` takes `[]` for the model of those alone.
 C : float
     The cost of the loss. Larger values fit the training rows more closely.
 covariates : columns or None
@@ -94,6 +95,9 @@ intercept_ : ndarray of shape (n_outputs,)
     The constant term of each output.
 covariate_names_ : ndarray of shape (n_terms,)
     The covariates' terms, such as "age" and "sex=male". Empty without covariates.
+covariate_errors_ : ndarray of the shape of `covariate_coef_`
+    The coefficients' standard errors, unless there is a `class_weight`. They allow for the kernels'
+    function, as if it were a random effect with the learned kernel times C as its covariance.
 covariate_coef_ : ndarray of shape (n_terms,) or (n_outputs, n_terms)
     The coefficient of each of `covariate_names_`. A redundant term has 0, and is named in a
     warning.

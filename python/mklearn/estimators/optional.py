@@ -16,14 +16,14 @@ from mklearn.inputs.codings import log_probabilities
 from mklearn.model.fitted import FittedModel
 
 
-def _by_output(model: Any, values: Any) -> Any:
+def by_output(model: Any, values: Any) -> Any:
     """Drop the first axis, that of the outputs, if y had none."""
     return None if values is None else model.coding.shaped(values.T).T
 
 
 covariate_names_ = Fitted(lambda model: np.array(model.covariate_terms.names, dtype=object))
-covariate_coef_ = Fitted(lambda model: _by_output(model, model.covariate_terms.coef))
-covariate_errors_ = Fitted(lambda model: _by_output(model, model.covariate_terms.errors))
+covariate_coef_ = Fitted(lambda model: by_output(model, model.covariate_terms.coef))
+covariate_errors_ = Fitted(lambda model: by_output(model, model.covariate_terms.errors))
 C_ = Fitted(lambda model: model.coding.cost)
 epsilon_ = Fitted(lambda model: model.coding.epsilon)
 

@@ -12,7 +12,7 @@ from mklearn.fitting.training_set import StackTrainingSet, TrainingSet
 from mklearn.inputs.covariates import Covariates, ask_for_covariates, with_covariates
 from mklearn.inputs.kinds import Request
 from mklearn.inputs.matrices import StackSchema, as_row_labels
-from mklearn.inputs.needs import Need
+from mklearn.inputs.needs import Need, Reads
 from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.source import Source, open_source
@@ -37,6 +37,13 @@ class TableData:
         self, settings: Settings, X: Any, default_kernels: DefaultKernels, dense: bool = False
     ) -> None:
         given = None if settings.kernels is None else read_kernels(settings.kernels)
+        if given == [] and not settings.may_lack_kernels:
+            raise ValueError(
+                "kernels is empty. Give at least one kernel, or None for the default set"
+                + "; or covariates, for the model of those alone"
+                * ("covariates" in settings.arguments)
+                + "."
+            )
         try:
             self._source = open_for(given, X) if given else open_source(X)
         except ValueError:
@@ -56,10 +63,12 @@ class TableData:
     ) -> TrainingSet:
         """Read and check the columns that the kernels need, for some `rows` with outputs y."""
         settings = self._settings
-        covariates = ask_for_covariates(settings.covariates, self._source, rows)
+        terms = ask_for_covariates(settings.covariates, self._source, rows)
+        strata = tuple(ask_for_covariates(settings.strata, self._source, rows, "strata"))
+        covariates = dict.fromkeys(strata, Reads.CATEGORIES) | terms
         proposal = (
             Proposal(self._given)
-            if self._given
+            if self._given is not None
             else self._default_kernels(self._source, rows, [*covariates, *settings.ignored], y)
         )
         header = self._source.header(rows)
@@ -83,7 +92,7 @@ class TableData:
                 8 * DENSE_COPIES * self.n_rows * self.n_columns
             )
             schema, X = replace(schema, is_sparse=False), dense_numbers(X)
-        coding = Covariates.learn(X[rows], covariates, schema.header) if covariates else None
+        coding = Covariates.learn(X[rows], terms, schema.header, strata) if covariates else None
         return TrainingSet(
             settings,
             schema,
@@ -128,12 +137,13 @@ class StackData:
                 'missing="ignore" cannot be used with kernels="precomputed". Set the row and the '
                 "column of each missing object to 0 in that kernel's matrix, which does the same."
             )
-        if settings.covariates is not None:
-            raise ValueError(
-                'covariates are columns of X, and with kernels="precomputed" it has none. Wrap '
-                "each matrix in mklearn.kernels.Precomputed, and let X hold the row numbers and "
-                "the covariates."
-            )
+        for name in ("covariates", "strata"):
+            if getattr(settings, name) is not None:
+                raise ValueError(
+                    f'{name} are columns of X, and with kernels="precomputed" it has none. Wrap '
+                    "each matrix in mklearn.kernels.Precomputed, and let X hold the row numbers "
+                    f"and the {name}."
+                )
         self._settings = settings
         self._schema, self._matrices = StackSchema.learn(settings.owner, X, settings.memory_limit)
         self.n_rows = self.n_columns = self._schema.n_columns

@@ -10,9 +10,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from mklcore.deadline import OutOfTime, interrupt_at
+from mklcore.deadline import OutOfTime, check_deadline, interrupt_at
 from mklearn.banks.build import Reserve
 from mklearn.banks.placement import least_bytes
 from mklearn.common.arrays import Floats
@@ -83,7 +84,7 @@ def fit_data(
         loss = method.adapt(recipe.loss, data.n_columns)
         targets, weights = read_supervision(settings, loss, data, y, sample_weight)
         posed, training = pose_on(data, loss, targets, weights)
-        if warning := loss.check_covariates(posed):
+        if warning := training.covariates and loss.check_covariates(posed, training.schema.header):
             warn(warning)
         # Under a limit of time, there might be none left for tests that are put off.
         defers = isinstance(method, Penalized) and settings.max_time is None
@@ -98,12 +99,28 @@ def fit_data(
         views = [kernel.view for kernel in outcome.kernels]
         importances = view_importances(outcome, posed, training, views, limits.cutoff)
         model = assemble(posed, training, solved, importances)
+        if model.covariates and posed.likelihood_cost:
+            errors = _covariate_errors(posed, outcome, model.covariates.coef.shape, limits)
+            model = replace(model, covariates=replace(model.covariates, errors=errors))
         warn_of_outcome(solved)
         if not solved.gave_up:
             assert isinstance(model.function, Expansion)
             with suppress(OutOfTime), interrupt_at(limits.cutoff):
                 loss.warn_if_useless(posed.task, outcome.solution, model.function, banks)
     return model
+
+
+def _covariate_errors(
+    posed: Posed, outcome: Outcome, shape: tuple[int, ...], limits: Limits
+) -> Floats | None:
+    """Return the covariates' standard errors; NaN if the time is up or a kernel is indefinite."""
+    with suppress(OutOfTime), interrupt_at(limits.cutoff):
+        check_deadline()
+        weights = outcome.solution.weights
+        kernel = outcome.bank().combine(weights) if outcome.bank and weights.any() else None
+        if not outcome.indefinite:
+            return posed.covariate_errors(kernel, outcome.solution)
+    return np.full(shape, np.nan)
 
 
 def _warm_started_on_sample(
@@ -191,6 +208,11 @@ def solve(
     method: Method, task: Task, training: TrainingSet, banks: Banks, limits: Limits
 ) -> Solved:
     """Run a method's search within the limits."""
+    if isinstance(method, Penalized) and not training.resolved:  # The covariates are alone.
+        outcome, step = method.give_up(task, training)
+        gap = abs(step["objective"] - task.dual(task.start())) / (step["objective"] or 1.0)
+        seconds = time.perf_counter() - limits.started
+        return Solved(outcome, [step | {"gap": gap, "seconds": seconds}], None)
     try:
         with interrupt_at(limits.cutoff):
             search = method.start(task, training, banks, limits.deadline)

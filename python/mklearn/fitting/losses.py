@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mklcore.rows import RowCache
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.memory import require_memory
 from mklearn.common.messages import check_choice, check_number, name_some, warn
 from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.inputs.codings import ClassCoding, Coding, NoveltyCoding, RealCoding, SurvivalCoding
+from mklearn.inputs.columns import Header
 from mklearn.inputs.covariates import Design
 from mklearn.inputs.targets import (
     Labels,
@@ -30,7 +32,9 @@ from mklearn.tasks.crammer_singer import CrammerSinger
 from mklearn.tasks.hinge import Hinge
 from mklearn.tasks.level_set import LevelSet
 from mklearn.tasks.ridge import Ridge
+from mklearn.tasks.smooth.effects import spread_out
 from mklearn.tasks.smooth.squares import residual_squares
+from mklearn.tasks.smooth.task import SmoothTask
 from mklearn.tasks.soft_margin import SoftMargin
 from mklearn.tasks.targets import spread
 from mklearn.tasks.tube import Tube
@@ -55,6 +59,9 @@ class Posed(NamedTuple):
     pose_again: Callable[[Floats], "Posed"] | None = None  # set by `Loss.pose`
     design: Design | None = None  # if the task's intercept has a column for each of its regressors
     describe: Callable[[Solution], Details] | None = None  # makes the model's `details`
+    is_centred: bool = False  # The loss ignores a constant, which is set so that the mean is 0.
+    # The cost of the loss, if that is a negative log-likelihood, and so gives standard errors.
+    likelihood_cost: float | None = None
 
     @property
     def strata(self) -> Indices | None:
@@ -84,13 +91,30 @@ class Posed(NamedTuple):
     def in_units_of_y(self, solution: Solution) -> Solution:
         """Return a solution of the task as a function that predicts y, less `covariate_terms`."""
         coef = self.units * solution.coef
-        return solution._replace(coef=coef, intercept=self._effects(solution)[:, 0].copy())
+        intercept = self._effects(solution)[:, 0] - self.centre(solution)
+        return solution._replace(coef=coef, intercept=intercept)
+
+    def centre(self, solution: Solution) -> float:
+        """Return the mean of the task's outputs with its effects, if it `is_centred`; or 0."""
+        if not (self.is_centred and isinstance(task := self.task, SmoothTask)):
+            return 0.0
+        outputs = solution.outputs + spread_out(solution.intercept, task.design)
+        return float(np.average(outputs[0], weights=task.smooth.costs))
 
     def covariate_terms(self, solution: Solution) -> CovariateTerms | None:
         """Return the covariates' coefficients in the units of y, or None without covariates."""
         if not (self.design and self.design.coding):
             return None
         return CovariateTerms(self.design.coding, self._effects(solution)[:, 1:].copy(), None)
+
+    def covariate_errors(self, kernel: RowCache | None, solution: Solution) -> Floats | None:
+        """Return the standard errors of the covariates' coefficients under a learned `kernel`."""
+        if not (self.likelihood_cost and self.design and isinstance(self.task, SmoothTask)):
+            return None
+        outputs = solution.outputs + spread_out(solution.intercept, self.task.design)
+        blocks = self.task.effect_covariances(kernel, outputs) * self.likelihood_cost
+        to_terms = self.design.from_terms[:, 1:]
+        return np.sqrt(np.abs(np.einsum("qt,cqr,rt->ct", to_terms, blocks, to_terms)))
 
     def _effects(self, solution: Solution) -> Floats:
         """Return the coefficients of [1, the covariates' terms], in the units of y."""
@@ -123,7 +147,7 @@ class Loss(ABC):
     @abstractmethod
     def _pose(self, targets: Any, sample_weight: Floats) -> Posed: ...
 
-    def check_covariates(self, posed: Posed) -> str | None:
+    def check_covariates(self, posed: Posed, header: Header) -> str | None:
         """Raise if the covariates alone fit y perfectly; return a warning if one diverges."""
         return None
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from mklearn.banks.workers import current_client
 from mklearn.common.messages import check_choice, check_number
+from mklearn.inputs.covariates import names_any
 from mklearn.inputs.needs import IMPUTE, IMPUTE_OR_IGNORE
 from mklearn.kernels.normalization import NORMALIZATIONS
 from mklearn.solvers.loop import Limits
@@ -22,6 +23,7 @@ class Settings:
     arguments: frozenset[str]  # the names of those that it takes
     kernels: Any = None
     covariates: Any = None
+    strata: Any = None
     normalize: str | None = None
     missing: str = "auto"
     tol: float = 1e-3  # for a search that steers an estimator, and certifies nothing
@@ -42,7 +44,7 @@ class Settings:
             for field in fields(cls)[2:]
             if field.name in attributes
         }
-        return cls(owner, frozenset(given), **given)
+        return cls(owner, frozenset(attributes), **given)
 
     def __post_init__(self) -> None:
         check_number("tol", self.tol, 0, closed="left")
@@ -62,6 +64,13 @@ class Settings:
     @property
     def is_precomputed(self) -> bool:
         return is_precomputed(self.kernels)
+
+    @property
+    def may_lack_kernels(self) -> bool:
+        """Whether `kernels=[]` leaves a model: of covariates, of strata, or of a variance."""
+        return (
+            names_any(self.covariates) or names_any(self.strata) or "likelihood" in self.arguments
+        )
 
     @property
     def missing_remedy(self) -> str:

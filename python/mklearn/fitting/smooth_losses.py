@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats
-from mklearn.common.messages import check_number, name_some
+from mklearn.common.messages import check_choice, check_number, name_some
 from mklearn.fitting.losses import ClassLoss, Loss, Posed, check_cost
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
-from mklearn.inputs.covariates import Design
+from mklearn.inputs.columns import Header
+from mklearn.inputs.covariates import Design, independent_columns
 from mklearn.inputs.survival import read_survival
 from mklearn.model.details import BaselineHazard
 from mklearn.model.record import NOT_HINGE
 from mklearn.solvers.solution import Solution
-from mklearn.tasks.smooth.cox import Cox
+from mklearn.tasks.smooth.cox import TIES, Cox
 from mklearn.tasks.smooth.effects import spread_out
 from mklearn.tasks.smooth.logistic import Logistic, Multinomial
 from mklearn.tasks.smooth.task import SmoothTask
@@ -46,9 +47,13 @@ class LogLoss(ClassLoss):
         assert isinstance(posed.task, SmoothTask)
         design, coding = design.take(posed.rows), replace(posed.coding, are_log_odds=True)
         task = SmoothTask(posed.task.smooth, design.values, posed.task.option)
-        return posed._replace(task=task, coding=coding, obstacle=NOT_HINGE, design=design)
+        # Weights on the classes make the loss that of other data than were seen.
+        cost = float(self.C or 1.0) if self.class_weight is None else None
+        return posed._replace(
+            task=task, coding=coding, obstacle=NOT_HINGE, design=design, likelihood_cost=cost
+        )
 
-    def check_covariates(self, posed: Posed) -> str | None:
+    def check_covariates(self, posed: Posed, header: Header) -> str | None:
         return _check_separation(posed, "classes", "a category whose rows lack some class")
 
 
@@ -57,9 +62,11 @@ class CoxLoss(Loss):
     """Cox's negative log partial likelihood. Its targets are records of an event and a time."""
 
     C: float
+    ties: str = "efron"
 
     def __post_init__(self) -> None:
         check_number("C", self.C, 0, advice="Values between 0.01 and 100 are usual.")
+        check_choice("ties", self.ties, TIES)
 
     def read(self, y: Any, n_rows: int) -> NDArray[Any]:
         return read_survival(y, n_rows)
@@ -78,29 +85,62 @@ class CoxLoss(Loss):
                 "Only 1 sample is at risk at the one event in y, so there is nothing to compare it "
                 "with. Cox's model needs an event that some other row reaches or outlasts."
             )
-        loss = Cox(events, times, sample_weight[rows], float(self.C))
-        return Posed(SmoothTask(loss, np.ones((0, len(rows)))), rows, SurvivalCoding(), both)
+        loss = Cox(events, times, sample_weight[rows], float(self.C), self.ties)
+        task = SmoothTask(loss, np.ones((0, len(rows))))
+        return Posed(task, rows, SurvivalCoding(), both, is_centred=True, likelihood_cost=self.C)
 
     def _with_fixed_effects(self, posed: Posed, design: Design) -> Posed:
         """Fit the covariates without an intercept, which the partial likelihood cannot see."""
         assert isinstance(posed.task, SmoothTask)
-        values, from_terms, coding = design.take(posed.rows)
-        design = Design(values[1:], from_terms[1:] * (np.arange(from_terms.shape[1]) > 0), coding)
-        task, times = SmoothTask(posed.task.smooth, design.values), posed.targets[posed.rows, 1]
-        describe = partial(_baseline, task, np.unique(times), from_terms[1:, 0])
-        return posed._replace(task=task, design=design, describe=describe)
+        loss, design = posed.task.smooth, design.take(posed.rows)
+        design = design._replace(values=design.values[1:], from_terms=design.from_terms[1:])
+        if design.strata is not None:
+            events, times = posed.targets[posed.rows].T
+            loss = Cox(events, times, loss.costs / self.C, float(self.C), self.ties, design.strata)
+        posed = posed._replace(task=SmoothTask(loss, design.values), design=design)
+        return posed._replace(describe=partial(_baseline, posed))
 
-    def check_covariates(self, posed: Posed) -> str | None:
+    def check_covariates(self, posed: Posed, header: Header) -> str | None:
+        _check_strata(posed, header)
         return _check_separation(posed, "events", "a category without any event")
 
 
-def _baseline(
-    task: SmoothTask, times: Floats, offsets: Floats, solution: Solution
-) -> BaselineHazard:
-    """Return Breslow's baseline hazard. `offsets` is what centring added to each regressor."""
+def _baseline(posed: Posed, solution: Solution) -> BaselineHazard:
+    """Return the baseline hazard of each stratum, for the centred outputs."""
+    task, strata = posed.task, posed.design and posed.design.strata
+    assert isinstance(task, SmoothTask)
     assert isinstance(task.smooth, Cox)
-    risks = solution.outputs + spread_out(solution.intercept, task.design - offsets[:, None])
-    return BaselineHazard(times, task.smooth.log_cumulative_hazards(risks, times))
+    risks = solution.outputs + spread_out(solution.intercept, task.design) - posed.centre(solution)
+    times, keys = np.unique(posed.targets[posed.rows, 1], return_inverse=True)
+    keys, rows = np.unique(keys + len(times) * (0 if strata is None else strata), return_index=True)
+    logs = task.smooth.log_cumulative_hazards(risks)[rows]
+    return BaselineHazard(times, logs, None if strata is None else keys)
+
+
+def _check_strata(posed: Posed, header: Header) -> None:
+    """Refuse a stratum without a baseline hazard, and a covariate that the baselines absorb."""
+    if not (posed.design and (coding := posed.design.coding) and coding.stratifiers):
+        return
+    values, strata = posed.design.values, np.asarray(posed.design.strata)
+    sizes, events = np.bincount(strata), np.bincount(strata, posed.targets[posed.rows, 0])
+    if not events.all():
+        name = coding.describe_stratum(coding.strata[events.argmin()], header)
+        raise ValueError(
+            f"The stratum {name} has no event among its {sizes[events.argmin()]} rows, so its "
+            "baseline hazard cannot be estimated. Merge it with another, or drop those rows."
+        )
+    if sizes.max() < 2:
+        raise ValueError(
+            "Each row is a stratum of its own, so no two are ever compared. strata takes columns "
+            "of a few categories, such as the centre or the sex."
+        )
+    within = np.array([own - (np.bincount(strata, own) / sizes)[strata] for own in values])
+    if len(values) and len(kept := independent_columns(within.T)) < len(values):
+        names = [coding.names[k] for k in np.delete(coding.kept, kept)]
+        raise ValueError(
+            f"Covariate {name_some(names)} does not vary within the strata, or only as the other "
+            "covariates do, so the baseline hazards absorb its effect. Leave it out of covariates."
+        )
 
 
 def _check_separation(posed: Posed, outcomes: str, example: str) -> str | None:

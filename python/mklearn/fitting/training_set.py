@@ -81,6 +81,10 @@ class TrainingSet:
         design = self.covariates.design(self.features, self.schema.header)
         values = np.zeros((len(design.values), len(self.X)))
         values[:, self.rows] = design.values
+        if design.strata is not None:
+            strata = np.zeros(len(self.X), np.intp)
+            strata[self.rows] = design.strata
+            design = design._replace(strata=strata)
         return design._replace(values=values)
 
     @cached_property

@@ -21,6 +21,7 @@ from mklearn.kernels.masked import count_missing_rows, unmasked
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import CovariateTerms
+from mklearn.model.linear import linear_relevances
 from mklearn.solvers.solution import Solution
 
 QUICK_TO_FACTOR = 500  # rows. Up to so many, the model does not keep its factor for intervals.
@@ -63,7 +64,15 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
     first = slice(None) if problem.per_target else 0
     of_draws = estimate.likelihood.latent_noise(problem.y)
     parts = fit.parts * np.append(np.ones(len(fit.kernels)), of_draws)
-    shares = (parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
+    found = fit.components
+    shares = (found.shares if found else parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
+    deviations = None  # of the fixed effects. Least squares on classes has no likelihood for them.
+    if estimate.covariance and not problem.per_target:
+        root = estimate.covariance.effects_root @ units.from_terms
+        has_errors = is_real or not estimate.likelihood.has_noise
+        deviations = (
+            np.outer(np.sqrt(spreads), np.linalg.norm(root, axis=0)) if has_errors else None
+        )
     left_out, scorer = left_out[problem.place_of], Scorer.of(problem, calibration.link)
     kept = problem.response.take(np.flatnonzero(problem.place_of >= 0))
     between, between_error = (
@@ -78,22 +87,21 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
         * of_draws,
         noise_error=errors[first, -1] * units.precision,
         log_evidence=evidences if problem.per_target else evidences.sum(),
-        shares=np.append(shares[:count], shares[count:].sum()),
-        relevances=Relevances.of(fit, function) if isinstance(function, RowExpansion) else None,
+        shares=np.append(shares[:count], shares[-1 if problem.groups is None else count :].sum()),
+        relevances=_relevances(fit, function) if isinstance(function, RowExpansion) else None,
         left_out=left_out,
         score=scorer.score(scorer.sums(kept.y, kept.precisions, left_out[problem.place_of >= 0])),
         outliers=np.flatnonzero(problem.place_of < 0),
         between=between,
         between_error=between_error,
         choices=describe(law, problem),
+        variance_shares=found and found.shares[first, :count],
+        variance_share_errors=found and found.share_errors[first, :count],
+        intercept_errors=None if deviations is None else deviations[:, 0],
     )
     if training.covariates:
-        deviations = None
-        if estimate.covariance and is_real and not problem.per_target:
-            root = estimate.covariance.effects_root
-            deviations = np.linalg.norm(root @ units.from_terms[:, 1:], axis=0)
-            deviations = np.outer(np.sqrt(spreads), deviations)
-        covariates = CovariateTerms(training.covariates, effects[:, 1:], deviations)
+        errors = None if deviations is None else deviations[:, 1:]
+        covariates = CovariateTerms(training.covariates, effects[:, 1:], errors)
     return GaussianProcessModel(
         schema=training.schema,
         function=function,
@@ -109,6 +117,11 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
         strays=_stray_cells(problem),
         on_categories=None if problem.joint is None else unmasked(fit.kernels[problem.joint]),
     )
+
+
+def _relevances(fit: ExactFit, function: RowExpansion) -> Floats | Relevances:
+    exact = linear_relevances(function, fit.problem.X)
+    return Relevances.of(fit, function) if exact is None else exact
 
 
 def _stray_cells(problem: Problem) -> StrayCells | None:

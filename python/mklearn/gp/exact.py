@@ -23,6 +23,7 @@ from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.outcome import ExactFit, left_out_by_group, run_search, search_weights
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate, Reml, sizes_beside
+from mklearn.gp.variance_errors import Components, population_sizes
 from mklearn.kernels.normalization import Normalization
 from mklearn.solvers.loop import Limits
 
@@ -83,7 +84,13 @@ def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit |
     shares = dict.fromkeys(problem.training.views, math.nan)
     with suppress(OutOfTime):
         shares = importances.of_given_kernels(problem, targets, estimate, whole, bank)
-    parts = estimate.variances * np.append(sizes, 1.0)
+    # The noise is that of a row whose precision is 1.
+    noise = problem.units.precision * estimate.likelihood.latent_noise(problem.y)
+    sizes = np.append(population_sizes(whole, kernels) * (sizes > 0), noise)
+    assert estimate.information is not None
+    pairs = zip(estimate.information, estimate.variances, strict=True)
+    components = Components(*np.stack([Components.of(*pair, sizes) for pair in pairs], axis=1))
+    estimate = estimate._replace(errors=components.errors)
     return ExactFit(
         problem,
         targets,
@@ -92,13 +99,14 @@ def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit |
         bank.normalization,
         estimate,
         alone,
-        parts,
+        components.shares,
         shares,
         history,
         shortfall,
         warning=_too_many_weights(estimate, targets),
         bank=bank if settings.is_precomputed else None,
         indefinite=list(bank.indefinite),
+        components=components,
     )
 
 

@@ -27,8 +27,8 @@ from mklearn.gp.reml import (
     Reml,
     Slopes,
     newton_step,
-    standard_errors,
 )
+from mklearn.gp.variance_errors import errors_under_prior
 
 LEVELS = np.arange(-12.0, 20.5, 0.125)  # logarithms of the signal's variance over the noise's
 MOST_SAMPLED = 1000  # targets on which the candidates for the next ratio are scored
@@ -105,7 +105,7 @@ class ManyTargets:
     def estimate(self) -> Estimate:
         sizes = np.append(np.where(self._sizes > 0, self._sizes, 1.0), 1.0)
         pairs = zip(self._information, self._variances, strict=True)
-        errors = np.array([standard_errors(*pair, np.ones(len(sizes))) for pair in pairs])
+        errors = np.array([errors_under_prior(*pair, np.ones(len(sizes))) for pair in pairs])
         observations, to_kernels = self._observations, block_diag(self._groups, 1.0)
         return Estimate(
             variances=self._variances / sizes @ to_kernels,
@@ -117,6 +117,7 @@ class ManyTargets:
             sites=self._targets.sites(),
             likelihood=self._targets.likelihood,
             dispersion=np.ones(len(errors)),
+            information=self._information * sizes * sizes[:, None],
         )
 
     def _suggest(self, target: int) -> Floats:
@@ -270,7 +271,9 @@ class EachTarget:
 
     def estimate(self) -> Estimate:
         estimates = [own.estimate() for own in self._searches]
-        *arrays, left_out, sites, likelihoods, dispersion, _ = zip(*estimates, strict=True)
+        *arrays, left_out, sites, likelihoods, dispersion, _, information = zip(
+            *estimates, strict=True
+        )
         fields = dict(zip(Estimate._fields, map(np.concatenate, arrays), strict=False))
         return Estimate(
             **fields,
@@ -278,4 +281,5 @@ class EachTarget:
             sites=Sites(*np.concatenate(sites, axis=1)),
             likelihood=likelihoods[0],
             dispersion=np.concatenate(dispersion),
+            information=np.concatenate(information),
         )

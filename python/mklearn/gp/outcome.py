@@ -17,6 +17,7 @@ from mklearn.gp.many_targets import EachTarget, ManyTargets
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate, Reml
+from mklearn.gp.variance_errors import Components
 from mklearn.kernels import Kernel
 from mklearn.kernels.binding import warn_of_indefinite
 from mklearn.kernels.normalization import Normalization
@@ -47,6 +48,7 @@ class ExactFit:
     shared_noise: Floats | float = 0.0  # the part of the noise that the last kernel holds
     cavity: Normal | None = None  # left out under the final hyperparameters, which saw every row
     calibration: Calibration | None = None  # if it had to be fitted together with a kernel
+    components: Components | None = None  # of given kernels, for each row of variances
     gave_up: bool = False  # Time ran out before there was a model, and so it has no kernel.
 
     @property

@@ -169,9 +169,13 @@ class Problem:
 
     @property
     def group_kernels(self) -> list[Kernel]:
-        """The kernel of the groups' random effect, or none. Only `bank` can evaluate it."""
+        """The kernel of the groups' random effect, or none. Only `bank` can evaluate it.
+
+        A model without any other kernel has all its rows in one group, which the intercept absorbs.
+        """
         column = (self.training.X.shape[1],)
-        return [Delta(columns=column, name="groups", view="groups")] * (self.groups is not None)
+        is_needed = self.groups is not None or not self.training.resolved
+        return [Delta(columns=column, name="groups", view="groups")] * is_needed
 
     @property
     def has_repeats(self) -> bool:
@@ -229,7 +233,8 @@ class Problem:
         kept: KeptGeometries | None = None,
     ) -> Bank:
         """Return a bank of bound kernels on the distinct rows, or on some of those."""
-        X = self.X if self.groups is None else with_last_column(self.X, self.groups)
+        groups = 0 * self.rows if self.groups is None else self.groups
+        X = with_last_column(self.X, groups) if self.group_kernels else self.X
         weights = self.training.row_weights[self.rows]
         if places is not None:
             X, weights = X[places], weights[places]

@@ -10,11 +10,13 @@ import numpy as np
 from scipy.linalg import block_diag, cholesky, solve_triangular
 from scipy.optimize import nnls
 
+from mklcore.deadline import OutOfTime
 from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats
 from mklearn.gp.covariance import LEAST_NOISE, Covariance, NotDefinite, Observations, on_support
 from mklearn.gp.ep import Conditioned, Targets, propagate
 from mklearn.gp.likelihoods import Likelihood, Normal, Sites
+from mklearn.gp.variance_errors import count_independent, errors_under_prior, with_curvatures
 
 LEAST_DAMPING, DAMPING_FACTOR = 1e-8, 8.0
 FASTEST_FALL = 30.0  # the largest factor by which one step may lower the noise
@@ -22,6 +24,8 @@ JITTER = 1e-11  # The noise stays above this share of the kernels' diagonal.
 # Without noise to learn, separable classes would drive the variances to infinity. So each then has
 # an exponential prior of this mean, which ordinary estimates of up to 10 hardly feel.
 PRIOR_MEAN = 200.0
+POLISHED = 400  # rows, or the rank. Up to so many, the search goes a few steps beyond `tol`.
+PROBE, MOST_PROBED = 0.02, 6  # a finite difference, as a share of its variance; and how many
 STALL_ADVICE = "raise tol, or standardise the kernels' columns."
 
 
@@ -38,6 +42,7 @@ class Estimate(NamedTuple):
     likelihood: Likelihood  # with its parameters learned
     dispersion: Floats  # The variance of an output's errors is this times what the model says.
     covariance: Covariance | None = None  # if the outputs share one
+    information: Floats | None = None  # for each row of `variances`, if it is a search's own
 
     @classmethod
     def of(cls, conditioned: Conditioned, weights: Floats, errors: Floats) -> "Estimate":
@@ -121,8 +126,19 @@ class Reml:
             weights = weights / 16
 
     def settle(self, tol: float) -> bool:
+        is_settled = self._propose(tol)
+        # A variance is then within a fiftieth of its error. Where it is cheap, get the digits too.
+        is_cheap = self._has_noise and self.conditioned.covariances[0].observations.size <= POLISHED
+        for _ in range(3 * (is_settled and is_cheap)):
+            if self._fall <= tol / 1e4:
+                break
+            self.advance(0)
+            is_settled = self._propose(tol)
+        return is_settled
+
+    def _propose(self, tol: float) -> bool:
         variances, least_noise = self._variances, 1.0
-        self._slopes = self._slopes or self._differentiate()
+        self._slopes = self._slopes or self._differentiate(self.conditioned)
         if self._has_noise:
             signal = float((variances @ self._groups)[:-1] @ self._bank.mean_diagonals())
             least_noise = max(LEAST_NOISE, JITTER * signal)
@@ -159,10 +175,34 @@ class Reml:
         }
 
     def estimate(self) -> Estimate:
-        variances, errors = self._variances, np.full(len(self._variances), np.nan)
-        if self._slopes:  # Otherwise time ran out.
-            errors = errors_of(self.conditioned, self._slopes.information, variances, self._sizes)
-        return Estimate.of(self.conditioned, (variances @ self._groups)[:-1], errors @ self._groups)
+        variances, information = self._variances, np.full((len(self._variances),) * 2, np.nan)
+        with suppress(OutOfTime, NotDefinite):
+            if self._slopes:  # Otherwise time ran out.
+                mean = self._slopes.information if self._has_noise else self._observed_information()
+                information = total_information(self.conditioned, mean)
+        errors = errors_under_prior(information, variances, np.append(self._sizes, 1.0))
+        weights = (variances @ self._groups)[:-1]
+        estimate = Estimate.of(self.conditioned, weights, errors @ self._groups)
+        return estimate._replace(information=information[None])
+
+    def _observed_information(self) -> Floats:
+        """Return the curvature of L with the sites following the variances, by finite differences.
+
+        The average information holds them still, and would make the errors too small by up to half.
+        Many variances are probed only along their common scale, where most of that is.
+        """
+        variances = self._variances
+
+        def slopes_at(variances: Floats) -> Slopes:
+            gram = partial(self._bank.sum_matrix, (variances @ self._groups)[:-1])
+            sites = self.conditioned.sites
+            return self._differentiate(propagate(self._targets, sites, gram, tol=PROBE / 1000))
+
+        steps = PROBE * np.diag(variances)[np.flatnonzero(variances[:-1])]
+        steps = steps if len(steps) <= MOST_PROBED else steps.sum(axis=0, keepdims=True)
+        _, gradient, information = slopes_at(variances)
+        changes = np.array([slopes_at(variances + step).gradient - gradient for step in steps])
+        return with_curvatures(information, steps, changes.reshape(steps.shape))
 
     def _evaluate(self, variances: Floats, sites: Sites) -> tuple[Floats, Conditioned, float]:
         """Return the variances at their best scale, the posterior, and L as the outputs' mean."""
@@ -176,12 +216,12 @@ class Reml:
         penalty = self._charges @ variances + conditioned.targets.likelihood.penalty
         return variances, conditioned, float(conditioned.values.mean() + penalty)
 
-    def _differentiate(self) -> Slopes:
-        terms = [self._terms(own) for own in self.conditioned.covariances]
+    def _differentiate(self, conditioned: Conditioned) -> Slopes:
+        terms = [self._terms(own) for own in conditioned.covariances]
         traces, prices = np.mean(terms, axis=0) @ self._groups.T
         traces *= np.append(self._sizes > 0, self._has_noise)
         gradient = (traces - prices) / 2 + self._charges
-        information = information_of(self.conditioned, self._bank.products, self._bank.n_kernels)
+        information = information_of(conditioned, self._bank.products, self._bank.n_kernels)
         return Slopes(traces, gradient, self._groups @ information @ self._groups.T)
 
     def _with_secant(self, slopes: Slopes) -> Slopes:
@@ -234,33 +274,10 @@ def information_of(
     return np.mean(each, axis=0)
 
 
-def errors_of(
-    conditioned: Conditioned, information: Floats, variances: Floats, sizes: Floats
-) -> Floats:
-    """Return the standard errors of the variances. That of a noise that is not learned is 0."""
-    information = information * len(conditioned.targets.y)
-    if conditioned.targets.likelihood.has_noise:
-        return standard_errors(information, variances, np.append(sizes, 1.0))
-    information[-1, :-1] = information[:-1, -1] = 0.0
-    return np.append(standard_errors(information, variances, np.append(sizes, 1.0))[:-1], 0.0)
-
-
-def standard_errors(information: Floats, variances: Floats, sizes: Floats) -> Floats:
-    """Return the standard errors of variance components, from their `information` matrix.
-
-    `sizes` are the kernels' variances among the rows. A component at 0 gets the error that it would
-    have if it alone joined those in use. No error exceeds the total variance, which keeps those of
-    nearly equal kernels finite.
-    """
-    units = (variances @ sizes) / np.where(sizes > 0, sizes, 1.0)
-    scaled = information * units * units[:, None]
-    scaled[np.diag_indices_from(scaled)] += 1 / np.maximum(variances / units, 1) ** 2
-    scaled[np.diag_indices_from(scaled)] *= 1 + 1e-12
-    used = variances > 0
-    covariance = np.linalg.pinv(scaled[np.ix_(used, used)], 0.0, hermitian=True)
-    across = scaled[np.ix_(~used, used)]
-    squares = np.empty(len(variances))
-    squares[used] = covariance.diagonal()
-    left = scaled.diagonal()[~used] - ((across @ covariance) * across).sum(axis=1)
-    squares[~used] = 1 / np.maximum(left, 1.0)
-    return units * np.sqrt(np.abs(squares))
+def total_information(conditioned: Conditioned, information: Floats) -> Floats:
+    """Turn the outputs' mean information into that of all. A noise that is not learned is known."""
+    targets = conditioned.targets
+    information = information * count_independent(conditioned.sites.means - conditioned.cavity.mean)
+    if not targets.likelihood.has_noise:
+        information[-1, -1] = np.inf
+    return information

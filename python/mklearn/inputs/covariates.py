@@ -31,7 +31,9 @@ def names_any(covariates: object) -> bool:
     return not (covariates is None or (isinstance(covariates, list | tuple) and not covariates))
 
 
-def ask_for_covariates(covariates: Any, source: Source, rows: Indices) -> dict[int, Reads]:
+def ask_for_covariates(
+    covariates: Any, source: Source, rows: Indices, argument: str = "covariates"
+) -> dict[int, Reads]:
     """Return the position of each covariate, and whether it holds numbers. Text never does."""
     if not names_any(covariates):
         return {}
@@ -39,11 +41,11 @@ def ask_for_covariates(covariates: Any, source: Source, rows: Indices) -> dict[i
         columns = tuple(dict.fromkeys(source.header(rows).resolve(freeze_columns(covariates))))
     except ValueError as error:
         cause = str(error).rstrip(".").partition("; got")[0]
-        raise ValueError(f"covariates must name columns of X, but {cause}.") from None
+        raise ValueError(f"{argument} must name columns of X, but {cause}.") from None
     kinds = survey_columns(source, rows, columns).kinds
     if (is_other := np.isin(kinds, (Kind.OBJECT, Kind.UNTYPED))).any():
         raise ValueError(
-            f"The covariate in {source.header().label(columns[is_other.argmax()])} holds no "
+            f"Of the {argument}, {source.header().label(columns[is_other.argmax()])} holds no "
             "numbers, dates or categories. Convert it to one of those, as astype(str) does."
         )
     objects = objects_of(source.read(np.array(columns)))
@@ -64,7 +66,10 @@ def with_covariates(request: Request, covariates: Mapping[int, Reads], reader: s
 
 @dataclass(frozen=True)
 class Covariates:
-    """How some columns become terms: one for a number, and one for each category but the first."""
+    """How some columns become terms: one for a number, and one for each category but the first.
+
+    For Cox's model, other columns may divide the rows into strata.
+    """
 
     columns: tuple[int, ...]
     # For each column: its categories in order, or None for numbers.
@@ -76,9 +81,13 @@ class Covariates:
     dependence: Any = None
     centres: Any = None
     spreads: Any = None
+    stratifiers: tuple[int, ...] = ()  # their positions
+    strata: tuple[tuple[Hashable, ...], ...] = ()  # each one's `category_key` in those columns
 
     @classmethod
-    def learn(cls, X: Rows, asked: Mapping[int, Reads], header: Header) -> "Covariates":
+    def learn(
+        cls, X: Rows, asked: Mapping[int, Reads], header: Header, stratifiers: tuple[int, ...] = ()
+    ) -> "Covariates":
         """Return the coding of the training rows X."""
         levels = tuple(
             _levels(X, k) if reads == Reads.CATEGORIES else None for k, reads in asked.items()
@@ -94,13 +103,14 @@ class Covariates:
         )
         remedy = "Give a column with many categories a Delta kernel instead."
         require_memory(32.0 * len(X) * len(names), f"Coding {len(names)} covariates", remedy)
-        coding = cls(tuple(asked), levels, names)
+        coding = cls(tuple(asked), levels, names, stratifiers=stratifiers)
+        coding = replace(coding, strata=tuple(dict.fromkeys(coding.stratum_keys(X, header))))
         terms = coding._terms(X, header)
         centres, spreads = terms.mean(axis=0), terms.std(axis=0)
         varies = spreads > ROUNDING * np.abs(centres)
         spreads = np.where(varies, spreads, np.abs(centres) + (centres == 0))
         standard = (terms - centres) / spreads * varies
-        kept = _independent(standard)
+        kept = independent_columns(standard)
         if len(kept) + 2 > len(X):
             raise ValueError(
                 f"The covariates have {len(kept)} terms, which with the intercept fit all "
@@ -115,7 +125,32 @@ class Covariates:
         standard = ((self.terms(X, header) - self.centres) / self.spreads).T[self.kept]
         slopes = np.column_stack([-self.centres, np.eye(len(self.names))]) / self.spreads[:, None]
         from_terms = np.vstack([np.eye(1, slopes.shape[1]), slopes[self.kept]])
-        return Design(np.vstack([np.ones(len(X)), standard]), from_terms, self)
+        values = np.vstack([np.ones(len(X)), standard])
+        return Design(values, from_terms, self, self.strata_of(X, header))
+
+    def stratum_keys(self, X: Rows, header: Header) -> list[tuple[Hashable, ...]]:
+        """Return what each row has in the columns of the strata; nothing if there are none."""
+        for column in self.stratifiers:
+            _require_present(X, column, header, "defines the strata")
+        keys = (map(category_key, column_values(X, k).tolist()) for k in self.stratifiers)
+        return list(zip(*keys, strict=True))
+
+    def strata_of(self, X: Rows, header: Header) -> Indices | None:
+        """Return each row's place among any `strata`, or raise if it has none."""
+        if not (keys := self.stratum_keys(X, header)):
+            return None
+        if (places := places_among(self.strata, keys)).min() < 0:
+            raise ValueError(
+                f"Row {places.argmin()} is in the stratum "
+                f"{self.describe_stratum(keys[places.argmin()], header)}, which fit did not see, "
+                "so it has no baseline hazard. Fit with such rows, or merge that stratum with "
+                "another."
+            )
+        return places
+
+    def describe_stratum(self, key: tuple[Hashable, ...], header: Header) -> str:
+        pairs = zip(self.stratifiers, key, strict=True)
+        return ", ".join(f"{header.describe((column,))}={value}" for column, value in pairs)
 
     def are_known(self, X: Rows, header: Header) -> NDArray[np.bool_]:
         """Mark the rows for which `terms` would not raise: their effects were estimable in fit."""
@@ -164,19 +199,14 @@ class Covariates:
     def _blocks(self, X: Rows, header: Header) -> Iterator[Floats]:
         """Yield each covariate's terms: its values, or indicators of its levels but the first."""
         for column, levels in zip(self.columns, self.levels, strict=True):
-            numbers, label = dense_numbers(take_columns(X, (column,))), header.label(column)
-            if np.isnan(numbers).any():
-                raise ValueError(
-                    f"Input X contains NaN in row {np.isnan(numbers).argmax()}, {label}, which is "
-                    "a covariate. Impute it, or drop those rows."
-                )
+            _require_present(X, column, header, "is a covariate")
             if levels is None:
-                yield numbers
+                yield dense_numbers(take_columns(X, (column,)))
                 continue
             values = column_values(X, column).tolist()
             if (places := places_among(levels, values)).min() < 0:
                 raise ValueError(
-                    f"The covariate in {label} has the category "
+                    f"The covariate in {header.label(column)} has the category "
                     f"{show_value(values[places.argmin()])} in row {places.argmin()}, which fit "
                     "did not see, so its effect is unknown. Fit with such rows; or to predict new "
                     "categories, give the column a Delta kernel instead."
@@ -193,13 +223,23 @@ class Design(NamedTuple):
     values: Floats  # (q, n)
     from_terms: Floats  # values = from_terms @ [1, all the covariates' terms]
     coding: Covariates | None = None
+    strata: Indices | None = None  # each row's, for Cox's model
 
     @classmethod
     def of_intercept(cls, n_rows: int) -> "Design":
         return cls(np.ones((1, n_rows)), np.ones((1, 1)))
 
     def take(self, rows: Indices) -> "Design":
-        return self._replace(values=np.take(self.values, rows, axis=1))
+        strata = None if self.strata is None else self.strata[rows]
+        return self._replace(values=np.take(self.values, rows, axis=1), strata=strata)
+
+
+def _require_present(X: Rows, column: int, header: Header, role: str) -> None:
+    if (is_missing := np.isnan(dense_numbers(take_columns(X, (column,))))).any():
+        raise ValueError(
+            f"Input X contains NaN in row {is_missing.argmax()}, {header.label(column)}, which "
+            f"{role}. Impute it, or drop those rows."
+        )
 
 
 def _levels(X: Rows, column: int) -> tuple[Hashable, ...]:
@@ -209,7 +249,7 @@ def _levels(X: Rows, column: int) -> tuple[Hashable, ...]:
     return tuple(sorted(distinct.values(), key=str))
 
 
-def _independent(standard: Floats) -> Indices:
+def independent_columns(standard: Floats) -> Indices:
     """Return the columns that do not follow from those before them, by Gram and Schmidt."""
     basis, kept = np.zeros(standard.shape[::-1]), list[int]()
     for k, column in enumerate(standard.T / np.sqrt(len(standard))):

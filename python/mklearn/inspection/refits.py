@@ -73,7 +73,8 @@ class Refits(ABC):
         self.posed, self.training = pose_on(self.data, loss, self.targets, weights)
         if len(self.posed.rows) < len(weights):
             raise ValueError("class_weight gives some class the weight 0. Drop its rows instead.")
-        self.warning = loss.check_covariates(self.posed)
+        schema = self.training.schema
+        self.warning = self.training.covariates and loss.check_covariates(self.posed, schema.header)
 
     @cached_property
     def y(self) -> Floats:

@@ -113,8 +113,10 @@ class Study:
         refits, ones = self.refits, np.ones(len(self.draws))
         coding = refits.posed.coding
         if isinstance(coding, ClassCoding | SurvivalCoding):
-            loss = LogLoss(1.0) if isinstance(coding, ClassCoding) else CoxLoss(1.0)
-            task = loss.pose(refits.targets, ones, Design(design, np.eye(len(design)))).task
+            is_classes, strata = isinstance(coding, ClassCoding), refits.training.design.strata
+            loss = LogLoss(1.0) if is_classes else CoxLoss(1.0, self._final.ties)
+            whole = Design(design, np.eye(len(design)), strata=strata)
+            task = loss.pose(refits.targets, ones, whole).task
             assert isinstance(task, SmoothTask)
             return task
         y = refits.y / self.units

@@ -37,8 +37,6 @@ def read_kernels(kernels: Any) -> list[Kernel]:
             f"{kernels!r}."
         )
     read = [as_kernel(kernel) for kernel in kernels]
-    if not read:
-        raise ValueError("kernels is empty. Give at least one kernel, or None for the default set.")
     for kernel in read:
         if kernel.reads is None:  # A learned kernel can have grown over many fits.
             check_size(kernel)

@@ -39,10 +39,21 @@ class Feedback:
 
 @dataclass(frozen=True)
 class BaselineHazard:
-    """Breslow's estimate for a Cox model's output of 0, at each distinct training time."""
+    """The cumulative hazard for a Cox model's output of 0, at the distinct training times."""
 
     times: Floats
-    log_cumulative: Floats  # A logarithm, since the outputs need not be near 0.
+    log_cumulative: Floats  # A logarithm, since the outputs can be far from 0.
+    # With strata, each entry's stratum · len(times) + the position of its time, increasing.
+    keys: Indices | None = None
+
+    def at_all_times(self, strata: Indices | None) -> Floats:
+        """Return `log_cumulative` at each of `times`, with a row for each of any `strata`."""
+        if self.keys is None or strata is None:
+            return self.log_cumulative
+        first = strata[:, None] * len(self.times)
+        places = np.searchsorted(self.keys, first + np.arange(len(self.times)), "right") - 1
+        is_own = (places >= 0) & (self.keys[places] >= first)
+        return np.where(is_own, self.log_cumulative[places], -np.inf)
 
 
 @dataclass(frozen=True)
@@ -77,6 +88,11 @@ class VarianceComponents:
     between: Any = None  # the variance of the groups' effects, shaped as `noise`
     between_error: Any = None
     choices: tuple[str, ...] = ()  # sentences on what the model takes y to be
+    # For given kernels, in the shape of `weights`: their shares at a precision of 1, and the
+    # errors.
+    variance_shares: Floats | None = None
+    variance_share_errors: Floats | None = None
+    intercept_errors: Floats | None = None
 
 
 Details: TypeAlias = MarginDetails | GridDetails | Feedback | BaselineHazard | VarianceComponents

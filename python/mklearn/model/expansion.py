@@ -81,6 +81,11 @@ class Expansion(ABC, Generic[RowsT]):
     @abstractmethod
     def _terms(self, rows: RowsT, memory_limit: float | None) -> Floats: ...
 
+    def coef_of(self, place: int) -> Floats:
+        """Return the coefficients of the kernel at a `place` among those that have weight."""
+        coef = self.coef[place] if self.coef.ndim == 3 else self.coef
+        return coef if self.factors is None else coef * self.factors[place, :, None]
+
     @property
     def shared_coef(self) -> Floats | None:
         """The coefficients if all the kernels share them, and otherwise None."""

@@ -65,7 +65,10 @@ class FittedModel:
         columns = self.function.columns
         if columns is None:
             return np.arange(self.schema.n_columns)
-        return np.union1d(columns, self.covariates.coding.columns) if self.covariates else columns
+        if not self.covariates:
+            return columns
+        coding = self.covariates.coding
+        return np.union1d(columns, np.array([*coding.columns, *coding.stratifiers], np.intp))
 
     @property
     def covariate_terms(self) -> CovariateTerms:
@@ -134,6 +137,7 @@ class FittedModel:
         if self.covariates is None:
             return scores
         assert isinstance(self.schema, Schema)
+        self.covariates.coding.strata_of(rows, self.schema.header)  # It refuses a new one.
         return scores + self.covariates.evaluate(rows, self.schema.header)
 
     def _absent_parts(self, rows: Any, memory_limit: float | None) -> Iterable[Part]:

@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from mklearn.common.arrays import Floats
 from mklearn.common.messages import name_rows
 from mklearn.common.text import (
     Cells,
@@ -18,10 +19,11 @@ from mklearn.common.text import (
     shortened,
     text_table,
 )
-from mklearn.inputs.codings import RealCoding
+from mklearn.inputs.codings import RealCoding, SurvivalCoding
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import FittedModel
+from mklearn.model.fixed_effects import list_fixed_effects
 from mklearn.model.vote import Vote
 from mklearn.searches.boosting.stumps import Stump
 
@@ -29,6 +31,12 @@ OFFSETTING = -0.01  # An importance below this is worth a word.
 NOTHING_LEARNED = (
     "The model has learned nothing that clearly holds on rows left out, so no view has any "
     "importance, and the weights are not findings."
+)
+VARIANCE_COLUMNS = (
+    ("variance", "variance", ".4g"),
+    ("standard error", "variance_error", ".3g"),
+    ("share of variance", "share", ".3f"),
+    ("its standard error", "share_error", ".3f"),
 )
 NO_TIME = "There was no time within max_time to measure the importances."
 
@@ -62,6 +70,10 @@ class Summary:
         - ``"error"``, for the Bayesian estimators only: the standard error of the weight.
         - ``"share"``, for the Bayesian estimators only: the kernel's share of the variance that
           the covariates leave.
+        - ``"variance"`` and ``"variance_error"``, for their given kernels only: the factor on the
+          kernel as it was given, before normalisation, and its standard error. For a ``Delta``
+          that is the variance of the random effect, as lme4 reports it.
+        - ``"share_error"``, likewise: the standard error of the share.
     n_kernels : int
         The number of candidate kernels, with or without weight.
     duality_gap : float or None
@@ -75,6 +87,16 @@ class Summary:
     noise_share : float or None
         For the Bayesian estimators, the noise's share of the variance that the covariates leave.
         It is None for the others.
+    covariates : list of dict
+        One for each fixed effect that has a standard error. The keys are:
+
+        - ``"name"``, ``"coef"`` and ``"error"``: the term, its coefficient and that one's error.
+          With several outputs, the name ends with the class or the target.
+        - ``"ratio"``, ``"low"`` and ``"high"``, for Cox's model and the log-loss of two classes:
+          the hazard ratio or odds ratio, and the ends of its 95% Wald interval.
+        - ``"p_value"``, likewise: that of Wald's test, for the hypothesis that the ratio is 1.
+    ratio : str
+        What the key ``"ratio"`` holds: ``"hazard ratio"`` or ``"odds ratio"``.
 
     Examples
     --------
@@ -95,6 +117,8 @@ class Summary:
     notes: list[str]
     noun: str = "kernel"
     noise_share: float | None = None
+    covariates: list[dict[str, Any]] = field(default_factory=list)
+    ratio: str = "odds ratio"
 
     def __repr__(self) -> str:
         lines = [self._headline(), *map(printable, self.notes)]
@@ -107,6 +131,8 @@ class Summary:
         return html_block(self._headline(), notes + "".join(html_table(*t) for t in self._tables()))
 
     def _headline(self) -> str:
+        if not self.n_kernels and self.noun == "kernel":
+            return f"{self.estimator} has no kernels."
         used = sum(view["kept"] > 0 for view in self.views)
         kept = f"{len(self.kernels)} of {self.n_kernels} {self.noun}s"
         return f"{self.estimator} kept {kept}, on {used} of {len(self.views)} views."
@@ -114,7 +140,7 @@ class Summary:
     def _tables(self) -> list[tuple[Cells, list[Cells]]]:
         views = {
             "view": [str(view["view"]) for view in self.views],
-            "importance": [_show_share(view["importance"]) for view in self.views],
+            "importance": [_show(view["importance"]) for view in self.views],
             "weight": [f"{view['weight']:.3g}" for view in self.views],
             f"{self.noun}s kept": [f"{view['kept']} of {view['kernels']}" for view in self.views],
             "rows missing": [str(view["missing_rows"]) for view in self.views],
@@ -127,11 +153,27 @@ class Summary:
         if self.noise_share is not None:
             kernels["standard error"] = [f"{kernel['error']:.2g}" for kernel in self.kernels]
             for table, rows in ((views, self.views), (kernels, self.kernels)):
-                table["share of variance"] = [_show_share(row["share"]) for row in rows]
-        return [
-            (tuple(table), shortened(list(zip(*table.values(), strict=True))))
-            for table in (views, kernels)
-        ]
+                table["share of variance"] = [_show(row["share"]) for row in rows]
+        if self.kernels and "variance" in self.kernels[0]:
+            kernels = {"kernel": kernels["kernel"], "view": kernels["view"]} | {
+                heading: [_show(kernel[key], form) for kernel in self.kernels]
+                for heading, key, form in VARIANCE_COLUMNS
+            }
+        tables = [views, kernels] * bool(self.views) + [self._covariate_table()] * bool(
+            self.covariates
+        )
+        return [(tuple(own), shortened(list(zip(*own.values(), strict=True)))) for own in tables]
+
+    def _covariate_table(self) -> dict[str, list[str]]:
+        forms = {
+            "covariate": "{name}",
+            "coefficient": "{coef:.4g}",
+            "standard error": "{error:.3g}",
+        }
+        if any("ratio" in row for row in self.covariates):
+            forms |= {self.ratio: "{ratio:.3g}", "95% interval": "{low:.3g} to {high:.3g}"}
+            forms["p"] = "{p_value:.2g}"
+        return {key: [form.format(**row) for row in self.covariates] for key, form in forms.items()}
 
 
 def summarize(estimator: str, model: FittedModel, tol: float) -> Summary:
@@ -180,46 +222,71 @@ def summarize(estimator: str, model: FittedModel, tol: float) -> Summary:
             "column with little importance of its own may still matter there."
         )
     summary = Summary(estimator, by_view, kernels, len(names), model.final("gap"), notes, noun)
-    details = model.details
-    if isinstance(details, VarianceComponents):
-        measure = "R²" if isinstance(model.coding, RealCoding) else "log-loss"
-        return _with_variances(summary, details, order, measure)
+    ratio = "hazard ratio" if isinstance(model.coding, SurvivalCoding) else summary.ratio
+    summary = replace(summary, covariates=list_fixed_effects(model), ratio=ratio)
+    if isinstance(model.details, VarianceComponents):
+        return _with_variances(summary, model, model.details, order)
     return summary
 
 
 def _with_variances(
-    summary: Summary, details: VarianceComponents, order: list[int], measure: str
+    summary: Summary, model: Any, details: VarianceComponents, order: list[int]
 ) -> Summary:
     """Add the shares of the variance and the standard errors. `order` is that of the kernels."""
-    errors, totals = np.atleast_2d(details.weight_errors), Counter[Hashable]()
-    errors = np.hypot.reduce(errors, axis=0) / len(errors)
+    errors, totals = _error_of_mean(details.weight_errors), Counter[Hashable]()
+    scales = model.function.normalization.scaled(np.ones(len(errors)))
     for kernel, j in zip(summary.kernels, order, strict=True):
         kernel.update(error=float(errors[j]), share=float(details.shares[j]))
         totals[kernel["view"]] += kernel["share"]
+        if details.variance_share_errors is not None:
+            kernel["variance"] = kernel["weight"] * float(scales[j])
+            kernel["variance_error"] = kernel["error"] * float(scales[j])
+            kernel["share_error"] = float(_error_of_mean(details.variance_share_errors)[j])
     for view in summary.views:
         view["share"] = float(totals[view["view"]])
     noise, share = float(np.mean(details.noise)), float(details.shares[-1])
     notes = [
         _describe_inference(details),
-        f"The noise has the variance {noise:.3g}, a share of {share:.3f}.",
+        f"The noise has the variance {noise:.4g}{_plus_minus(details.noise_error)}, a share of "
+        f"{_show(share)}.",
     ]
+    lost = [f'kernel "{name}"' for name in model.function.names[np.isinf(errors)].tolist()]
+    others = {"the groups": details.between_error, "the noise": details.noise_error}
+    lost += [name for name, own in others.items() if own is not None and np.isinf(own).any()]
+    if lost:
+        notes.append(
+            f"Not identifiable: the variance of {' and of '.join(lost[:4])}. On these rows such a "
+            "term repeats another or the covariates, as a category with a level for each row "
+            "repeats the noise, so how they divide the variance is arbitrary."
+        )
     if details.likelihood == "probit":
         notes.append("The likelihood is the probit, so variances are on its latent scale.")
     if details.between is not None:
         notes.append(
-            f"Each group has a random effect, of variance {np.mean(details.between):.3g}, which "
-            "counts in the noise's share. Predictions and left-out scores are for new groups."
+            f"Each group has a random effect, of variance {np.mean(details.between):.4g}"
+            f"{_plus_minus(details.between_error)}, which counts in the noise's share. "
+            "Predictions and left-out scores are for new groups."
         )
     if len(details.outliers):
         notes.append(f"Set aside for a gross error in y: {name_rows(details.outliers.tolist())}.")
     notes += details.choices
     if details.score is not None:
+        measure = "R²" if isinstance(model.coding, RealCoding) else "log-loss"
         notes.append(f"On rows left out, the {measure} is {details.score:.3g}.")
     if np.ndim(details.noise):
         notes.append(f"Weights and shares are means over the {len(details.noise)} targets.")
     return replace(
         summary, notes=[*summary.notes[:2], *notes, *summary.notes[2:]], noise_share=share
     )
+
+
+def _error_of_mean(errors: Floats) -> Floats:
+    """Return the standard error of a mean over the targets, if each has its own."""
+    return np.hypot.reduce(errors, axis=0) / len(errors) if errors.ndim > 1 else errors
+
+
+def _plus_minus(error: Any) -> str:
+    return f" ± {error:.3g}" if np.ndim(error) == 0 and 0 < error < math.inf else ""
 
 
 def _describe_inference(details: VarianceComponents) -> str:
@@ -294,5 +361,6 @@ def _against_tol(value: float, tol: float) -> str:
     return f"{value:.2g}, {verdict} tol={tol:g}"
 
 
-def _show_share(share: float | None) -> str:
-    return "-" if share is None or math.isnan(share) else f"{share:.3f}".replace("-0.000", "0.000")
+def _show(value: float | None, form: str = ".3f") -> str:
+    is_known = value is not None and math.isfinite(value)
+    return format(value, form).replace("-0.000", "0.000") if is_known else "-"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.common.arrays import Floats, spans
+from mklearn.common.arrays import Floats, Indices, spans
 
 TIED = 1e-8  # Risks this close count as equal, as in scikit-survival.
 MOST_PAIRS = 2**20  # at a time
@@ -70,17 +70,20 @@ class StepFunction:
         return np.append(self.first, self.y)[np.searchsorted(self.x, times, "right")]
 
 
-def concordance(records: Any, risks: Floats, weights: Floats) -> float:
+def concordance(
+    records: Any, risks: Floats, weights: Floats, strata: Indices | None = None
+) -> float:
     """Return the share of comparable pairs in which the earlier event has the higher risk.
 
     An event is comparable with every later time, and with censoring at its own. Equal risks count
-    half. A pair has the product of its rows' weights.
+    half. A pair has the product of its rows' weights, and must share any stratum.
     """
     times, events = records["time"], np.flatnonzero(records["event"])
     agreeing = total = 0.0
     for span in spans(len(events), max(MOST_PAIRS // len(times), 1)):
         own = events[span, None]
         outlast = np.where(records["event"], times > times[own], times >= times[own])
+        outlast &= strata is None or strata == strata[own]
         pairs, leads = outlast * weights * weights[own], risks[own] - risks
         agreeing += float((pairs * np.where(np.abs(leads) <= TIED, 0.5, leads > 0)).sum())
         total += float(pairs.sum())

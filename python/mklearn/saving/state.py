@@ -101,7 +101,9 @@ def saved_state(attributes: Mapping[str, Any], model: FittedModel | None) -> Sta
     """Return what to save of an estimator with these attributes, which predicts by `model`."""
     state = {**attributes, "_format": FORMAT}
     state |= {
-        key: _without_labels(state[key]) for key in ("views", "covariates", "cv") if key in state
+        key: _without_labels(state[key])
+        for key in ("views", "covariates", "strata", "cv")
+        if key in state
     }
     if model is None:
         return state

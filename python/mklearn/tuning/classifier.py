@@ -43,7 +43,7 @@ class MKLClassifierCV(Tuner, Classifier):
     {n_splits_}
     {kernel_weights_, kernel_scales_, kernel_names_, kernel_views_}
     {view_importances_, view_missing_rows_, kernel_, support_, support_vectors_}
-    {dual_coef_, intercept_, covariate_names_, covariate_coef_}
+    {dual_coef_, intercept_, covariate_names_, covariate_coef_, covariate_errors_}
     {objective_, duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_}
 
     Examples
@@ -60,6 +60,7 @@ class MKLClassifierCV(Tuner, Classifier):
     bounds = optional.bounds
     predict_proba, predict_log_proba = optional.predict_proba, optional.predict_log_proba
     covariate_names_, covariate_coef_ = optional.covariate_names_, optional.covariate_coef_
+    covariate_errors_ = optional.covariate_errors_
     _training_bounds = kernel_sum_bounds
     _estimator_class = MKLClassifier
 

@@ -41,7 +41,7 @@ class MKLCoxCV(Tuner, SurvivalEstimator):
         None chooses by the first: how far the validation rows' log partial likelihood is above that
         of equal risks, for each event. Unlike Harrell's C, which is the second, it also judges the
         size of the risks, and so the survival curves. With None, `score` is still Harrell's C.
-    {covariates, normalize}
+    {covariates, strata, ties, normalize}
     {solver, missing, tol, max_iter, max_time, memory_limit, backend, n_jobs, verbose}
     {random_state}
 
@@ -52,7 +52,7 @@ class MKLCoxCV(Tuner, SurvivalEstimator):
     {n_splits_}
     {kernel_weights_, kernel_scales_, kernel_names_, kernel_views_}
     {view_importances_, view_missing_rows_, kernel_, support_, support_vectors_}
-    {dual_coef_, intercept_, covariate_names_, covariate_coef_, unique_times_}
+    {dual_coef_, intercept_, covariate_names_, covariate_coef_, covariate_errors_, unique_times_}
     {objective_, duality_gap_, n_iter_, history_, n_features_in_, feature_names_in_}
 
     Examples
@@ -81,6 +81,8 @@ class MKLCoxCV(Tuner, SurvivalEstimator):
         cv: Any = None,
         scoring: Any = None,
         covariates: Any = None,
+        strata: Any = None,
+        ties: str = "efron",
         normalize: str | None = "auto",
         solver: str = "auto",
         missing: str = "auto",
@@ -99,6 +101,8 @@ class MKLCoxCV(Tuner, SurvivalEstimator):
         self.cv = cv
         self.scoring = scoring
         self.covariates = covariates
+        self.strata = strata
+        self.ties = ties
         self.normalize = normalize
         self.solver = solver
         self.missing = missing

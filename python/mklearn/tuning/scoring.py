@@ -13,7 +13,7 @@ from sklearn.metrics import check_scoring
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import check_choice
 from mklearn.estimators.base import Classifier, Estimator
-from mklearn.estimators.cox import SurvivalEstimator
+from mklearn.estimators.cox import SurvivalEstimator, number_strata
 from mklearn.fitting.losses import Posed, Targets
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
 from mklearn.inputs.row_labels import row_labels_of
@@ -131,7 +131,9 @@ def partial_likelihood(model: Estimator, X: Any, y: Any, sample_weight: Any = No
     events, times = SurvivalCoding.as_numbers(read_survival(y, risks.size))[weights > 0].T
     if not events.any():
         return np.nan
-    loss, risks = Cox(events, times, weights[weights > 0], 1.0), risks[:, weights > 0]
+    strata, risks = number_strata(model, X), risks[:, weights > 0]
+    strata = None if strata is None else strata[weights > 0]
+    loss = Cox(events, times, weights[weights > 0], 1.0, model.ties, strata)
     return (loss.value(0 * risks) - loss.value(risks)) / float(loss.deaths.sum())
 
 

@@ -194,7 +194,8 @@ class Tuner(Estimator):
         if groups is not None:
             read_present(groups, "groups")
         posed, training = pose_on(data, recipe.loss, targets, weights)
-        recipe.loss.check_covariates(posed)  # Any warning comes from the last fit.
+        if training.covariates:  # Any warning comes from the last fit.
+            recipe.loss.check_covariates(posed, training.schema.header)
         grid, workspace = self._grid(template, posed.task, training)
 
         given, y = y, for_scorer(y, targets)
@@ -298,7 +299,9 @@ class Tuner(Estimator):
             f"Learning the kernel gained {comparison.gain:+.2g} ± {comparison.spread:.2g} on the "
             "plain average.",
         ]
-        if self.beats_constant_ is False:
+        if not best.n_kernels:
+            notes = [f"It scored {self.best_score_:.4g} over {self.n_splits_} folds."]
+        elif self.beats_constant_ is False:
             notes = [nothing_found(model_of(self)), notes[0]]
         return replace(best, notes=[*best.notes, *notes])
 
@@ -313,7 +316,7 @@ class Tuner(Estimator):
         shares = trials.importances(chosen, limits) if self.max_time is None else None
         trials.release()
         best = _refit(clone(self._template()).set_params(**settings), limits, X, y, sample_weight)
-        if not results["beats_constant_"]:
+        if not results["beats_constant_"] and len(best.kernel_names_):
             warn(nothing_found(model_of(best)))
             zeros = dict.fromkeys(model_of(best).view_importances or (), 0.0)
             best = changed_copy(best, {}, replace(model_of(best), view_importances=zeros))
@@ -350,6 +353,9 @@ class Tuner(Estimator):
     ) -> tuple[CandidateGrid, int]:
         """Return the candidates, and the most workspace of any."""
         given = read_grid(f"{self._tuned}s", getattr(self, f"{self._tuned}s"))
+        penalties = self._default_penalties if self.penalties is None else self.penalties
+        if not training.resolved:  # There is nothing to choose, but the covariates get their score.
+            given, penalties = [1.0], [Uniform()]
         size = kernel_size(training) if isinstance(given, int) else 1.0
         ones, workspaces = np.ones(len(training.resolved)), []
 
@@ -368,7 +374,6 @@ class Tuner(Estimator):
             workspaces.append(method.workspace(task, training))  # It refuses a mismatch.
             return found
 
-        penalties = self._default_penalties if self.penalties is None else self.penalties
         paths = [path(k, penalty) for k, penalty in enumerate(read_penalties(penalties))]
         candidates = [candidate for step in zip(*paths, strict=True) for candidate in step]
         if not any(candidate.is_average for candidate in candidates):

@@ -121,12 +121,15 @@ class Assembly:
             if problem.structure
             else details.shares,
             log_evidence=None,
+            intercept_errors=None,
             left_out=left_out,
             score=scorer.score(sums),
             outliers=self._stages.outliers,
             choices=describe(law, problem),
             approximation=Approximation(self._n_rows, n_sampled, len(function.support), n_experts),
         )
+        if self._stages.effects:  # Their variances are no longer the sample's, and so its shares.
+            details = replace(details, variance_shares=None, variance_share_errors=None)
         model = replace(
             of_sample,
             function=function,

@@ -20,7 +20,8 @@ from mklearn.gp.likelihoods import Normal, Probit
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.outcome import ExactFit, left_out_by_group, run_search, search_weights
 from mklearn.gp.problem import Problem
-from mklearn.gp.reml import Estimate, errors_of, information_of, sizes_beside
+from mklearn.gp.reml import Estimate, information_of, sizes_beside, total_information
+from mklearn.gp.variance_errors import errors_under_prior
 from mklearn.inputs.digest import row_hashes
 from mklearn.kernels.normalization import Normalization
 from mklearn.solvers.loop import Limits
@@ -137,8 +138,11 @@ def _with_errors(
         images.append(bank.products(coef))
         return images[-1]
 
-    information = information_of(conditioned, products, len(weights))
-    errors, parts = errors_of(conditioned, information, variances, sizes), np.zeros(len(variances))
+    information = total_information(
+        conditioned, information_of(conditioned, products, len(weights))
+    )
+    errors = errors_under_prior(information, variances, np.append(sizes, 1.0))
+    parts = np.zeros(len(variances))
     coef, terms = np.vstack(vectors), np.concatenate(images, axis=1) * weights[:, None, None]
     precisions = conditioned.targets.precisions
     terms -= np.average(terms, axis=2, weights=precisions)[..., None]

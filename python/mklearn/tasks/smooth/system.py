@@ -128,10 +128,12 @@ class System:
     def times(self, vectors: Floats) -> Floats:
         return vectors + self._near.transposed_root(self.times_kernel(self._near.root(vectors)))
 
-    def solve(self, right: Floats, allowed: float, deadline: float) -> Floats:
+    def solve(
+        self, right: Floats, allowed: float, deadline: float, forcing: float = FORCING
+    ) -> Floats:
         """Return u for B u = right, with a squared residual under `allowed` or small beside u."""
         right = right.reshape(-1, *self._shape)
-        return self._iterate(right, allowed / len(right), FORCING, MOST_STEPS, deadline)
+        return self._iterate(right, allowed / len(right), forcing, MOST_STEPS, deadline)
 
     def whiten(self, vectors: Floats) -> Floats:
         """Return F, where F Fᵀ is about V inv(B) Vᵀ for the rows V, of shape (n_outputs, n)."""

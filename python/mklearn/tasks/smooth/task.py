@@ -131,6 +131,29 @@ class SmoothTask(Task):
         vectors = products(*np.indices(fit.coef.shape).reshape(2, -1))
         return system.whiten(near.transposed_root(vectors.reshape(-1, *fit.coef.shape)))
 
+    def effect_covariances(self, kernel: RowCache | None, outputs: Floats) -> Floats:
+        """Return each output's covariance of the effects, if the objective is a log posterior.
+
+        By Laplace's approximation at the whole `outputs`, their precision is Z (W⁻¹ + K)⁻¹ Zᵀ,
+        which allows for what is unknown of the kernels' function. Coupled outputs' effects sum to
+        0.
+        """
+        local, count, size = self.smooth.near(outputs), self.smooth.n_coupled, len(self.design)
+        vectors = np.einsum("cd,qi->cqdi", np.eye(count), self.design)
+        solved = whitened = local.transposed_root(vectors.reshape(count * size, *outputs.shape))
+        if kernel is not None and size:
+            system = System(kernel, count)
+            system.move_to(Profiled(local, self.design[:0]))
+            solved = system.solve(whitened, 0.0, np.inf, forcing=1e-12)
+        precision = np.einsum("aci,bci->ab", whitened, solved)
+        shared = np.kron(np.full((count, count), (count > 1) / count), np.eye(size))
+        values, directions = np.linalg.eigh(precision + shared * local.size)
+        # An effect that runs away has no curvature, and gets a huge error.
+        root = (np.eye(len(shared)) - shared) @ directions
+        root /= np.sqrt(np.maximum(values, ROUNDING * local.size + 1e-300))
+        root = root.reshape(count, size, count * size)
+        return root @ root.swapaxes(1, 2)
+
     def _near(self, outputs: Floats) -> Profiled:
         return Profiled(self.smooth.near(outputs), self.design)
 

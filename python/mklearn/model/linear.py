@@ -1,0 +1,40 @@
+"""The slopes that linear kernels give to single columns, such as the effects of markers."""
+
+import numpy as np
+
+from mklearn.common.arrays import Floats, spans
+from mklearn.inputs.statistics import column_moments
+from mklearn.inputs.table import Rows, numbers_of, take_columns
+from mklearn.kernels import Linear
+from mklearn.model.expansion import Expansion, RowExpansion
+
+BLOCK_ENTRIES = 2**22
+
+
+def linear_coef(function: Expansion) -> Floats | None:
+    """Return the slopes under the plain `Linear` kernels, of shape (n_outputs, n_columns).
+
+    It is None if no such kernel has weight, or if their part of the function is not linear.
+    """
+    if type(function) is not RowExpansion or function.kernel.cosine:
+        return None
+    kernels, rows = function.kernel.kernels, function.support_rows
+    if not (linear := [j for j, kernel in enumerate(kernels) if type(kernel) is Linear]):
+        return None
+    slopes = np.zeros((len(function.intercept), rows.shape[1]))
+    for j in linear:
+        coef = function.kernel.weights[j] * function.coef_of(j)
+        for part in spans(len(kernels[j].columns), max(BLOCK_ENTRIES // len(rows), 1)):
+            columns = kernels[j].columns[part]
+            slopes[:, columns] += coef @ numbers_of(take_columns(rows, columns))
+    return slopes
+
+
+def linear_relevances(function: RowExpansion, rows: Rows) -> Floats | None:
+    """Return each column's share of slope² · variance in `rows`, if every kernel is `Linear`."""
+    if any(type(kernel) is not Linear for kernel in function.kernel.kernels):
+        return None
+    if (slopes := linear_coef(function)) is None:
+        return None
+    sizes = np.square(slopes).sum(axis=0) * column_moments(rows, np.ones(len(rows))).variance
+    return sizes / (sizes.sum() or 1.0)

@@ -164,8 +164,7 @@ def test_a_useless_kernel_gets_exactly_zero_and_the_summary_has_shares():
     model = BayesianMKLRegressor(FULL, covariates=[7]).fit(X, y)
     assert model.kernel_weights_[2] == 0 < model.kernel_weight_errors_[2]
     summary, grams = model.summary(), normalised(FULL, X, X)
-    beside = np.eye(len(y)) - design(X) @ np.linalg.pinv(design(X))
-    sizes = np.einsum("jik,ik->j", grams, beside) / (len(y) - 2)
+    sizes = np.einsum("jii->j", grams) / len(y) - np.mean(grams, axis=(1, 2))
     parts = np.append(model.kernel_weights_ * sizes, model.noise_variance_)
     shares = [*(kernel["share"] for kernel in summary.kernels), 0, summary.noise_share]
     assert_allclose(shares, parts / parts.sum())
@@ -226,7 +225,8 @@ def test_any_kernels_end_at_a_stationary_point(seed, n, n_kernels, per_target):
     rows = pd.DataFrame({"row": np.arange(n)})
     model = BayesianMKLRegressor(kernels, per_target=per_target).fit(rows, y)
     assert model.stationarity_ <= model.tol
-    found = (model.kernel_weights_, model.kernel_weight_errors_, model.predict(rows, True)[1])
+    found = (model.kernel_weights_, model.predict(rows, True)[1])
+    assert (model.kernel_weight_errors_ >= 0).all()  # Those of a repeated kernel are infinite.
     assert all(np.isfinite(own).all() and (own >= 0).all() for own in found)
     assert np.isfinite([model.loo_predictions_, model.predict(rows)]).all()
     assert np.isfinite(model.log_evidence_).all()

@@ -1,10 +1,12 @@
 """Gaussian-process models whose kernel is learned by marginal likelihood: no C, and no tuning."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 
 from mklearn.batches.dask_rows import by_rows, is_lazy
@@ -20,8 +22,10 @@ from mklearn.gp.lazy import evaluate_lazily
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.predictive import probabilities_of
 from mklearn.gp.response import Options, Piece
-from mklearn.inputs.codings import ClassCoding
-from mklearn.inputs.targets import read_finite
+from mklearn.inputs.codings import ClassCoding, in_order
+from mklearn.inputs.row_labels import require_same_rows
+from mklearn.inputs.targets import read_finite, read_sample_weight, read_with_gaps
+from mklearn.model.details import TargetCovariances
 from mklearn.model.fitted import FittedModel
 from mklearn.model.linear import linear_coef
 
@@ -31,6 +35,11 @@ BayesianT = TypeVar("BayesianT", bound="BayesianEstimator")
 def _apply_to_left_out_outputs(function: Any, model: GaussianProcessModel) -> Any:
     outputs = model.details.left_out
     return None if outputs is None else by_rows(function, outputs)
+
+
+def _of_covariances(read: Callable[[Any, TargetCovariances], Floats]) -> Fitted:
+    """Return an attribute that only a model of correlated targets has."""
+    return Fitted(lambda model: (own := model.details.covariances) and read(model, own))
 
 
 class BayesianEstimator(Estimator):
@@ -154,6 +163,7 @@ def options_of(estimator: BayesianEstimator) -> Options:
         views=estimator.views,
         per_target=estimator.per_target,
         inference=estimator.inference,
+        correlated_targets=vars(estimator).get("correlated_targets", False),
     )
 
 
@@ -192,6 +202,10 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     per_target : bool, default=False
         Give each target its own weights and noise. Otherwise several targets, each divided by its
         standard deviation, share them.
+    correlated_targets : bool, default=False
+        Learn a covariance among the targets for each given kernel and for the noise: the
+        multi-trait mixed model. y may then have missing cells, and each target borrows from the
+        others. It is exact, and takes no `groups`.
     inference : {"auto", "exact", "approximate"}, default="auto"
         "approximate" learns the kernel on samples, fits all the rows through inducing points
         (Nyström), and leaves the rest to local experts on neighbouring rows. "auto" chooses it
@@ -229,8 +243,8 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     ----------
     kernel_weights_ : ndarray of shape (D,) or (n_targets, D)
         The variances θ of the normalised kernels, in the squared units of y. For given kernels one
-        can be exactly 0. They have an axis of targets under `per_target=True`, and are otherwise
-        the targets' mean.
+        can be exactly 0. They have an axis of targets under `per_target` or `correlated_targets`,
+        and are otherwise the targets' mean.
     kernel_weight_errors_ : ndarray of the shape of `kernel_weights_`
         Their standard errors. For given kernels they come from the inverse of the average
         information, and are infinite for a weight that the data cannot identify.
@@ -241,7 +255,7 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     variance_share_errors_ : ndarray of the shape of `kernel_weights_`
         Their standard errors, by the delta method.
     noise_variance_ : float, or ndarray of shape (n_targets,)
-        The variance of the noise: each target's under `per_target=True`, and otherwise their mean.
+        The variance of the noise: each target's or their mean, as for `kernel_weights_`.
         For counts, that which drawing them adds on the log scale, at the mean count.
     noise_variance_error_ : float, or ndarray of the shape of `noise_variance_`
         Its standard error.
@@ -249,6 +263,14 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         Only with `groups`: the variance of their random effects.
     group_variance_error_ : float, or ndarray of the shape of `noise_variance_`
         Its standard error.
+    kernel_covariances_ : ndarray of shape (D, n_targets, n_targets)
+        Only with `correlated_targets`: each normalised kernel's covariance among the targets, such
+        as the genetic covariance. `summary()` has the correlations, with their standard errors.
+    noise_covariance_ : ndarray of shape (n_targets, n_targets)
+        Only with `correlated_targets`: the covariance of one row's noise.
+    completed_targets_ : ndarray of the shape of y
+        Only with `correlated_targets`: y, with each missing cell predicted from all the known ones,
+        the row's own included. `predict` knows no target of a new row.
     dispersion_ : float
         Only for counts: α, where a count with the mean μ has the variance μ + α μ².
     outliers_ : ndarray of shape (n_outliers,)
@@ -267,7 +289,8 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         How much the function varies with each column, as shares that sum to 1: the variance of
         its change when the column takes its value from another row.
     loo_predictions_ : ndarray of the shape of y
-        Each training row's prediction when it is left out, with the rest of its group.
+        Each training row's prediction when it is left out, with the rest of its group. It is NaN
+        for a missing cell of y.
     loo_score_ : float
         The R² of those predictions, without the `outliers_`.
     {kernel_scales_, kernel_names_, kernel_views_, view_importances_, view_missing_rows_}
@@ -279,7 +302,8 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         inducing points.
     {support_vectors_}
     dual_coef_ : ndarray of shape (n_targets, n_support)
-        The support rows' coefficients in the posterior mean. An approximate model has none.
+        The support rows' coefficients in the posterior mean. An approximate model has none, nor has
+        one of correlated targets.
     intercept_ : ndarray of shape (n_targets,)
         The constant term of each target.
     intercept_error_ : ndarray of the shape of `intercept_`
@@ -312,6 +336,79 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
 
     outliers_ = Fitted(lambda model: model.details.outliers)
     dispersion_ = Fitted(lambda model: getattr(model.law, "dispersion", None))
+    kernel_covariances_ = _of_covariances(lambda model, own: own.by_pair[0, :-1])
+    noise_covariance_ = _of_covariances(lambda model, own: own.by_pair[0, -1])
+    completed_targets_ = _of_covariances(lambda model, own: model.coding.shaped(own.completed))
+
+    def __init__(
+        self,
+        kernels: Any = None,
+        *,
+        views: Any = None,
+        covariates: Any = None,
+        likelihood: str = "auto",
+        per_target: bool = False,
+        correlated_targets: bool = False,
+        inference: str = "auto",
+        normalize: str | None = "auto",
+        missing: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        max_time: float | None = None,
+        memory_limit: float | None = None,
+        n_jobs: int | None = None,
+        backend: str | None = None,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            kernels,
+            views=views,
+            covariates=covariates,
+            likelihood=likelihood,
+            per_target=per_target,
+            inference=inference,
+            normalize=normalize,
+            missing=missing,
+            tol=tol,
+            max_iter=max_iter,
+            max_time=max_time,
+            memory_limit=memory_limit,
+            n_jobs=n_jobs,
+            backend=backend,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.correlated_targets = correlated_targets
+
+    @fill_docstring(NEW_ROWS)
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the coefficient of determination, R².
+
+        Parameters
+        ----------
+        {X}
+        y : array of shape (n_rows,) or (n_rows, n_targets)
+            The true values. After a fit of `correlated_targets`, missing cells are skipped.
+        {sample_weight}
+
+        Returns
+        -------
+        float
+            1 for exact predictions, and 0 for the mean of y. Several targets are averaged.
+        """
+        model: Any = model_of(self)
+        if is_lazy(X) or not model.details.covariances:
+            return super().score(X, y, sample_weight)
+        require_same_rows(model.schema.row_labels(X), y=y, sample_weight=sample_weight)
+        count = len(outputs := self._evaluate(FittedModel.outputs, X))
+        targets = read_with_gaps(in_order(model.coding.labels, y), count).reshape(count, -1)
+        weights = read_sample_weight(sample_weight, count)
+        columns = zip(targets.T, outputs.T, ~np.isnan(targets.T), strict=True)
+        scores = [
+            r2_score(t[k], f[k], sample_weight=weights[k]) for t, f, k in columns if k.sum() > 1
+        ]
+        return float(np.mean(scores))
 
     @fill_docstring(NEW_ROWS)
     def predict(self, X: Any, return_std: bool = False, noise: bool = True) -> Any:

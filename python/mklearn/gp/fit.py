@@ -16,6 +16,7 @@ from mklearn.gp.approximate.fit import fit_approximately
 from mklearn.gp.approximate.reading import GivenInMemory, GivenOnCluster
 from mklearn.gp.approximate.sizes import MOST_EXACT, is_as_accurate
 from mklearn.gp.assembly import assemble
+from mklearn.gp.correlated.fit import fit_correlated
 from mklearn.gp.default_kernel.structure import propose_structure
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.model import GaussianProcessModel
@@ -45,6 +46,8 @@ def _fit(
     settings: Settings, options: Options, limits: Limits, given: Piece
 ) -> GaussianProcessModel:
     need = _need_for_exact(settings, options)
+    if options.correlated_targets:
+        _check_correlated(settings, options, given)
     open_table = partial(open_training_rows, settings, options)
     if is_lazy(given.X):
         spread = GivenOnCluster(settings, given)
@@ -57,6 +60,9 @@ def _fit(
             return fit_approximately(settings, options, spread, open_table, limits)
         given = spread.take(np.arange(spread.n_rows))
     data = open_table(given.X)
+    if options.correlated_targets:
+        with threads(settings.n_jobs):
+            return fit_correlated(data, options, given, limits, settings.owner)
     response = Response.read(settings.owner, options, data.row_labels, data.n_rows, given)
 
     # With a factorisation for each class, the exact fit is quick on fewer rows. Given kernels may
@@ -107,6 +113,19 @@ def open_training_rows(settings: Settings, options: Options, X: Any) -> TableDat
     return open_rows(settings, X, partial(propose_structure, options.views))
 
 
+def _check_correlated(settings: Settings, options: Options, given: Piece) -> None:
+    """Refuse the arguments that the multi-trait model cannot honour."""
+    obstacles = {
+        "needs kernels that you give, such as [Linear()] for markers": settings.kernels is None,
+        "gives each target its own variances already, so leave out per_target": options.per_target,
+        'is for numbers, so set likelihood="auto"': options.likelihood not in ("auto", "gaussian"),
+        "takes no groups. Make them a column of X, with a Delta kernel": given.groups is not None,
+    }
+    for text, is_there in obstacles.items():
+        if is_there:
+            raise ValueError(f"correlated_targets=True {text}.")
+
+
 def _need_for_exact(settings: Settings, options: Options) -> str | None:
     """Name an argument that rules out approximate inference, or raise if that is asked for too."""
     need = None
@@ -114,6 +133,8 @@ def _need_for_exact(settings: Settings, options: Options) -> str | None:
         need = 'inference="exact"'
     elif options.per_target:
         need = "per_target=True"
+    elif options.correlated_targets:
+        need = "correlated_targets=True"
     elif settings.is_precomputed:
         need = 'kernels="precomputed"'
     elif settings.kernels is not None:

@@ -13,6 +13,7 @@ from mklearn.common.arrays import Floats
 from mklearn.common.memory import require_memory
 from mklearn.gp.approximate.experts import Shard
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
+from mklearn.gp.correlated.posterior import CorrelatedPosterior
 from mklearn.gp.laws import Law
 from mklearn.gp.likelihoods import Normal
 from mklearn.gp.posterior import Posterior
@@ -36,7 +37,7 @@ class GaussianProcessModel(FittedModel):
     function: Expansion
     coding: TargetCoding
     details: VarianceComponents
-    posterior: Posterior | ApproximatePosterior | None
+    posterior: Posterior | ApproximatePosterior | CorrelatedPosterior | None
     link: Link | None  # for the probabilities of many classes under least squares
     law: Law
     strays: StrayCells | None = None  # They are mended for the mean alone, so intervals widen.

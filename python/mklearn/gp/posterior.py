@@ -186,7 +186,7 @@ def variances_of_missing(function: RowExpansion, rows: Rows, memory_limit: float
     It is the mean squared change in the function when random support rows donate the missing
     values. The donors are not matched to the row's other cells, so it errs on the wide side.
     """
-    result = np.zeros((len(rows), len(function.coef)))
+    result = np.zeros((len(rows), function.coef.shape[-2]))
     lacking = np.flatnonzero(incomplete_rows(rows, function.columns))
     for batch in spans(len(lacking), max(BATCH_ENTRIES // (N_DONORS * rows.shape[1]), 1)):
         donors = np.random.RandomState(0).permutation(len(function.support))[:N_DONORS]

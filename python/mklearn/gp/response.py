@@ -40,12 +40,14 @@ class Options:
     views: Any
     per_target: bool
     inference: str
+    correlated_targets: bool = False
     order: Sequence[Any] = ()  # of the classes, for a y that has lost its categorical type
 
     def __post_init__(self) -> None:
         names = ("probit", "ordinal") if self.are_classes else COUNTS
         check_choice("likelihood", self.likelihood, ("auto", *names, "gaussian"))
         check_flag("per_target", self.per_target)
+        check_flag("correlated_targets", self.correlated_targets)
         check_choice("inference", self.inference, ("auto", "exact", "approximate"))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mklearn.banks.bank import Bank
-from mklearn.common.arrays import Floats
+from mklearn.common.arrays import Floats, Mask
 from mklearn.kernels import Delta, Kernel
 
 SINGULAR = 1e-10  # an eigenvalue of the information, scaled to a unit diagonal
@@ -35,19 +35,19 @@ class Components(NamedTuple):
         shares, is_fixed = variances * sizes / total, np.isinf(information.diagonal())
         slopes = np.vstack([np.eye(count), (np.diag(sizes) - np.outer(shares, sizes)) / total])
         errors = np.full(2 * count, np.nan)
-        if not np.isnan(information).any():
+        if not information[-1, -1]:  # y is constant, and nothing is left to vary.
+            errors[:] = 0.0
+        elif not np.isnan(information).any():
             free = np.ix_(~is_fixed, ~is_fixed)
             information = np.where(np.outer(sizes, sizes) > 0, information, 0.0)
-            errors = _errors_along(
-                slopes[:, ~is_fixed], information[free], variances[~is_fixed] > 0
-            )
+            errors = errors_along(slopes[:, ~is_fixed], information[free], variances[~is_fixed] > 0)
         errors[count:][np.isinf(errors[:count]) & (sizes == 0)] = np.inf
         return cls(
             errors[:count], np.where(np.isinf(errors[count:]), np.nan, shares), errors[count:]
         )
 
 
-def _errors_along(slopes: Floats, information: Floats, is_used: Floats) -> Floats:
+def errors_along(slopes: Floats, information: Floats, is_used: Mask) -> Floats:
     """Return the standard errors of the functions of the variances that have these `slopes`.
 
     Variances at 0 are held there, as in ASReml. Each of those has the error that it would have if

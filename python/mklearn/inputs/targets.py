@@ -89,6 +89,16 @@ def read_real_targets(y: Any, n_rows: int, several: bool = False, name: str = "y
     return values if several else column_or_1d(values, warn=True)
 
 
+def read_with_gaps(y: Any, n_rows: int) -> Floats:
+    """Return one or several targets as numbers, with NaN for the cells that are missing."""
+    values = with_gaps(y)
+    if issparse(y) or values.dtype.names or not (is_missing := _find_missing(values.ravel())).any():
+        return read_real_targets(y, n_rows, several=True)
+    is_missing, values = is_missing.reshape(values.shape), values.astype(object)
+    numbers = read_real_targets(np.where(is_missing, 0.0, values), n_rows, several=True)
+    return np.where(is_missing, np.nan, numbers)
+
+
 def read_counts(y: Any, n_rows: int) -> Floats:
     """Return one count for each row."""
     values = read_real_targets(y, n_rows, several=True)

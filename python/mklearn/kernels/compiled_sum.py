@@ -65,7 +65,7 @@ class CompiledSum:
 
     def expand(self, X: Rows, coef: Floats, memory_limit: float | None) -> Floats:
         """Return the matrix between X and Y times coef.T, of shape (len(X), n_outputs)."""
-        if not self._spaces:
+        if not self._spaces or coef.ndim == 3:
             kernel, side = self.kernel, tile_side(memory_limit)
             return kernel.terms.expand(kernel.weights, X, self._Y, coef, side)
 

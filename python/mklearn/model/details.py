@@ -67,6 +67,16 @@ class Approximation:
 
 
 @dataclass(frozen=True)
+class TargetCovariances:
+    """What a model of correlated targets knows beyond each target's variances."""
+
+    # (4, D + 1, T, T), for each kernel and then the noise: the covariances, their standard errors,
+    # the correlations with the shares of the variance on the diagonal, and those ones' errors.
+    by_pair: Floats
+    completed: Floats  # (n, T): the targets, with predictions for the missing cells
+
+
+@dataclass(frozen=True)
 class VarianceComponents:
     """The kernel weights and the noise variance of a Bayesian fit, and what follows from them.
 
@@ -93,6 +103,7 @@ class VarianceComponents:
     variance_shares: Floats | None = None
     variance_share_errors: Floats | None = None
     intercept_errors: Floats | None = None
+    covariances: TargetCovariances | None = None
 
 
 Details: TypeAlias = MarginDetails | GridDetails | Feedback | BaselineHazard | VarianceComponents

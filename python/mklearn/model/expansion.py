@@ -10,7 +10,7 @@ import numpy as np
 
 from mklearn.common.arrays import Floats, Indices, tile_side
 from mklearn.inputs.matrices import Matrices, map_row_blocks
-from mklearn.inputs.table import Objects, Rows, plain
+from mklearn.inputs.table import Objects, Rows, plain, stored_like
 from mklearn.kernels import KernelSum, StackSum
 from mklearn.kernels.compiled_sum import CompiledSum
 from mklearn.kernels.evaluation import PreparedRows
@@ -73,6 +73,10 @@ class Expansion(ABC, Generic[RowsT]):
         return replace(self, weights=weights, kernel=self._kernel(weights), coef=coef, factors=None)
 
     @abstractmethod
+    def grams(self, rows: RowsT) -> list[Floats]:
+        """Return each kept kernel times its weight, between the rows and the support."""
+
+    @abstractmethod
     def _kernel(self, weights: Floats) -> KernelSum | StackSum: ...
 
     @abstractmethod
@@ -127,6 +131,10 @@ class RowExpansion(Expansion[Rows]):
         vars(reweighted)["prepared"] = self.prepared
         return reweighted
 
+    def grams(self, rows: Rows) -> list[Floats]:
+        found = dict(self.kernel.terms.grams(stored_like(rows, self.support_rows), self.prepared))
+        return [weight * found.pop(j) for j, weight in enumerate(self.kernel.weights)]
+
     def _kernel(self, weights: Floats) -> KernelSum:
         kept = self.weights != 0
         pairs = zip(self.kernel.kernels, weights[kept].tolist(), strict=True)
@@ -156,6 +164,10 @@ class StackExpansion(Expansion[Matrices]):
     @property
     def support_vectors(self) -> Floats:
         return np.empty((len(self.support), 0))
+
+    def grams(self, rows: Matrices) -> list[Floats]:
+        weights = self.kernel.weights
+        return [weights[j] * rows[j][:, self.support] for j in np.flatnonzero(weights)]
 
     def _kernel(self, weights: Floats) -> StackSum:
         return StackSum(self.normalization.scaled(weights), self.kernel.labels)

@@ -21,9 +21,9 @@ from mklearn.common.text import (
 )
 from mklearn.inputs.codings import RealCoding, SurvivalCoding
 from mklearn.model.details import VarianceComponents
+from mklearn.model.estimates import list_covariances, list_fixed_effects
 from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import FittedModel
-from mklearn.model.fixed_effects import list_fixed_effects
 from mklearn.model.vote import Vote
 from mklearn.searches.boosting.stumps import Stump
 
@@ -37,6 +37,12 @@ VARIANCE_COLUMNS = (
     ("standard error", "variance_error", ".3g"),
     ("share of variance", "share", ".3f"),
     ("its standard error", "share_error", ".3f"),
+)
+COVARIANCE_COLUMNS = (
+    ("covariance", "covariance", ".4g"),
+    ("standard error", "error", ".3g"),
+    ("share or correlation", "ratio", ".3f"),
+    ("its standard error", "ratio_error", ".3f"),
 )
 NO_TIME = "There was no time within max_time to measure the importances."
 
@@ -95,8 +101,16 @@ class Summary:
         - ``"ratio"``, ``"low"`` and ``"high"``, for Cox's model and the log-loss of two classes:
           the hazard ratio or odds ratio, and the ends of its 95% Wald interval.
         - ``"p_value"``, likewise: that of Wald's test, for the hypothesis that the ratio is 1.
+    covariances : list of dict
+        For ``correlated_targets``, one for each kernel and for the noise, and each pair of targets.
+        The keys are:
+
+        - ``"name"`` and ``"targets"``: the kernel's name or ``"noise"``, and the pair.
+        - ``"covariance"`` and ``"error"``: the entry of its matrix, and the standard error.
+        - ``"ratio"`` and ``"ratio_error"``: the correlation, or for a target with itself the share
+          of its variance; and the standard error.
     ratio : str
-        What the key ``"ratio"`` holds: ``"hazard ratio"`` or ``"odds ratio"``.
+        What the key ``"ratio"`` of ``covariates`` holds: ``"hazard ratio"`` or ``"odds ratio"``.
 
     Examples
     --------
@@ -118,6 +132,7 @@ class Summary:
     noun: str = "kernel"
     noise_share: float | None = None
     covariates: list[dict[str, Any]] = field(default_factory=list)
+    covariances: list[dict[str, Any]] = field(default_factory=list)
     ratio: str = "odds ratio"
 
     def __repr__(self) -> str:
@@ -155,13 +170,14 @@ class Summary:
             for table, rows in ((views, self.views), (kernels, self.kernels)):
                 table["share of variance"] = [_show(row["share"]) for row in rows]
         if self.kernels and "variance" in self.kernels[0]:
-            kernels = {"kernel": kernels["kernel"], "view": kernels["view"]} | {
-                heading: [_show(kernel[key], form) for kernel in self.kernels]
-                for heading, key, form in VARIANCE_COLUMNS
-            }
-        tables = [views, kernels] * bool(self.views) + [self._covariate_table()] * bool(
-            self.covariates
-        )
+            names = {"kernel": kernels["kernel"], "view": kernels["view"]}
+            kernels = names | _columns(self.kernels, VARIANCE_COLUMNS)
+        tables = [views, kernels] * bool(self.views)
+        if rows := self.covariances:
+            names = {"kernel": [str(row["name"]) for row in rows]}
+            names["targets"] = [" with ".join(dict.fromkeys(map(str, r["targets"]))) for r in rows]
+            tables[1:] = [names | _columns(rows, COVARIANCE_COLUMNS)]
+        tables += [self._covariate_table()] * bool(self.covariates)
         return [(tuple(own), shortened(list(zip(*own.values(), strict=True)))) for own in tables]
 
     def _covariate_table(self) -> dict[str, list[str]]:
@@ -222,6 +238,7 @@ def summarize(estimator: str, model: FittedModel, tol: float) -> Summary:
             "column with little importance of its own may still matter there."
         )
     summary = Summary(estimator, by_view, kernels, len(names), model.final("gap"), notes, noun)
+    summary = replace(summary, covariances=list_covariances(model))
     ratio = "hazard ratio" if isinstance(model.coding, SurvivalCoding) else summary.ratio
     summary = replace(summary, covariates=list_fixed_effects(model), ratio=ratio)
     if isinstance(model.details, VarianceComponents):
@@ -281,8 +298,8 @@ def _with_variances(
 
 
 def _error_of_mean(errors: Floats) -> Floats:
-    """Return the standard error of a mean over the targets, if each has its own."""
-    return np.hypot.reduce(errors, axis=0) / len(errors) if errors.ndim > 1 else errors
+    """Bound the standard error of a mean over the targets, however they are correlated."""
+    return np.atleast_2d(errors).mean(axis=0)
 
 
 def _plus_minus(error: Any) -> str:
@@ -359,6 +376,10 @@ def _describe_fit(model: FittedModel, tol: float) -> list[str]:
 def _against_tol(value: float, tol: float) -> str:
     verdict = "within" if value <= tol else "so it has not reached"
     return f"{value:.2g}, {verdict} tol={tol:g}"
+
+
+def _columns(rows: list[dict[str, Any]], columns: Any) -> dict[str, list[str]]:
+    return {heading: [_show(row[key], form) for row in rows] for heading, key, form in columns}
 
 
 def _show(value: float | None, form: str = ".3f") -> str:

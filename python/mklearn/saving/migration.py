@@ -1,8 +1,9 @@
-"""Turning the plain data of formats 2 to 5 into that of the present format.
+"""Turning the plain data of formats 2 to 6 into that of the present format.
 
-A format may also lack fields that have defaults, and that is all that sets 2 apart from 3, and 4
-from 5. Before 4, a Gaussian process was an ordinary model whose details held its posterior, and
-some parts and fields had other names. Before 6 it had no law, and its posterior held the noise.
+A format may also lack fields that have defaults, and that is all that sets 2 apart from 3, 4
+from 5, and 6 from 7. Before 4, a Gaussian process was an ordinary model whose details held its
+posterior, and some parts and fields had other names. Before 6 it had no law, and its posterior held
+the noise.
 """
 
 from typing import Any

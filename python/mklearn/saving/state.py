@@ -15,6 +15,7 @@ from mklearn.gp.approximate.experts import KdTree, LocalExperts, Shard
 from mklearn.gp.approximate.local_kernels import LocalMetric, LocalSum
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
 from mklearn.gp.approximate.random_effects import RandomEffect
+from mklearn.gp.correlated.posterior import CorrelatedPosterior
 from mklearn.gp.laws import CountLaw, Law, OrdinalLaw, ProbitLaw, RealLaw
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.noise import NoiseModel
@@ -41,6 +42,7 @@ from mklearn.model.details import (
     Feedback,
     GridDetails,
     MarginDetails,
+    TargetCovariances,
     VarianceComponents,
 )
 from mklearn.model.expansion import RowExpansion, StackExpansion
@@ -50,7 +52,7 @@ from mklearn.model.vote import Vote
 from mklearn.saving.format_1 import from_format_1
 from mklearn.saving.migration import PART_KEY, to_format_4, to_format_6
 
-FORMAT = 6
+FORMAT = 7
 PARTS: dict[str, type] = {
     "gaussian process": GaussianProcessModel,  # before its base class
     "model": FittedModel,
@@ -72,6 +74,8 @@ PARTS: dict[str, type] = {
     "grid": GridDetails,
     "feedback": Feedback,
     "variances": VarianceComponents,
+    "target covariances": TargetCovariances,
+    "correlated posterior": CorrelatedPosterior,
     "posterior": Posterior,
     "real law": RealLaw,
     "count law": CountLaw,
@@ -127,7 +131,8 @@ def loaded_attributes(state: Mapping[str, Any], owner: str, defaults: Mapping[st
         )
     if number == 1:
         return from_format_1(attributes, owner, defaults)
-    attributes = {**defaults, **attributes}  # Later arguments get their defaults.
+    # Later arguments get their defaults; but until format 7, Cox's model had Breslow's rule alone.
+    attributes = {**defaults, **({"ties": "breslow"} if "ties" in defaults else {}), **attributes}
     if (plain := attributes.get("_model")) is not None:
         plain = to_format_4(plain) if number < 4 else plain
         attributes["_model"] = _restored(_from_plain(to_format_6(plain) if number < 6 else plain))

@@ -1,5 +1,6 @@
-"""The table of a model's fixed effects: coefficients, errors, and hazard or odds ratios."""
+"""A summary's tables of estimates with their errors: fixed effects, and targets' covariances."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,20 @@ def list_fixed_effects(model: FittedModel) -> list[dict[str, Any]]:
             if len(coef) == 1 and not isinstance(details, VarianceComponents):
                 rows[-1] |= _ratio(own, error)
     return rows
+
+
+def list_covariances(model: Any) -> list[dict[str, Any]]:
+    """Return `Summary.covariances`: each matrix's variances, and then its covariances."""
+    if not (isinstance(model.details, VarianceComponents) and (found := model.details.covariances)):
+        return []
+    targets = range(found.completed.shape[1])
+    labels, keys = model.coding.labels or targets, ("covariance", "error", "ratio", "ratio_error")
+    return [
+        {"name": name, "targets": (labels[a], labels[b])}
+        | dict(zip(keys, found.by_pair[:, j, a, b].tolist(), strict=True))
+        for j, name in enumerate([*model.function.names, "noise"])
+        for a, b in [*zip(targets, targets, strict=True), *combinations(targets, 2)]
+    ]
 
 
 def _ratio(coef: float, error: float) -> dict[str, float]:

@@ -1,0 +1,1 @@
+"""Several correlated targets, some of whose cells are missing: the multi-trait mixed model."""

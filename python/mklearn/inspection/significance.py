@@ -13,7 +13,7 @@ from mklearn.common.messages import check_number
 from mklearn.common.text import Cells
 from mklearn.inputs.codings import RealCoding
 from mklearn.inspection.refits import Refits
-from mklearn.inspection.study import Report, Study, chance_variance, listing, unexplained
+from mklearn.inspection.study import Report, Study, chance_variance, holm, listing, unexplained
 from mklearn.tasks.smooth.effects import fit_effects, spread_out
 from mklearn.tasks.smooth.task import SmoothTask
 
@@ -130,7 +130,7 @@ def view_significance(
     itself with that view's term taken out, or replaced by what the other views can make of it.
     Each model's outputs are rescaled to their best first, so a view earns nothing by making up for
     a poor C. Views that repeat each other, such as pathways that share genes, can all add nothing:
-    `view_stability` is for those.
+    `view_stability` is for those, and `view_score_test` tests each view by itself.
 
     Parameters
     ----------
@@ -196,7 +196,7 @@ def view_significance(
             (gains[k], errors[k]), ratios[k] = min(each), min(g / (e or np.inf) for g, e in each)
     plain = np.where(gains > NEGLIGIBLE, stdtr(study.n_draws - 1, -ratios), 1.0)
     order = np.lexsort([-gains, plain])
-    adjusted = np.maximum.accumulate(plain[order] * np.arange(len(order), 0, -1)).clip(max=1.0)
+    adjusted = holm(plain[order])
     halves = stdtrit(study.n_draws - 1, 1 - alpha / 2) * errors
     views = [study.views[k] for k in order]
     ends = zip((gains - halves)[order].tolist(), (gains + halves)[order].tolist(), strict=True)

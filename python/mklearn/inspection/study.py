@@ -64,7 +64,7 @@ class Study:
     def __init__(self, estimator: Any, X: Any, y: Any, groups: Any, n_jobs: int | None) -> None:
         count_threads(n_jobs)
         self._steps, final = split_pipeline(estimator)
-        _require_supported(final)
+        require_supported(final)
         (self._X, self._y), self._n_jobs = indexable(X, y) if self._steps else (X, y), n_jobs
         table = X if self._steps is None else clone(self._steps).fit_transform(X, y)
         if isinstance(final, Tuner):
@@ -72,6 +72,8 @@ class Study:
         self._final = changed_copy(final, {"verbose": 0})
         self.refits = refits = open_refits(self._final, table, y)
         self.views: list[Hashable] = refits.views
+        if not self.views:
+            raise ValueError("The estimator has no kernels, and so no views to test.")
         self.has_covariates = len(refits.training.design.values) > 1
         require_same_rows(refits.data.row_labels, y=y, groups=groups)
         self.draws = _number_draws(groups, refits)
@@ -109,18 +111,22 @@ class Study:
         """The likelihood by which outputs are scored, whatever loss they were fitted by."""
         return self._likelihood_beside(self.design)
 
-    def _likelihood_beside(self, design: Floats) -> SmoothTask:
-        refits, ones = self.refits, np.ones(len(self.draws))
-        coding = refits.posed.coding
+    def likelihood_on(self, rows: Indices) -> SmoothTask:
+        """Return that likelihood on some increasing rows alone."""
+        return self._likelihood_beside(self.design, rows)
+
+    def _likelihood_beside(self, design: Floats, rows: Any = slice(None)) -> SmoothTask:
+        refits, weights = self.refits, np.zeros(len(self.draws))
+        coding, weights[rows] = refits.posed.coding, 1.0
         if isinstance(coding, ClassCoding | SurvivalCoding):
             is_classes, strata = isinstance(coding, ClassCoding), refits.training.design.strata
             loss = LogLoss(1.0) if is_classes else CoxLoss(1.0, self._final.ties)
             whole = Design(design, np.eye(len(design)), strata=strata)
-            task = loss.pose(refits.targets, ones, whole).task
+            task = loss.pose(refits.targets, weights, whole).task
             assert isinstance(task, SmoothTask)
             return task
-        y = refits.y / self.units
-        return residual_squares(y, 2 * ones / len(y), design)
+        y = refits.y[:, rows] / self.units
+        return residual_squares(y, 2 * weights[rows] / len(y), design[:, rows])
 
     @cached_property
     def units(self) -> Floats | float:
@@ -230,7 +236,7 @@ def _require_same_views(expected: dict[Hashable, Floats], found: dict[Hashable, 
             )
 
 
-def _require_supported(estimator: Any) -> None:
+def require_supported(estimator: Any) -> None:
     if isinstance(estimator, Estimator) and "kernels" in vars(estimator):
         if isinstance(estimator, Tuner | BayesianEstimator):
             return
@@ -270,6 +276,11 @@ def listing(items: list[str], most: int = 8) -> str:
     """Join the first few of some items in words."""
     *first, last = items if len(items) <= most else [*items[:most], f"{len(items) - most} more"]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def holm(p_values: Floats) -> Floats:
+    """Adjust increasing p-values for their number, by Holm's method."""
+    return np.maximum.accumulate(p_values * np.arange(len(p_values), 0, -1)).clip(max=1.0)
 
 
 def chance_variance(terms: Floats, residuals: Floats, draws: Indices) -> float:

@@ -4,7 +4,12 @@ Each function draws on the axes `ax`, or on a new figure, and returns the axes. 
 model also take a tuner, and a pipeline that ends in either.
 """
 
-from mklearn.plot.findings import feature_importances, view_significance, view_stability
+from mklearn.plot.findings import (
+    feature_importances,
+    view_score_test,
+    view_significance,
+    view_stability,
+)
 from mklearn.plot.models import (
     bounds,
     convergence,
@@ -26,6 +31,7 @@ __all__ = [
     "survival_curves",
     "tuning_path",
     "view_importances",
+    "view_score_test",
     "view_significance",
     "view_stability",
 ]

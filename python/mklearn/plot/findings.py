@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mklearn.common.messages import check_number
-from mklearn.inspection import Significance, Stability
+from mklearn.inspection import ScoreTest, Significance, Stability
 from mklearn.plot.axes import MAIN, MUTED, ranking
 
 
@@ -45,6 +45,35 @@ def view_significance(result: Significance, ax: Any = None, *, top: int = 20) ->
         f"Gain in {result.measure}, with {100 * (1 - result.alpha):g}% interval"
         + _count(views, result.gains)
     )
+    return ax
+
+
+def view_score_test(result: ScoreTest, ax: Any = None, *, top: int = 20) -> Any:
+    """Draw each view's p-value on a logarithmic scale; in colour if it is significant.
+
+    Parameters
+    ----------
+    result : ScoreTest
+        From `mklearn.inspection.view_score_test`.
+    ax : matplotlib axes, default=None
+        The axes to draw on. None makes a new figure.
+    top : int, default=20
+        The most views to show, from the most significant.
+
+    Returns
+    -------
+    matplotlib axes
+        The axes that were drawn on.
+    """
+    _require(result, ScoreTest, "view_score_test")
+    lengths = {view: -np.log10(max(p, 1e-300)) for view, p in result.p_values.items()}
+    ax, views = _first_views(ax, lengths, result.significant, top)
+    alone, shared = -np.log10(result.alpha / np.array([1, len(lengths)]))
+    ax.axvline(alone, color="0.3", linestyle=":", label=f"p = {result.alpha:g}")
+    ax.axvline(shared, color="0.3", linestyle="--", label=f"p = {result.alpha:g} / {len(lengths)}")
+    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0)
+    ax.set_xlim(0, 1.05 * max(*lengths.values(), shared))
+    ax.set_xlabel("−log₁₀ p, for each view by itself" + _count(views, lengths))
     return ax
 
 

@@ -1,0 +1,286 @@
+"""Testing each view alone against the covariates alone, by a variance-component score test."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy.stats import jarque_bera
+from sklearn.base import clone, is_classifier
+
+from mklearn.common.arrays import Floats, Indices, group_places
+from mklearn.common.memory import Budget
+from mklearn.common.messages import check_number
+from mklearn.common.text import Cells
+from mklearn.common.threads import threads
+from mklearn.estimators.base import Estimator, settings_of
+from mklearn.estimators.classifier import MKLClassifier
+from mklearn.estimators.cox import MKLCox, SurvivalEstimator
+from mklearn.estimators.ridge import MKLRidge
+from mklearn.fitting.data import open_rows
+from mklearn.inputs.duplicates import first_of_each, number_distinct
+from mklearn.inputs.table import Rows
+from mklearn.inspection.pipelines import split_pipeline
+from mklearn.inspection.quadratic_forms import ENOUGH, N_LEADING, QuadraticForm
+from mklearn.inspection.study import Report, Study, holm, listing, require_supported
+from mklearn.kernels.evaluation import KernelSet
+from mklearn.kernels.normalization import Normalization
+from mklearn.kernels.proposal import FOR_PREDICTION
+from mklearn.tasks.smooth.effects import Profiled, spread_out
+
+N_MATRICES = 6
+CHECKED_BELOW = 0.2  # a p-value, from which skewed residuals could make it misleading
+NOT_NORMAL = 0.05  # the p-value at which the residuals are shuffled too
+N_SHUFFLES, N_ORDERS = 1000, 20  # Each pair of these is a draw.
+NOTHING_LEFT = 1e-9  # of a kernel, once the covariates are projected out
+
+
+@dataclass(frozen=True, repr=False)
+class ScoreTest(Report):
+    """What `view_score_test` returns. Print it, or draw it with `plot.view_score_test`.
+
+    Each dict has every view, the most significant first.
+
+    Attributes
+    ----------
+    p_values : dict
+        For the hypothesis that y does not depend on the view, given the covariates. They are not
+        adjusted for the number of views.
+    adjusted_p_values : dict
+        The same, adjusted by Holm's method.
+    significant : list
+        The views whose adjusted p-value is at most `alpha`.
+    sentence : str
+        The finding and its method, to quote.
+    alpha : float
+        The accepted chance of calling any view significant that has no association.
+    n_rows : int
+        The rows that were tested. Copies of a row count once.
+    has_covariates : bool
+        Whether the tests allow for some covariates or strata.
+    """
+
+    p_values: dict[Hashable, float]
+    adjusted_p_values: dict[Hashable, float]
+    alpha: float
+    n_rows: int
+    has_covariates: bool
+
+    @property
+    def significant(self) -> list[Hashable]:
+        return [view for view, p in self.adjusted_p_values.items() if p <= self.alpha]
+
+    @property
+    def sentence(self) -> str:
+        found = [f"{view} (p = {self.p_values[view]:.2g})" for view in self.significant]
+        return (
+            f"In variance-component score tests on {self.n_rows} rows, "
+            f"{listing(found) if found else 'no view'} {'were' if found[1:] else 'was'} associated "
+            f"with the outcome{', given the covariates' * self.has_covariates}, at a family-wise "
+            f"level of {self.alpha:g} over {len(self.p_values)} views."
+        )
+
+    def _table(self) -> tuple[Cells, list[Cells]]:
+        return ("view", "p", "adjusted p"), [
+            (str(view), f"{p:.2g}", f"{self.adjusted_p_values[view]:.2g}")
+            for view, p in self.p_values.items()
+        ]
+
+
+def view_score_test(estimator: Any, X: Any, y: Any, *, alpha: float = 0.05) -> ScoreTest:
+    """Test each view alone against the covariates alone, as SKAT does for sets of genes.
+
+    The statistic is rᵀKr, for the view's kernel K and the residuals r of the model without kernels:
+    least squares, logistic regression or Cox's. Its law is a mixture of χ². Where the residuals are
+    far from normal, a small p-value is also measured by shuffling them, and the larger one counts.
+
+    No kernel model is fitted, so it is quick. It finds every view that is associated with y, even
+    through another view: `view_significance` asks what each adds to the rest. The rows must be
+    independent, and so it is not for relatives or repeated measures.
+
+    Parameters
+    ----------
+    estimator : MKLClassifier, MKLRegressor, MKLRidge, MKLCox, a tuner, or a Bayesian estimator
+        It gives the kernels, the covariates and the kind of y; it need not be fitted, and is not
+        changed. A view's kernels are added up at equal variances. Without any, they are those of
+        `mklearn.kernels.propose_kernels`. A pipeline's earlier steps are fitted without y.
+    X : array, sparse matrix or dataframe of shape (n, n_features)
+        The rows, in a form that the estimator's `fit` takes.
+    y : array of shape (n,)
+        One column of numbers, two classes, or survival records.
+    alpha : float, default=0.05
+        The accepted chance of calling any view significant that has no association.
+
+    Returns
+    -------
+    ScoreTest
+        Each view's p-value, by itself and adjusted for their number.
+
+    Examples
+    --------
+    >>> from mklearn import MKLRidge
+    >>> from mklearn.kernels import Linear, per_view
+    >>> X = np.random.RandomState(0).randn(100, 7)
+    >>> kernels = per_view(Linear(), {"rna": [0, 1, 2], "protein": [3, 4, 5]})
+    >>> view_score_test(MKLRidge(kernels), X, X[:, 0] + X[:, 6]).significant
+    ['rna']
+    """
+    check_number("alpha", alpha, 0, 1)
+    steps, final = split_pipeline(estimator)
+    require_supported(final)
+    if steps is not None:
+        try:
+            X = clone(steps).fit_transform(X)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                "The pipeline's earlier steps failed without y. A step that learns from y, such as "
+                "a selection of features, would make the p-values too small: leave it out."
+            ) from error
+    study = Study(_stand_in(final, X), X, y, None, None)
+    training, rows = study.refits.training, np.sort(first_of_each(study.draws))
+    if study.likelihood.smooth.n_outputs > 1:
+        raise ValueError(
+            "view_score_test takes one column of numbers, two classes, or survival records. Test "
+            "each target by itself, or each class against the rest; or use view_significance."
+        )
+    Budget.within(training.settings.memory_limit).require(8 * N_MATRICES * len(rows) ** 2)
+    with threads(training.settings.n_jobs):
+        kernels = KernelSet(training.kernels, Normalization(training.settings.normalize))
+        strata, tested = training.design.strata, training.X[rows]
+        null = Null(study.likelihood_on(rows).null.near, None if strata is None else strata[rows])
+        members = group_places(number_distinct(training.views)).values()
+        plain = np.array([null.p_value(_summed(kernels.subset(own), tested)) for own in members])
+    order = np.argsort(plain, kind="stable")
+    views = [study.views[k] for k in order]
+    return ScoreTest(
+        p_values=dict(zip(views, plain[order].tolist(), strict=True)),
+        adjusted_p_values=dict(zip(views, holm(plain[order]).tolist(), strict=True)),
+        alpha=float(alpha),
+        n_rows=len(rows),
+        has_covariates=training.covariates is not None,
+    )
+
+
+def _stand_in(estimator: Estimator, X: Any) -> Estimator:
+    """Return a plain estimator with the same covariates, and with kernels that have not seen y."""
+    arguments, settings = estimator.get_params(deep=False), settings_of(estimator)
+    if arguments.get("likelihood") in ("poisson", "negative_binomial"):
+        raise ValueError(
+            "view_score_test has no test for counts. Test their square roots as numbers."
+        )
+    if settings.kernels is None:
+        propose = partial(FOR_PREDICTION, views=arguments.get("views"))
+        data = open_rows(settings, X, propose)
+        training = data.training_set(np.arange(data.n_rows), np.ones(data.n_rows))
+        training.warn_of_omissions()
+        arguments["kernels"] = list(training.proposal.kernels)
+    plain: Estimator = MKLCox() if isinstance(estimator, SurvivalEstimator) else MKLRidge()
+    plain = MKLClassifier(loss="log_loss") if is_classifier(estimator) else plain
+    shared = (
+        "kernels",
+        "covariates",
+        "strata",
+        "ties",
+        "normalize",
+        "missing",
+        "memory_limit",
+        "n_jobs",
+    )
+    return plain.set_params(**{name: arguments[name] for name in shared if name in arguments})
+
+
+def _summed(kernels: KernelSet, X: Rows) -> Floats:
+    """Return the sum of some kernels, each divided by its variance among the rows."""
+    total = None
+    for j, gram in kernels.grams(X, X):
+        if not math.isfinite(mean := gram.mean()):
+            raise kernels.kernels[j].not_finite_error()
+        size = gram.diagonal().mean() - mean
+        gram = gram * (1 / size if size > NOTHING_LEFT * abs(mean) else 0.0)
+        total = gram if total is None else total + gram
+    return np.asarray(total)
+
+
+class Null:
+    """The residuals r of the model without kernels, and their law if no view matters.
+
+    The statistic is divided by rᵀr, which takes out the noise's unknown variance, and most of what
+    the kernel's diagonal adds. So p is the chance that other residuals make K − qI's form positive.
+    """
+
+    def __init__(self, near: Profiled, strata: Indices | None) -> None:
+        self._near, self._residuals = near, near.descent[0]
+        self._strata = np.zeros(len(self._residuals), np.intp) if strata is None else strata
+        self._variance = near.local.size / len(self._strata)  # of a typical residual
+
+    def p_value(self, gram: Floats) -> float:
+        """Return the p-value of a kernel, whose matrix is overwritten."""
+        residuals = self._residuals
+        if not residuals.any():
+            return 1.0
+        least = NOTHING_LEFT * abs(gram.trace()) * self._variance
+        gram.flat[:: len(gram) + 1] -= residuals @ gram @ residuals / (residuals @ residuals)
+        form = QuadraticForm.of(self._whitened(gram))
+        if abs(form.values[0]) <= least:  # The kernel is that of the covariates, or of the noise.
+            return 1.0
+        if (p := form.tail()) >= CHECKED_BELOW or self._are_normal:
+            return p
+        return max(p, form.tail_among(self._on_shuffles(form.leading(N_LEADING), gram)))
+
+    def _whitened(self, matrix: Floats) -> Floats:
+        """Return Rᵀ M R, where the residuals are R z for standard z."""
+        half = self._near.transposed_root(matrix[:, None])[:, 0]
+        return self._near.transposed_root(np.ascontiguousarray(half.T)[:, None])[:, 0]
+
+    def _on_shuffles(self, form: QuadraticForm, matrix: Floats) -> Floats:
+        """Return the form's values on shuffled residuals, given its `matrix` before whitening.
+
+        Skewed residuals show along the leading eigenvectors and on the diagonal. The rest is
+        normal.
+        """
+        near, (block, squares, orders, noise) = self._near, self._shuffles
+        # The combinations of the residuals that the eigenvectors are of the whitened ones.
+        vectors = (near.root(form.vectors[:, None])[:, 0] @ matrix)[:, None]
+        lengths = np.linalg.norm(near.transposed_root(vectors), axis=2, keepdims=True)
+        vectors /= np.where(lengths > 1e-6 * lengths.max(), lengths, np.inf)
+        vectors = (vectors - spread_out(near.step(near.hessian_times(vectors)), near.design))[:, 0]
+        vectors = np.array([self._centred(own) for own in vectors])
+        diagonal = matrix.diagonal() - 2 * matrix.mean(axis=1) - form.values @ np.square(vectors)
+        diagonal = self._centred(diagonal)
+        rest = math.sqrt(max(form.variance - 2 * (diagonal @ diagonal) * self._variance**2, 0.0))
+        draws, weights = form.mean + rest * noise, form.values.astype(np.float32)
+        for count, order in enumerate(orders, 1):
+            draws[count - 1] += np.square(block @ vectors.T[order].astype(np.float32)) @ weights
+            draws[count - 1] += squares @ diagonal[order].astype(np.float32)
+            if np.count_nonzero(draws[:count] >= 0) >= ENOUGH / 2:
+                break
+        return draws[:count].ravel()
+
+    def _centred(self, values: Floats) -> Floats:
+        return (
+            values - (np.bincount(self._strata, values) / np.bincount(self._strata))[self._strata]
+        )
+
+    @cached_property
+    def _are_normal(self) -> bool:
+        return bool(jarque_bera(self._residuals).pvalue > NOT_NORMAL)
+
+    @cached_property
+    def _shuffles(self) -> tuple[Floats, Floats, Indices, Floats]:
+        """Shuffles of the residuals, their squares, more shuffles of the rows, and normal noise.
+
+        A draw is one of the first in one of those orders of the rows. All stay within the strata.
+        """
+        random, places = np.random.default_rng(0), np.argsort(self._strata, kind="stable")
+        keys = self._strata + random.random((N_SHUFFLES + N_ORDERS, len(places)))
+        orders = np.argsort(keys, axis=1)[:, np.argsort(places)]
+        scale = math.sqrt(self._variance / np.square(self._residuals).mean())
+        block = (scale * self._residuals).astype(np.float32)[orders[N_ORDERS:]]
+        return (
+            block,
+            np.square(block),
+            orders[:N_ORDERS],
+            random.normal(size=(N_ORDERS, N_SHUFFLES)),
+        )

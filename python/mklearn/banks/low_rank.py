@@ -14,7 +14,7 @@ from mklcore.threads import call_each
 from mklearn.banks.stores import Block, Diagonals, row_factors
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget
-from mklearn.inputs.table import Rows, dense_numbers, is_sparse, objects_of, take_columns
+from mklearn.inputs.table import Rows, dense_numbers, is_sparse, objects_of, packed_of, take_columns
 from mklearn.kernels.evaluation import Features, features_of, geometry_key, geometry_of
 from mklearn.kernels.formulas import EuclideanKernel
 from mklearn.kernels.normalization import Normalization
@@ -54,7 +54,7 @@ def low_rank_candidates(kernels: Sequence[Any], formulas: list[int], X: Rows) ->
 
 
 def _is_too_wide(X: Rows) -> bool:
-    return is_sparse(X) and X.shape[1] > MOST_DENSE_COLUMNS
+    return bool(packed_of(X)) or (is_sparse(X) and X.shape[1] > MOST_DENSE_COLUMNS)
 
 
 def factor_source(kernel: Any, X: Rows) -> Any:

@@ -65,7 +65,7 @@ class BayesianEstimator(Estimator):
     feature_relevances_ = Fitted(lambda model: model.relevances)
     loo_predictions_ = Fitted(lambda model: _apply_to_left_out_outputs(model.coding.predict, model))
     likelihood_ = Fitted(lambda model: model.details.likelihood)
-    inference_ = Fitted(lambda model: "approximate" if model.details.approximation else "exact")
+    inference_ = Fitted(lambda model: model.details.inference)
     covariate_names_, covariate_coef_ = optional.covariate_names_, optional.covariate_coef_
     stationarity_ = Fitted(lambda model: model.final("stationarity"))
 
@@ -212,7 +212,8 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         beyond 3,500 rows for the default kernels on up to 64 plain columns, and else beyond 10,000
         (for c > 2 classes under the probit, 10,000 / c but at least 2,000), or if the exact fit
         would pass `memory_limit`; but not for given kernels of low rank, precomputed ones, or
-        `per_target=True`.
+        `per_target=True`. A plain `Linear` kernel on 256 columns or more has no neighbourhoods, so
+        it is exact while its matrix fits, and beyond that iterative, by conjugate gradients.
     normalize : "auto", "mean_diagonal", "unit_trace", "variance", "cosine" or None, default="auto"
         Divide each kernel by its mean diagonal entry, its trace, or its mean diagonal entry minus
         its mean entry; or by sqrt(k(x, x) k(z, z)), which needs given kernels; or not at all.
@@ -277,10 +278,10 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         The positions of the training rows that were set aside as gross errors.
     log_evidence_ : float, or ndarray of the shape of `noise_variance_`
         The log of the restricted likelihood. Compare it only under the same rows and covariates.
-        An approximate model has none.
+        Only an exact model has one.
     likelihood_ : str
         The likelihood that was used.
-    inference_ : {"exact", "approximate"}
+    inference_ : {"exact", "approximate", "iterative"}
         Which was used. The history and objective of an approximate model are those of its sample.
     {covariate_names_, covariate_coef_}
     covariate_errors_ : ndarray of the shape of `covariate_coef_`

@@ -17,8 +17,9 @@ from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.source import Source, open_source
 from mklearn.inputs.table import dense_numbers, is_sparse
-from mklearn.kernels import Kernel, Precomputed, stack_kernels
+from mklearn.kernels import Delta, Kernel, Precomputed, stack_kernels
 from mklearn.kernels.binding import read_kernels, resolve_kernels
+from mklearn.kernels.formulas import EuclideanKernel
 from mklearn.kernels.masked import mask_all
 from mklearn.kernels.proposal import Proposal
 from mklearn.kernels.requests import leaves_of, open_for, request_of
@@ -45,7 +46,9 @@ class TableData:
                 + "."
             )
         try:
-            self._source = open_for(given, X) if given else open_source(X)
+            self._source = (
+                open_for(given, X, _can_pack(settings, given)) if given else open_source(X)
+            )
         except ValueError:
             if getattr(X, "ndim", 2) != 3:
                 raise
@@ -120,6 +123,13 @@ class TableData:
     def take(self, rows: Indices) -> Any:
         """Return some rows, in a form that `predict` takes."""
         return self._source.take(rows)
+
+
+def _can_pack(settings: Settings, kernels: Sequence[Kernel]) -> bool:
+    """Say whether a fit can read genotypes in blocks. The convex ones digest all of X at once."""
+    plain = (own for kernel in kernels for own in kernel.family() if own.reads is not None)
+    can_read = all(isinstance(own, EuclideanKernel | Delta | Precomputed) for own in plain)
+    return can_read and settings.missing != "ignore" and "likelihood" in settings.arguments
 
 
 class StackData:

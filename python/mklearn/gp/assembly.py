@@ -8,6 +8,7 @@ from mklearn.common.arrays import Floats
 from mklearn.fitting.training_set import StackTrainingSet
 from mklearn.gp.calibration import Calibration, calibrate, probit_slope
 from mklearn.gp.importances import Relevances
+from mklearn.gp.iterative_posterior import IterativePosterior
 from mklearn.gp.laws import Law, ProbitLaw, RealLaw
 from mklearn.gp.likelihoods import Poisson, Probit
 from mklearn.gp.model import GaussianProcessModel
@@ -67,8 +68,8 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
     found = fit.components
     shares = (found.shares if found else parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
     deviations = None  # of the fixed effects. Least squares on classes has no likelihood for them.
-    if estimate.covariance and not problem.per_target:
-        root = estimate.covariance.effects_root @ units.from_terms
+    if (solved := estimate.covariance or fit.iterated) and not problem.per_target:
+        root = solved.effects_root @ units.from_terms
         has_errors = is_real or not estimate.likelihood.has_noise
         deviations = (
             np.outer(np.sqrt(spreads), np.linalg.norm(root, axis=0)) if has_errors else None
@@ -86,7 +87,7 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
         * units.precision
         * of_draws,
         noise_error=errors[first, -1] * units.precision,
-        log_evidence=evidences if problem.per_target else evidences.sum(),
+        log_evidence=None if fit.iterated else evidences if problem.per_target else evidences.sum(),
         shares=np.append(shares[:count], shares[-1 if problem.groups is None else count :].sum()),
         relevances=_relevances(fit, function) if isinstance(function, RowExpansion) else None,
         left_out=left_out,
@@ -192,7 +193,9 @@ def _diagonals(fit: ExactFit, weights: Floats) -> Floats:
     return np.where(is_known, fit.listed_normalization.scaled(entries.mean(axis=1)), np.nan)
 
 
-def _posterior(fit: ExactFit, spreads: Floats, diagonals: Floats) -> Posterior:
+def _posterior(fit: ExactFit, spreads: Floats, diagonals: Floats) -> Posterior | IterativePosterior:
+    if fit.iterated:
+        return replace(fit.iterated, spreads=spreads)
     (observations,) = fit.targets.of_outputs(slice(1)).observe(
         fit.estimate.sites.of_outputs(slice(1))
     )

@@ -107,6 +107,7 @@ def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit |
         bank=bank if settings.is_precomputed else None,
         indefinite=list(bank.indefinite),
         components=components,
+        sizes=sizes,
     )
 
 

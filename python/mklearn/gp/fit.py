@@ -9,6 +9,7 @@ import numpy as np
 
 from mklearn.banks.workers import overdue_after
 from mklearn.batches.dask_rows import is_lazy
+from mklearn.common.messages import warn
 from mklearn.common.threads import threads
 from mklearn.fitting.data import StackData, TableData, open_rows
 from mklearn.fitting.settings import Settings
@@ -18,6 +19,7 @@ from mklearn.gp.approximate.sizes import MOST_EXACT, is_as_accurate
 from mklearn.gp.assembly import assemble
 from mklearn.gp.correlated.fit import fit_correlated
 from mklearn.gp.default_kernel.structure import propose_structure
+from mklearn.gp.iterative import fit_iteratively
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outliers import fit_robustly, warn_of_outliers
@@ -27,7 +29,14 @@ from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.targets import read_order
 from mklearn.kernels import Precomputed
 from mklearn.kernels.binding import read_kernels
+from mklearn.kernels.evaluation import is_wide_linear
 from mklearn.solvers.loop import Limits
+
+NO_NEIGHBOURHOODS = (
+    "A linear kernel on so many columns loses accuracy under approximate inference, and conjugate "
+    "gradients serve only Gaussian noise without groups. For an exact fit, raise memory_limit or "
+    'use fewer rows; or for classes, set likelihood="gaussian".'
+)
 
 
 def fit_gaussian_process(
@@ -69,19 +78,30 @@ def _fit(
     # have low rank, and then it is linear in the rows.
     most_rows = math.inf if need else MOST_EXACT / min(response.n_covariances, 5)
     may_be_quick = data.n_rows <= most_rows or settings.kernels is not None
-    if may_be_quick and options.inference != "approximate":
+    if may_be_quick and (options.inference != "approximate" or settings.kernels is not None):
         training = data.training_set(np.arange(data.n_rows), response.precisions, response.outputs)
-        if need or not is_as_accurate(training, response):
+        # Local experts cannot serve a linear kernel of high rank, which has no neighbourhoods.
+        is_wide = settings.kernels is not None and any(map(is_wide_linear, training.resolved))
+        can_iterate = (
+            is_wide and not need and response.groups is None and response.likelihood.has_noise
+        )
+        tries_exact = options.inference != "approximate" and (
+            need or not is_as_accurate(training, response)
+        )
+        if tries_exact or can_iterate:
             with threads(settings.n_jobs):
                 problem = Problem.of(training, response, options.per_target)
-                plan = MemoryPlan.of(problem, most_rows)
+                plan = MemoryPlan.of(problem, math.inf if is_wide else most_rows)
                 training.warn_of_omissions()
                 training.warn_of_misuse()
-                if fit := fit_robustly(problem, plan, limits):
+                fit = fit_robustly(problem, plan, limits) if tries_exact else None
+                if fit := fit or (fit_iteratively(problem, limits) if can_iterate else None):
                     fit.warn()
                     return _with_outliers(assemble(fit), data)
             if need:
                 plan.refuse()
+        if is_wide:
+            warn(NO_NEIGHBOURHOODS)
     in_memory, options = (
         GivenInMemory(settings, data, response, given.groups),
         replace(options, order=read_order(given.y)),

@@ -7,7 +7,8 @@ from mklearn.banks.placement import least_bytes
 from mklearn.common.memory import Budget, MemoryLimitError
 from mklearn.gp.default_kernel.evidence import LARGEST_BLOCK
 from mklearn.gp.problem import Problem
-from mklearn.inputs.table import Rows
+from mklearn.inputs.packed import LEAST_PACKED
+from mklearn.inputs.table import Rows, packed_of
 from mklearn.kernels.category_levels import number_levels
 from mklearn.kernels.masked import unmasked
 from mklearn.kernels.standardized import MOST_INDICATORS
@@ -49,9 +50,15 @@ class MemoryPlan(NamedTuple):
         n_covariances = problem.response.n_covariances
         # Newton's method holds the covariances of its last step beside those of the next.
         n_matrices = n_covariances + 1 if structure else 2 * n_covariances + FOR_NEWTON
+        if not structure and len(kernels) == 1 and problem.response.likelihood.has_noise:
+            n_matrices -= 2
         if per_target:
             n_matrices = 2 * n_covariances + FOR_MANY - 1 + 2 * n_groups
         dense = always + 8 * n_matrices * n**2
+        # The geometry of packed rows is always whole, however few the support rows.
+        n_whole = len({k.columns for k in kernels if len(k.columns) >= LEAST_PACKED})
+        geometries = 8 * n_whole * n**2 * bool(packed_of(problem.training.X))
+        always, dense = always + geometries, dense + geometries
         if structure:
             block = min(n, LARGEST_BLOCK)
             width = sum(

@@ -14,6 +14,7 @@ from mklearn.common.memory import require_memory
 from mklearn.gp.approximate.experts import Shard
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
 from mklearn.gp.correlated.posterior import CorrelatedPosterior
+from mklearn.gp.iterative_posterior import IterativePosterior
 from mklearn.gp.laws import Law
 from mklearn.gp.likelihoods import Normal
 from mklearn.gp.posterior import Posterior
@@ -37,7 +38,7 @@ class GaussianProcessModel(FittedModel):
     function: Expansion
     coding: TargetCoding
     details: VarianceComponents
-    posterior: Posterior | ApproximatePosterior | CorrelatedPosterior | None
+    posterior: Posterior | ApproximatePosterior | CorrelatedPosterior | IterativePosterior | None
     link: Link | None  # for the probabilities of many classes under least squares
     law: Law
     strays: StrayCells | None = None  # They are mended for the mean alone, so intervals widen.

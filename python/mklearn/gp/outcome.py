@@ -1,7 +1,7 @@
 """The outcome of an exact fit, and the running of the searches that lead to it."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,7 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import warn
 from mklearn.gp.calibration import Calibration
 from mklearn.gp.ep import Conditioned, Targets
+from mklearn.gp.iterative_posterior import IterativePosterior
 from mklearn.gp.likelihoods import Normal
 from mklearn.gp.many_targets import EachTarget, ManyTargets
 from mklearn.gp.memory import MemoryPlan
@@ -49,6 +50,8 @@ class ExactFit:
     cavity: Normal | None = None  # left out under the final hyperparameters, which saw every row
     calibration: Calibration | None = None  # if it had to be fitted together with a kernel
     components: Components | None = None  # of given kernels, for each row of variances
+    sizes: Floats = field(default_factory=lambda: np.zeros(0))  # by which those have shares
+    iterated: IterativePosterior | None = None  # if the covariance was never factored
     gave_up: bool = False  # Time ran out before there was a model, and so it has no kernel.
 
     @property

@@ -244,12 +244,16 @@ class Reml:
 
     def _terms(self, covariance: Covariance) -> Floats:
         """Return tr(P K_j) and the outputs' mean of βᵀK_jβ: the terms of dL, the noise's last."""
-        whole, absorbed, prices = (
-            self._bank.price(on_support(vectors, covariance.observations.mixing))
-            for vectors in (covariance.root.T, covariance.absorbed, covariance.coef)
-        )
-        of_kernels = [whole - absorbed, prices / len(covariance.coef)]
-        return np.column_stack([of_kernels, covariance.noise_terms()])
+        mixing, of_noise = covariance.observations.mixing, covariance.noise_terms()
+        prices = self._bank.price(on_support(covariance.coef, mixing)) / len(covariance.coef)
+        # Since tr(PV) is the degrees of freedom, a lone kernel's trace needs no matrix product.
+        left = (freedom := covariance.observations.freedom) - covariance.noise * of_noise[0]
+        if self._has_noise and self._groups.shape == (2, 2) and left > 1e-6 * freedom:
+            traces = left / (self._variances @ self._groups)[:1]
+        else:
+            traces = self._bank.price(on_support(covariance.root.T, mixing))
+            traces -= self._bank.price(on_support(covariance.absorbed, mixing))
+        return np.column_stack([[traces, prices], of_noise])
 
 
 def sizes_beside(targets: Targets, bank: Bank) -> Floats:

@@ -20,6 +20,7 @@ from mklearn.inputs.table import (
     is_sparse,
     numbers_of,
     objects_of,
+    unpacked_part,
     with_columns,
 )
 
@@ -48,7 +49,8 @@ def known_categories(X: Rows, columns: Collection[int]) -> dict[int, tuple[Hasha
     """
     listed = set(objects_of(X))
     if len(columns) and not is_sparse(X):
-        listed.update(np.flatnonzero((np.modf(numbers_of(X))[0] ** 2 > 0).any(axis=0)).tolist())
+        places, part = unpacked_part(X)
+        listed.update(places[(np.modf(numbers_of(part))[0] ** 2 > 0).any(axis=0)].tolist())
     known = {}
     for position in sorted(listed.intersection(columns)):
         with suppress(TypeError):  # `Delta` explains that it needs values that can be hashed.

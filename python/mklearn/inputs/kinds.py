@@ -81,7 +81,7 @@ def learn_kinds(
     kinds[(reads & Reads.NUMBERS > 0) & (reads & Reads.CATEGORIES > 0)] = Kind.NUMBER_AND_CODE
     others = np.flatnonzero((reads > 0) & (reads & Reads.NUMBERS == 0))
     if len(others) and not is_sparse(X):
-        kinds[others[np.isnan(numbers_of(X)[:, others]).all(axis=0)]] = Kind.UNTYPED
+        kinds[others[np.isnan(numbers_of(take_columns(X, others))).all(axis=0)]] = Kind.UNTYPED
     kinds[reads == 0] = Kind.UNREAD
 
     converted = {}

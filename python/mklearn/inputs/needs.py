@@ -13,9 +13,11 @@ from mklearn.inputs.table import (
     dense_numbers,
     is_sparse,
     numbers_of,
+    packed_of,
     row_sums,
     stored_values,
     take_columns,
+    unpacked_part,
 )
 
 LARGEST = 1e301  # Sums of larger values overflow. `numpy.nan_to_num` puts one in place of infinity.
@@ -51,14 +53,13 @@ class Need(NamedTuple):
 
 def require_values(X: Rows, needs: Sequence[Need], header: Header, remedy: str) -> None:
     """Raise if a value that is read is infinite, or is missing and may not be."""
-    values = stored_values(X)
+    places, part = unpacked_part(X)
+    values = stored_values(part)
     if values.min(initial=0) >= -LARGEST and values.max(initial=0) <= LARGEST:
         return
     is_finite = np.abs(values) <= LARGEST
-    faulty = (
-        numbers_of(X).indices[~is_finite] if is_sparse(X) else np.flatnonzero(~is_finite.all(0))
-    )
-    suspects, numbers = set(faulty.tolist()), as_rows(numbers_of(X), {})
+    faulty = numbers_of(X).indices[~is_finite] if is_sparse(X) else places[~is_finite.all(0)]
+    suspects, numbers = set(faulty.tolist()), as_rows(packed_of(X) or numbers_of(X), {})
     for need in needs:
         if not suspects.isdisjoint(need.columns):
             _require_need(take_columns(numbers, need.columns), need, header, remedy)

@@ -32,6 +32,7 @@ from mklearn.inputs.table import (
     dense_numbers,
     is_sparse,
     objects_of,
+    packed_of,
     take_columns,
     to_sparse,
     widen,
@@ -53,6 +54,7 @@ class Schema:
     is_sparse: bool
     # Format 1 counted dates in their column's own unit, and did not note which columns had them.
     counts_ticks: bool = False
+    packs: bool = False  # whether its kernels can read `Packed` rows, and did
 
     @classmethod
     def learn(
@@ -85,6 +87,7 @@ class Schema:
             is_flat=source.is_flat,
             is_sparse=is_sparse(X),
             counts_ticks=counts_ticks,
+            packs=packed_of(X) is not None,
         )
         return schema.having_seen(X if rows is None or len(rows) == len(X) else X[rows]), X
 
@@ -179,7 +182,7 @@ class Schema:
         if self.is_flat:
             return open_list(X)
         takes_list = self.n_columns == 1 and self.kinds[0] not in QUANTITIES
-        source = open_source(X, one_column=takes_list)
+        source = open_source(X, one_column=takes_list, packs=self.packs)
         if source.is_flat and not takes_list:
             raise ValueError(
                 "Expected 2D array, as in fit, but X is a plain list or has rows of unequal "

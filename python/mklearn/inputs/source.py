@@ -20,8 +20,10 @@ from mklearn.inputs.arrays import (
     read_numbers,
 )
 from mklearn.inputs.columns import Header, plain_labels
+from mklearn.inputs.packed import LEAST_PACKED, Packed
 from mklearn.inputs.table import (
     Rows,
+    Table,
     as_rows,
     is_flat,
     numbers_of,
@@ -84,8 +86,16 @@ def _without_views(values: Any) -> Any:
     return pyarrow.Table.from_arrays(columns, names=values.schema.names)
 
 
-def open_source(X: Any, *, any_objects: bool = False, one_column: bool = False) -> "Source":
-    """Open X for reading. The options say which lists count as one column, as for `read_array`."""
+def open_source(
+    X: Any, *, any_objects: bool = False, one_column: bool = False, packs: bool = False
+) -> "Source":
+    """Open X for reading. Two options say which lists count as one column, as for `read_array`.
+
+    With `packs`, many columns of one-byte integers are not turned into floats.
+    """
+    is_bytes = isinstance(X, np.ndarray) and X.dtype in (np.int8, np.uint8) and X.ndim == 2
+    if packs and is_bytes and X.shape[1] >= LEAST_PACKED and len(X) and not np.ma.is_masked(X):
+        return Source(X, Table(Packed(np.asarray(X), np.zeros(0, np.intp), np.zeros((len(X), 0)))))
     if hasattr(X, "var_names"):
         raise ValueError(
             f"X is a {type(X).__name__}. Make it a table first, with mklearn.views.join_views or "
@@ -96,7 +106,7 @@ def open_source(X: Any, *, any_objects: bool = False, one_column: bool = False) 
         return Source(X, read_array(X, any_objects=any_objects, one_column=one_column))
     if 0 in frame.shape:
         return Source(X, read_numbers(np.empty(frame.shape)))
-    source = FrameSource(X, frame)
+    source = FrameSource(X, frame, packs)
     is_sparse = source.column(0).dtype == nw.Unknown and hasattr(X, "sparse")  # a type of pandas's
     if is_sparse and all(dtype.fill_value == 0 for dtype in X.dtypes):
         return Source(X, read_numbers(X.sparse.to_coo()), source.labels)
@@ -163,10 +173,10 @@ class Source:
 class FrameSource(Source):
     """A dataframe of pandas, polars, pyarrow or any other library that narwhals knows."""
 
-    def __init__(self, given: Any, frame: nw.DataFrame[Any]) -> None:
+    def __init__(self, given: Any, frame: nw.DataFrame[Any], packs: bool) -> None:
         self.given, self.shape, self.labels = given, frame.shape, plain_labels(frame.columns)
         self.is_flat = False
-        self._frame = frame
+        self._frame, self._packs = frame, packs
 
     @cached_property
     def column(self) -> Callable[[int], nw.Series[Any]]:
@@ -182,6 +192,9 @@ class FrameSource(Source):
 
     def read(self, positions: Indices, as_given: Collection[int] = ()) -> Rows:
         dtypes = [self._dtypes[position] for position in positions.tolist()]
+        may_pack = self._packs and len(positions) >= LEAST_PACKED
+        if may_pack and (packed := self._read_packed(positions, dtypes, as_given)) is not None:
+            return packed
         is_flag = np.array([isinstance(dtype, nw.Boolean) for dtype in dtypes], dtype=bool)
         is_number = np.array(
             [dtype.is_integer() or dtype.is_float() for dtype in dtypes], dtype=bool
@@ -210,6 +223,26 @@ class FrameSource(Source):
     def declared_categories(self) -> list[int]:
         kinds = (nw.Categorical, nw.Enum, nw.Boolean)
         return [k for k, dtype in enumerate(self._dtypes) if isinstance(dtype, kinds)]
+
+    def _read_packed(
+        self, positions: Indices, dtypes: list[nw.dtypes.DType], as_given: Collection[int]
+    ) -> Table | None:
+        """Return the columns if many of them have one type of one byte, and lack no cell."""
+        for kind in (nw.Int8, nw.UInt8):
+            is_packed = np.array([isinstance(dtype, kind) for dtype in dtypes])
+            if is_packed.sum() < LEAST_PACKED:
+                continue
+            if (values := self._frame[:, positions[is_packed].tolist()].to_numpy()).itemsize > 1:
+                return None
+            codes, places = (
+                np.zeros((len(values), len(positions)), values.dtype),
+                np.flatnonzero(~is_packed),
+            )
+            codes[:, is_packed] = values
+            rest = self.read(positions[places], as_given)
+            objects = {int(places[k]): column for k, column in objects_of(rest).items()}
+            return Table(Packed(codes, places, numbers_of(rest)), objects)
+        return None
 
     def _read_numbers(self, positions: Indices) -> Any:
         columns = map(self.column, positions.tolist())

@@ -7,10 +7,9 @@ import numpy as np
 
 from mklcore.deadline import check_deadline
 from mklearn.common.arrays import Floats, Indices, spans
-from mklearn.inputs.table import Rows, is_sparse, numbers_of
+from mklearn.inputs.table import Rows, column_blocks, is_sparse, numbers_of
 
 BLOCK_ENTRIES = 2**17  # at a time, so that the temporaries stay in the cache
-WHOLE_ENTRIES, LEAST_BLOCK = 2**21, 64  # A larger table is taken in blocks of so many columns.
 HALF = 0.5 * np.array([1 - 1e-12, 1 + 1e-12])
 
 
@@ -35,10 +34,12 @@ def column_moments(X: Rows, weights: Floats) -> Moments:
 
 
 def _dense_moments(X: Rows, weights: Floats) -> Moments:
-    values = numbers_of(X)
-    if values.size > WHOLE_ENTRIES and values.shape[1] > LEAST_BLOCK:
-        parts = spans(values.shape[1], max(WHOLE_ENTRIES // len(values), LEAST_BLOCK))
-        return Moments(*np.hstack([_dense_moments(values[:, part], weights) for part in parts]))
+    return Moments(
+        *np.hstack([_block_moments(own, weights) for own in column_blocks(X)] or [np.zeros((5, 0))])
+    )
+
+
+def _block_moments(values: Floats, weights: Floats) -> Moments:
     present = ~np.isnan(values)
     count = np.einsum("i,ij->j", weights, present)
     mean = np.einsum("i,ij->j", weights, np.where(present, values, 0.0)) / count

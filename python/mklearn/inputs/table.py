@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_matrix, csr_matrix, hstack, issparse, vstack
 
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, spans
+from mklearn.inputs.packed import BLOCK_ENTRIES, LEAST_PACKED, Packed
 
 Objects: TypeAlias = NDArray[np.object_]
 
@@ -50,16 +51,27 @@ class Table:
     """
 
     ndim = 2
+    _packed: tuple[Any, ...] = ()  # the fields of a `Packed`, in place of `numbers`
 
     def __init__(
         self, numbers: Any, objects: Mapping[int, Objects] | None = None, is_flat: bool = False
     ) -> None:
-        self.numbers, self.objects, self.is_flat = numbers, dict(objects or {}), is_flat
+        self.objects, self.is_flat = dict(objects or {}), is_flat
+        if isinstance(numbers, Packed):
+            self._packed = tuple(numbers)
+        else:
+            self.numbers = numbers
+
+    def __getattr__(self, name: str) -> Any:
+        """Packed numbers become floats for whatever cannot read them in blocks."""
+        if name == "numbers" and (packed := packed_of(self)):
+            return packed.floats()
+        raise AttributeError(f"'Table' object has no attribute {name!r}")
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and columns."""
-        return self.numbers.shape
+        return (self._packed[0] if self._packed else self.numbers).shape
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -70,7 +82,10 @@ class Table:
         if isinstance(rows, int | np.integer):
             return np.asarray(self[[rows]])[0]
         objects = {position: column[rows] for position, column in self.objects.items()}
-        return Table(self.numbers[rows], objects, self.is_flat)
+        packed = packed_of(self)
+        return Table(
+            packed.take_rows(rows) if packed else self.numbers[rows], objects, self.is_flat
+        )
 
     def __iter__(self) -> Iterator[Objects]:
         return iter(np.asarray(self))
@@ -96,7 +111,7 @@ class Table:
         return self.numbers.tocsc()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"numbers": self.numbers, "objects": self.objects, "is_flat": self.is_flat}
+        return {name: value for name, value in vars(self).items() if name != "_by_columns"}
 
     def __repr__(self) -> str:
         return f"Table(<{len(self)} rows, {self.shape[1]} columns, {len(self.objects)} of objects>)"
@@ -114,7 +129,28 @@ def objects_of(X: Rows) -> dict[int, Objects]:
 
 
 def is_sparse(X: Rows) -> bool:
-    return isinstance(X, Table) and issparse(X.numbers)
+    return isinstance(X, Table) and not X._packed and issparse(X.numbers)
+
+
+def packed_of(X: Rows) -> Packed | None:
+    return Packed(*X._packed) if isinstance(X, Table) and X._packed else None
+
+
+def unpacked_part(X: Rows) -> tuple[Indices, Rows]:
+    """Return the positions and the values of the columns that could hold a missing value."""
+    if packed := packed_of(X):
+        return packed.places, packed.others
+    return np.arange(X.shape[1]), X
+
+
+def column_blocks(X: Rows, width: int | None = None, dtype: Any = np.float64) -> Iterator[Floats]:
+    """Yield the numbers as dense floats, a few columns at a time."""
+    if packed := packed_of(X):
+        yield from packed.blocks(width, dtype)
+        return
+    for part in spans(X.shape[1], width or max(BLOCK_ENTRIES // max(len(X), 1), 64)):
+        block = numbers_of(X)[:, part]
+        yield np.ascontiguousarray(block.toarray() if is_sparse(X) else block, dtype)
 
 
 def is_flat(X: Rows) -> bool:
@@ -147,6 +183,8 @@ def row_sums(X: Rows, values: Any) -> Floats:
 
 def incomplete_rows(X: Rows, positions: Indices) -> NDArray[np.bool_]:
     """Mark the rows that lack a cell in any of those columns."""
+    if packed := packed_of(X):
+        return np.isnan(packed.others[:, np.isin(packed.places, positions)]).any(axis=1)
     if not is_sparse(X):
         return np.asarray(np.isnan(numbers_of(X))[:, positions].any(axis=1))
     read = take_columns(X, positions)
@@ -155,7 +193,9 @@ def incomplete_rows(X: Rows, positions: Indices) -> NDArray[np.bool_]:
 
 def as_rows(numbers: Any, objects: Mapping[int, Objects], flat: bool = False) -> Rows:
     """Return a `Table`, or just the array `numbers` if it is dense and there are no objects."""
-    return Table(numbers, objects, flat) if objects or issparse(numbers) else numbers
+    return (
+        Table(numbers, objects, flat) if objects or not isinstance(numbers, np.ndarray) else numbers
+    )
 
 
 def take_columns(X: Rows, positions: tuple[int, ...] | Indices) -> Any:
@@ -165,6 +205,10 @@ def take_columns(X: Rows, positions: tuple[int, ...] | Indices) -> Any:
     wanted = np.asarray(positions)
     if not is_sparse(X):
         objects = {k: X.objects[own] for k, own in enumerate(wanted.tolist()) if own in X.objects}
+        if packed := packed_of(X):
+            packed = packed.take_columns(wanted.astype(np.intp))
+            is_wide = len(wanted) - len(packed.places) >= LEAST_PACKED
+            return as_rows(packed if is_wide else packed.floats(), objects)
         return as_rows(X.numbers.take(wanted, axis=1), objects, X.is_flat)
     if len(wanted) == X.shape[1] and np.array_equal(wanted, np.arange(len(wanted))):
         return X
@@ -180,13 +224,28 @@ def widen(X: Rows, places: Indices, n_columns: int) -> Rows:
         entries = numbers_of(X)
         arrays = entries.data.copy(), places[entries.indices], entries.indptr
         return Table(csr_matrix(arrays, (len(X), n_columns)).sorted_indices())
-    numbers = np.full((len(X), n_columns), np.nan)
-    numbers[:, places] = numbers_of(X)
+    numbers: Any
+    if packed := packed_of(X):
+        codes, order = (
+            np.zeros((len(X), n_columns), packed.codes.dtype),
+            places[packed.places].argsort(),
+        )
+        codes[:, places] = packed.codes
+        numbers = Packed(codes, places[packed.places][order], packed.others[:, order])
+    else:
+        numbers = np.full((len(X), n_columns), np.nan)
+        numbers[:, places] = numbers_of(X)
     return as_rows(numbers, {int(places[k]): column for k, column in objects_of(X).items()})
 
 
 def with_last_column(X: Rows, values: NDArray[Any]) -> Rows:
     """Return X with one more column of numbers."""
+    if packed := packed_of(X):
+        codes, others = (
+            np.pad(packed.codes, ((0, 0), (0, 1))),
+            np.column_stack([packed.others, values]),
+        )
+        return Table(Packed(codes, np.append(packed.places, X.shape[1]), others), objects_of(X))
     parts = [numbers_of(X), 1.0 * values[:, None]]
     numbers = hstack(parts, format="csr") if is_sparse(X) else np.hstack(parts)
     return as_rows(numbers, objects_of(X), is_flat(X))
@@ -199,6 +258,12 @@ def with_columns(X: Rows, columns: Mapping[int, NDArray[Any]]) -> Rows:
     """
     if not columns:
         return X
+    if packed := packed_of(X):
+        places = np.union1d(packed.places, list(columns))
+        own = as_rows(packed.take_columns(places).floats(), objects_of(take_columns(X, places)))
+        own = with_columns(own, {int(places.searchsorted(k)): v for k, v in columns.items()})
+        objects = {int(places[k]): column for k, column in objects_of(own).items()}
+        return Table(Packed(packed.codes, places, numbers_of(own)), objects)
     numbers, objects = dense_numbers(X).copy(), dict(objects_of(X))
     for position, column in columns.items():
         if column.dtype == np.float64:
@@ -272,6 +337,8 @@ def plain(X: Rows) -> Any:
     """Return rows in the form that users know them by: an array or a sparse matrix if possible."""
     if not isinstance(X, Table):
         return X
+    if packed := packed_of(X):
+        return X if len(packed.places) else packed.codes
     return X.objects[0] if X.is_flat else X if X.objects else X.numbers
 
 

@@ -18,19 +18,23 @@ from mklcore.geometry import Geometry, Products
 from mklcore.linalg import inner_products, matrix_product
 from mklcore.threads import call_each
 from mklearn.common.arrays import Floats, spans
+from mklearn.inputs.packed import LEAST_PACKED
 from mklearn.inputs.table import (
     Rows,
     is_sparse,
     numbers_of,
+    packed_of,
     stored_like,
     stored_values,
     take_columns,
+    unpacked_part,
 )
 from mklearn.kernels.base import Kernel, Storage
 from mklearn.kernels.basis import BasisProduct
-from mklearn.kernels.formulas import EuclideanKernel
+from mklearn.kernels.formulas import EuclideanKernel, Linear
 from mklearn.kernels.masked import present_rows
 from mklearn.kernels.normalization import UNNORMALIZED, Normalization, inverse_roots
+from mklearn.kernels.products import through_slopes
 from mklearn.kernels.profile import ProfileKernel, add_kernels
 
 BATCH = 16  # kernels whose tiles go into one matrix product
@@ -74,7 +78,9 @@ class PreparedRows:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        self._room = KEPT_COPIES * stored_values(rows).size + KEPT_PER_ROW * len(rows)
+        self._room = KEPT_COPIES * stored_values(unpacked_part(rows)[1]).size + KEPT_PER_ROW * len(
+            rows
+        )
         # A key has the identities of a kernel's arrays, so that kernel must be kept alive.
         self._kept: dict[Hashable, tuple[Features, Kernel]] = {}
         self._tiles: dict[int, list[PreparedRows]] = {}
@@ -134,7 +140,7 @@ def each_diagonal(
 def geometry_of(kernel: Kernel, X: Rows) -> Geometry:
     """Return the compiled source of the distances or inner products that a formula is built on."""
     check_deadline()
-    if isinstance(kernel, EuclideanKernel) and not is_sparse(X):
+    if isinstance(kernel, EuclideanKernel) and not (is_sparse(X) or packed_of(X)):
         return kernel._dense_tiles(numbers_of(X), numbers_of(X), kernel.columns)
     features = Features.of(kernel, X)
     if features.are_absent:
@@ -151,6 +157,11 @@ def features_of(kernels: Sequence[Kernel], X: Rows) -> Floats:
     """Return φ(x) for kernels that are φ(x) φ(z), one kernel to a row."""
     products = cast(Sequence[BasisProduct], kernels)
     return np.array([kernel._feature(take_columns(X, kernel.columns)) for kernel in products])
+
+
+def is_wide_linear(kernel: Kernel) -> bool:
+    """Say whether a resolved kernel is a plain `Linear` on hundreds of columns, as on markers."""
+    return type(kernel) is Linear and len(kernel.columns) >= LEAST_PACKED
 
 
 def geometry_key(kernel: Kernel) -> Hashable:
@@ -207,7 +218,7 @@ class KernelSet:
 
         If `coef` has three axes, each kernel has its own.
         """
-        if coef.ndim == 3:
+        if coef.ndim == 3 or self._by_slopes(X, Y, coef):
             return self.expand_apart(weights, X, Y, coef, side).sum(axis=1)
 
         def tile(left: PreparedRows, right: PreparedRows, part: Floats) -> Floats:
@@ -220,6 +231,17 @@ class KernelSet:
     ) -> Floats:
         """Return each term of `expand`'s sum, in an array of shape (len(X), D, n_outputs)."""
         shape = (len(self.kernels), coef.shape[-2])
+        if linear := self._by_slopes(X, Y, coef):
+            terms, rest = np.empty((len(X), *shape)), np.setdiff1d(range(shape[0]), linear).tolist()
+            for j in linear:
+                left = take_columns(X, (kernel := self.kernels[j]).columns)
+                right = left if _plain(Y) is X else take_columns(_plain(Y), kernel.columns)
+                values = through_slopes(left, right, coef[j] if coef.ndim == 3 else coef)
+                terms[:, j] = weights[j] * kernel._require_finite(values)
+            if rest:
+                own, others = coef[rest] if coef.ndim == 3 else coef, [weights[j] for j in rest]
+                terms[:, rest] = self.subset(rest).expand_apart(others, X, Y, own, side)
+            return terms
 
         def tile(left: PreparedRows, right: PreparedRows, part: Floats) -> Floats:
             terms = np.zeros((len(left), *shape))
@@ -256,6 +278,13 @@ class KernelSet:
             return np.stack([inner_products(total, model) for total, model in pairs], axis=1)
 
         return _sum_over_tiles(tile, X, Y, coef, side, coef.shape[:2])
+
+    def _by_slopes(self, X: Rows, Y: AnyRows, coef: Floats) -> list[int]:
+        """Return the wide linear kernels, if their slopes cost less than their matrices."""
+        is_cheaper = coef.shape[-2] * (len(X) + len(Y)) <= 2 * len(X) * len(Y)
+        if not is_cheaper or self.normalization.has_row_factors or is_sparse(_plain(Y)):
+            return []
+        return [j for j, kernel in enumerate(self.kernels) if is_wide_linear(kernel)]
 
     @cached_property
     def _groups(self) -> list[list[int]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.random import RandomState
 
-from mklcore.geometry import Distances, Geometry, Normalized, Products
+from mklcore.geometry import Distances, Geometry, Normalized, Products, Stored
 from mklcore.linalg import inner_products
 from mklcore.vector import Metric
 from mklearn.common.arrays import Floats
@@ -18,12 +18,14 @@ from mklearn.inputs.table import (
     Rows,
     Table,
     as_rows,
+    packed_of,
     row_sums,
     stored_values,
     to_sparse,
     with_values,
 )
 from mklearn.kernels.base import Kernel
+from mklearn.kernels.products import products_between, squared_norms
 from mklearn.kernels.profile import DecayKernel, ProfileKernel
 
 SPARSE_SHARE = 0.1  # of the cells. With fewer that are not 0, sparse rows beat a matrix product.
@@ -31,6 +33,26 @@ SPARSE_SHARE = 0.1  # of the cells. With fewer that are not 0, sparse rows beat 
 
 class EuclideanKernel(ProfileKernel):
     """A kernel whose tiles are matrix products, and that can read its columns where they lie."""
+
+    def _geometry(self, X: Rows, Y: Rows) -> Floats:
+        if packed_of(X) or packed_of(Y):
+            return self._packed_geometry(X, Y).astype(np.float64, copy=False)
+        return super()._geometry(X, Y)
+
+    def tiles_among(self, features: Rows) -> Geometry:
+        if packed_of(features):
+            return Stored(self._packed_geometry(features, features), np.arange(len(features)))
+        return super().tiles_among(features)
+
+    def _packed_geometry(self, X: Rows, Y: Rows) -> Floats:
+        products = products_between(X, Y)
+        if self._metric != Metric.SQUARED:
+            return products
+        distances = products.astype(np.float64, copy=False)
+        distances *= -2
+        distances += squared_norms(X)[:, None]
+        distances += squared_norms(Y)
+        return np.maximum(distances, 0.0, out=distances)
 
     def _dense_tiles(
         self, X: Floats, Y: Floats, columns: tuple[int, ...] | None = None
@@ -101,6 +123,8 @@ class InnerProductKernel(EuclideanKernel):
         return inner_products(X, Y)
 
     def _diagonal_geometry(self, X: Rows) -> Floats:
+        if packed_of(X):
+            return squared_norms(X)
         if isinstance(X, Table):
             with np.errstate(over="ignore"):
                 return row_sums(X, stored_values(X) ** 2)

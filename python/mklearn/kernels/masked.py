@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats
 from mklearn.inputs.columns import Header
-from mklearn.inputs.table import Rows, is_sparse, numbers_of, row_sums, stored_values, take_columns
+from mklearn.inputs.table import (
+    Rows,
+    is_sparse,
+    numbers_of,
+    row_sums,
+    stored_values,
+    take_columns,
+    unpacked_part,
+)
 from mklearn.kernels.base import Kernel, Memo, check_size
 
 
@@ -137,7 +145,7 @@ def mask_all(kernels: Iterable[Kernel]) -> list[Kernel]:
 def count_missing_rows(kernels: Sequence[Kernel], X: Rows) -> dict[Hashable, int]:
     """Return, for each view of resolved kernels, how many rows lack any of its kernels' columns."""
     column_sets: dict[Hashable, set[tuple[int, ...]]] = {kernel.view: set() for kernel in kernels}
-    for kernel in kernels if np.isnan(stored_values(X)).any() else ():
+    for kernel in kernels if np.isnan(stored_values(unpacked_part(X)[1])).any() else ():
         column_sets[kernel.view] |= {
             leaf.columns
             for leaf in kernel.leaves(False)

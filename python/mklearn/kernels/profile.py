@@ -15,7 +15,7 @@ from mklcore.tiles import add_profiles, whole_matrix
 from mklearn.common.arrays import Floats
 from mklearn.common.messages import check_number
 from mklearn.inputs.statistics import Samples
-from mklearn.inputs.table import Rows, is_sparse, numbers_of
+from mklearn.inputs.table import Rows, is_sparse, numbers_of, packed_of
 from mklearn.kernels.base import Kernel, Memo
 
 IDENTITY = (1.0, 0.0, 1.0)  # the profile of a matrix that holds kernel values already
@@ -156,7 +156,7 @@ class DecayKernel(ProfileKernel):
         self, rule: str, X: Rows, weights: Floats, random_state: RandomState
     ) -> float:
         """Return gamma by `rule`, or 1 if X is constant or empty."""
-        if len(X) == 0 or numbers_of(X).min() == numbers_of(X).max():
+        if len(X) == 0 or (not packed_of(X) and numbers_of(X).min() == numbers_of(X).max()):
             return 1.0
         measure = self._half_mean_distance if rule == "scale" else self._median_distance
         with np.errstate(over="ignore", invalid="ignore"):

@@ -36,7 +36,7 @@ def leaves_of(kernels: Iterable[Any], unmask: bool = True) -> list[Any]:
     return [leaf for kernel in kernels for leaf in kernel.leaves(unmask)]
 
 
-def open_for(kernels: Sequence[Any], X: Any) -> Source:
+def open_for(kernels: Sequence[Any], X: Any, packs: bool = False) -> Source:
     """Open X, as a plain list of objects if it can be one and `kernels` can take one."""
     one_column = any_objects = True
     for member in (member for kernel in kernels for member in kernel.family()):
@@ -44,7 +44,7 @@ def open_for(kernels: Sequence[Any], X: Any) -> Source:
         if member.reads == Reads.NUMBERS:
             one_column = False
             break
-    return open_source(X, any_objects=any_objects, one_column=one_column)
+    return open_source(X, any_objects=any_objects, one_column=one_column, packs=packs)
 
 
 def request_of(

@@ -19,9 +19,11 @@ from mklearn.inputs.table import (
     Rows,
     Table,
     as_rows,
+    column_blocks,
     column_values,
     dense_numbers,
     objects_of,
+    packed_of,
     plain,
     take_columns,
 )
@@ -321,6 +323,14 @@ def as_kernels_see(
         else:
             for positions, reads in leaf.column_reads():
                 (codes if reads == Reads.CATEGORIES else columns).update(positions)
+    if packed := packed_of(X):  # So many small integers are told apart by a few mixtures too.
+        wide = np.setdiff1d(list(columns - codes), packed.places).astype(np.intp)
+        random, columns = np.random.default_rng(0), columns - set(wide.tolist())
+        blocks = column_blocks(take_columns(X, wide), dtype=np.float32)
+        parts = (
+            own @ random.choice([-1, 1], (own.shape[1], 32)).astype(own.dtype) for own in blocks
+        )
+        mixtures.append(sum(parts, np.zeros((len(X), 32))))
     chosen = sorted(columns | codes)
     rows = X if len(chosen) == X.shape[1] else take_columns(X, np.array(chosen, np.intp))
     if mixtures:

@@ -105,5 +105,11 @@ class VarianceComponents:
     intercept_errors: Floats | None = None
     covariances: TargetCovariances | None = None
 
+    @property
+    def inference(self) -> str:
+        if self.approximation:
+            return "approximate"
+        return "iterative" if self.log_evidence is None else "exact"
+
 
 Details: TypeAlias = MarginDetails | GridDetails | Feedback | BaselineHazard | VarianceComponents

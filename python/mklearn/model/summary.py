@@ -307,6 +307,8 @@ def _plus_minus(error: Any) -> str:
 
 
 def _describe_inference(details: VarianceComponents) -> str:
+    if details.inference == "iterative":
+        return "Iterative inference on all the rows. The objective is that of a sample of them."
     if not (sizes := details.approximation):
         return f"Exact inference. Log evidence {np.sum(details.log_evidence):.6g}."
     if not sizes.n_inducing:

@@ -16,6 +16,7 @@ from mklearn.gp.approximate.local_kernels import LocalMetric, LocalSum
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
 from mklearn.gp.approximate.random_effects import RandomEffect
 from mklearn.gp.correlated.posterior import CorrelatedPosterior
+from mklearn.gp.iterative_posterior import IterativePosterior
 from mklearn.gp.laws import CountLaw, Law, OrdinalLaw, ProbitLaw, RealLaw
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.noise import NoiseModel
@@ -76,6 +77,7 @@ PARTS: dict[str, type] = {
     "variances": VarianceComponents,
     "target covariances": TargetCovariances,
     "correlated posterior": CorrelatedPosterior,
+    "iterative posterior": IterativePosterior,
     "posterior": Posterior,
     "real law": RealLaw,
     "count law": CountLaw,

@@ -1,0 +1,187 @@
+"""REML without any matrix of the rows: conjugate gradients, and stochastic traces.
+
+As in BOLT-REML (Loh et al. 2015), tr(PK) is the mean of zᵀPKz over some random probes z. They stay
+the same, so Newton's method converges. An exact fit to a sample of the rows gives its start.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mklcore.deadline import OutOfTime, interrupt_at
+from mklearn.common.arrays import Floats, tile_side
+from mklearn.common.memory import Budget
+from mklearn.gp.covariance import LEAST_NOISE
+from mklearn.gp.exact import fit_exactly
+from mklearn.gp.iterative_posterior import IterativePosterior, solve_beside
+from mklearn.gp.likelihoods import Normal
+from mklearn.gp.memory import MemoryPlan
+from mklearn.gp.outcome import ExactFit
+from mklearn.gp.outliers import MOST_ROUNDS, beyond_gap, error_sizes, robust_spreads
+from mklearn.gp.problem import Problem
+from mklearn.gp.reml import LEAST_DAMPING, STALL_ADVICE, Slopes, newton_step
+from mklearn.gp.variance_errors import Components, count_independent
+from mklearn.kernels.evaluation import KernelSet
+from mklearn.solvers.loop import Limits, run
+from mklearn.solvers.progress import progress
+
+N_PROBES = 24  # They add up to 1 / N_PROBES to the variance of an estimate.
+SAMPLE, LEAST_SAMPLE = 2000, 50  # rows
+N_COPIES = 12  # of the vectors that are solved for
+
+
+def fit_iteratively(whole: Problem, limits: Limits) -> ExactFit | None:
+    """Fit given kernels under Gaussian noise, without the rows that are gross errors."""
+    n_vectors = N_COPIES * (N_PROBES + len(whole.y) * (len(whole.training.resolved) + 1))
+    limit, size = whole.training.settings.memory_limit, min(SAMPLE, len(whole.rows))
+    Budget.within(limit).require(8 * len(whole.rows) * n_vectors)
+    while not (plan := MemoryPlan.of(whole, math.inf, size)).has_dense_room:
+        if (size := int(0.8 * size)) < LEAST_SAMPLE:
+            plan.refuse()
+    places = np.sort(np.random.RandomState(0).permutation(len(whole.rows))[:size])
+    if not (sample := fit_exactly(whole.take(places), plan, limits)) or sample.gave_up:
+        return None
+    problem, fit = whole, sample
+    for _ in range(MOST_ROUNDS):
+        try:
+            with interrupt_at(limits.cutoff):
+                fit = _refined(problem, sample, limits)
+        except OutOfTime:
+            return None if fit is sample else fit
+        errors = (fit.targets.y - fit.alone.mean) * np.sqrt(fit.targets.precisions)
+        errors *= problem.units.scales[:, None]
+        gross = beyond_gap(error_sizes(errors, robust_spreads(errors, problem.y)))
+        if not (len(gross) and whole.response.adapts) or fit.shortfall:
+            break
+        problem = problem.without(gross)
+    return fit
+
+
+def _refined(problem: Problem, sample: ExactFit, limits: Limits) -> ExactFit:
+    """Return the sample's fit, with the variances and the coefficients of all the rows."""
+    search = IterativeReml(problem, sample)
+    with progress(problem.training.settings.verbose, limits.tol) as report:
+        history, shortfall = run(search, limits, report)
+    targets, variances, observations = problem.targets, search.variances, search.observations
+    design, roots, (coef, probed) = observations.design, observations.roots, search.solved
+    # The effects' estimator is Z − Z V P, for an orthonormal design Z.
+    estimator = design - search.solve(search.times(design))
+    own_root = np.linalg.cholesky(search.times(design) @ estimator.T).T
+    diagonal = _smoothed_diagonal(search.probes * probed)
+    spread = np.maximum(1 / diagonal - variances[-1], 1e-12) / targets.precisions
+    left_out = Normal(targets.y - coef / diagonal / roots, spread[None])
+    squares = np.einsum("ci,ci->c", coef, observations.targets)
+    sizes = np.append(sample.sizes[:-1], problem.units.precision)
+    information = search.slopes.information * count_independent(coef) / (1 + 1 / N_PROBES)
+    components = Components(*np.array(Components.of(information, variances, sizes))[:, None])
+    estimate = sample.estimate._replace(
+        variances=variances[None],
+        errors=components.errors,
+        coef=coef * roots,
+        effects=observations.targets @ estimator.T @ observations.from_design,
+        left_out=left_out,
+        sites=targets.sites(),
+        dispersion=squares / (squares.mean() or 1.0),
+        covariance=None,
+    )
+    posterior = IterativePosterior(
+        roots,
+        design,
+        observations.from_design @ problem.units.from_terms,
+        variances[:-1],
+        float(variances[-1]),
+        estimator,
+        own_root,
+        own_root @ observations.from_design,
+        estimate.dispersion,
+    )
+    return replace(
+        sample,
+        problem=problem,
+        targets=targets,
+        rows=np.arange(len(problem.rows)),
+        estimate=estimate,
+        alone=left_out,
+        parts=components.shares,
+        history=history,
+        shortfall=shortfall,
+        warning=None,
+        components=components,
+        iterated=posterior,
+    )
+
+
+def _smoothed_diagonal(products: Floats) -> Floats:
+    """Estimate P's diagonal from z ∘ Pz for each probe, shrunk to its mean where it is noise."""
+    means, noise = products.mean(axis=0), products.var(axis=0, ddof=1).mean() / len(products)
+    gain = max(1 - noise / (means.var() or 1.0), 0.0)
+    return np.maximum(means.mean() + gain * (means - means.mean()), means.mean() / 100)
+
+
+class IterativeReml:
+    """A `Search` by Newton's method on the average information. It has no likelihood to watch."""
+
+    max_iter, patience, stall_advice = 50, 5, STALL_ADVICE
+
+    def __init__(self, problem: Problem, sample: ExactFit) -> None:
+        (self.observations,) = problem.targets.observe(problem.targets.sites())
+        self._kernels, self._X = KernelSet(sample.kernels, sample.normalization), problem.X
+        self._scales = sample.normalization.scaled(np.ones(len(sample.kernels)))
+        self._side = tile_side(problem.training.settings.memory_limit)
+        self._objective, self.width = sample.history[-1]["objective"], math.inf
+        self._is_free = sample.sizes > 0
+        self.probes = np.random.RandomState(0).choice([-1.0, 1.0], (N_PROBES, len(self._X)))
+        self._on_probes, self._last = self._images(self.probes), None
+        # On the sample a variance may be 0 by chance, and the others far too large for it.
+        variances, sizes = sample.estimate.variances[0], np.append(sample.sizes[:-1], 1.0)
+        even = np.append(np.full(len(sizes) - 1, 1 / (len(sizes) - 1)), 1.0) / 2
+        even /= np.where(sizes > 0, sizes, np.inf)
+        self._move_to((variances + even * (variances @ sizes)) / 2)
+
+    def times(self, vectors: Floats, variances: Floats | None = None) -> Floats:
+        """Multiply by V, under the present variances or others."""
+        variances = self.variances if variances is None else variances
+        return np.einsum("j,jci->ci", variances, self._images(vectors))
+
+    def solve(self, vectors: Floats) -> Floats:
+        return solve_beside(self.times, self.observations.design, vectors)
+
+    def settle(self, tol: float) -> bool:
+        self._proposal, self.width = newton_step(
+            self.slopes, self.variances, LEAST_NOISE, self.observations.freedom, LEAST_DAMPING
+        )
+        return self.width <= tol
+
+    def advance(self, idle: int) -> bool:
+        # Where steps overshoot, the expected fall stops shrinking, and they are cut.
+        self._move_to(self.variances + (self._proposal - self.variances) / (1 + idle))
+        return True
+
+    def summary(self) -> dict[str, Any]:
+        count = int(np.count_nonzero(self.variances[:-1]))
+        return {"objective": self._objective, "stationarity": self.width, "active_kernels": count}
+
+    def _images(self, vectors: Floats) -> Floats:
+        """Return K v for each kernel, and then v itself."""
+        roots, X = self.observations.roots, self._X
+        images = self._kernels.expand_apart(self._scales, X, X, vectors * roots, self._side)
+        return np.concatenate([images.transpose(1, 2, 0) * roots, vectors[None]])
+
+    def _move_to(self, variances: Floats) -> None:
+        """Solve under new variances. If time runs out, the search stays where it was."""
+        y, design = self.observations.targets, self.observations.design
+
+        def times(vectors: Floats) -> Floats:
+            return self.times(vectors, variances)
+
+        both = solve_beside(times, design, np.vstack([y, self.probes]), self._last)
+        coef, probed = np.split(both, [len(y)])
+        images = self._images(coef)
+        solved = solve_beside(times, design, images.reshape(-1, y.shape[1])).reshape(images.shape)
+        traces = np.einsum("jci,ci->j", self._on_probes, probed) / N_PROBES * self._is_free
+        gradient = (traces - np.einsum("jci,ci->j", images, coef) / len(y)) / 2
+        information = np.einsum("jci,lci->jl", images, solved) / (2 * len(y))
+        self.slopes = Slopes(traces, gradient, (information + information.T) / 2)
+        self.variances, self.solved, self._last = variances, (coef, probed), both

@@ -34,7 +34,11 @@ METHODS = {
 }
 # Users receive these, and never construct them.
 RESULTS = {"Comparison", "Curvature", "GeneSets", "Significance", "Stability", "Views"}
-RESULTS |= {"StepFunction", "Stump", "Summary", "Table"}
+RESULTS |= {"ScoreTest", "StepFunction", "Stump", "Summary", "Table"}
+# A Bayesian estimator has these only with some arguments, or for some kinds of y.
+NEED_ARGUMENTS = {"group_variance_", "group_variance_error_", "dispersion_", "coef_"}
+NEED_ARGUMENTS |= {"variance_shares_", "variance_share_errors_", "intercept_error_"}
+NEED_ARGUMENTS |= {"kernel_covariances_", "noise_covariance_", "completed_targets_"}
 CALLED = {name: item for name, item in (PUBLIC | METHODS).items() if item.__name__ not in RESULTS}
 
 
@@ -79,7 +83,7 @@ def test_the_documented_attributes_are_those_of_a_fit(name):
     fitted = {key for key in dir(model) if re.fullmatch(r"[^_].*_", key) and hasattr(model, key)}
     absent = {"dual_coef_", "log_evidence_"} if name == "approximate_regressor" else set()
     documented = entries(type(model), "Attributes")
-    absent |= {"group_variance_", "group_variance_error_", "dispersion_"} & set(dir(type(model)))
+    absent |= NEED_ARGUMENTS & set(dir(type(model))) if hasattr(model, "noise_variance_") else set()
     assert sorted(entry[0] for entry in documented) == sorted(fitted | absent)
     assert all(map(all, documented))
 

@@ -25,6 +25,16 @@ def ax():
     return Figure().subplots()
 
 
+def test_the_score_test_has_its_p_values_and_thresholds(ax):
+    found = inspection.view_score_test(RIDGE, X, SCORE)
+    assert plot.view_score_test(found, ax) is ax
+    lengths = [bar.get_width() for bar in ax.containers[-1]]
+    assert_allclose(lengths, -np.log10(list(found.p_values.values())))
+    assert_allclose([line.get_xdata()[0] for line in ax.lines], -np.log10([0.05, 0.05 / 3]))
+    assert ax.get_yticklabels()[0].get_text() == NAME
+    ax.figure.savefig(io.BytesIO())
+
+
 def test_significance_has_its_gains_and_intervals(ax):
     found = inspection.view_significance(RIDGE, X, SCORE, n_repeats=1)
     assert plot.view_significance(found, ax, top=2) is ax

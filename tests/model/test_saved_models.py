@@ -21,6 +21,7 @@ from tests.catalogue import each_with_kernels, make, outputs, targets
 from tests.samples import mixed_kernels, patient_kernels, patients, regression
 from tests.saved_models.add import (
     fitted_models,
+    mixed_models,
     models_of_other_columns,
     models_of_other_targets,
     spreads,
@@ -104,6 +105,20 @@ def test_a_round_trip_keeps_the_law_of_every_kind_of_target():
             assert_array_equal(loaded.predict_quantiles(X, 0.9), model.predict_quantiles(X, 0.9))
 
 
+def test_a_round_trip_keeps_strata_genotypes_and_correlated_targets():
+    for name, model, X, _ in mixed_models():
+        loaded = through_skops(model)
+        assert_array_equal(loaded.predict(X), model.predict(X), name)
+        assert str(loaded.summary()) == str(model.summary())
+
+
+def test_a_cox_model_from_before_efrons_rule_keeps_breslows():
+    model, X, y, _ = pickle.loads((FOLDER / "format_6" / "adjusted.pickle").read_bytes())
+    hazards = model.predict_cumulative_hazard_function(X, return_array=True)
+    assert (model.ties, model.strata) == ("breslow", None)
+    assert_allclose(model.fit(X, y).predict_cumulative_hazard_function(X, True), hazards, rtol=1e-4)
+
+
 def test_a_round_trip_keeps_every_kind_of_column():
     for name, model, X, _ in models_of_other_columns():
         assert_array_equal(through_skops(model).predict(X), model.predict(X), name)
@@ -167,9 +182,9 @@ def test_the_classes_stay_where_skops_files_look_for_them():
 
 def test_a_later_format_is_refused_by_name():
     state = make("ridge").__getstate__()
-    assert state["_format"] == 6
-    with pytest.raises(ValueError, match=r"MKLRidge was saved in format 7.*Upgrade"):
-        make("ridge").__setstate__({**state, "_format": 7})
+    assert state["_format"] == 7
+    with pytest.raises(ValueError, match=r"MKLRidge was saved in format 8.*Upgrade"):
+        make("ridge").__setstate__({**state, "_format": 8})
 
 
 def test_a_model_that_lacks_later_arguments_gets_their_defaults():

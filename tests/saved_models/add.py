@@ -114,6 +114,22 @@ def models_of_other_columns():
         yield name, model.fit(X, score), new, score
 
 
+def mixed_models():
+    """Strata; markers of one byte, fitted exactly and iteratively; and targets with gaps."""
+    random = np.random.RandomState(0)
+    X = random.binomial(2, 0.4, (40, 256)).astype(np.int8)
+    Y = (X - 0.8) @ random.randn(256, 2) / 5 + X[:, 1:2] + 0.3 * random.randn(40, 2)
+    Y[::7, 1], cox = np.nan, make("cox", [Gaussian(columns=1)], strata=[0])
+    cases = {
+        "strata": (cox, X[:, :2], targets(cox, Y[:, 0])),
+        "genotypes": (make("bayesian_regressor", [Linear()]), X, Y[:, 0]),
+        "iterative": (make("bayesian_regressor", [Linear()], inference="approximate"), X, Y[:, 0]),
+        "correlated": (make("bayesian_regressor", [Linear()], correlated_targets=True), X, Y),
+    }
+    for name, (model, X, y) in cases.items():
+        yield name, model.fit(X, y), X, y
+
+
 def approximate_models():
     """So little memory gives 240 rows several local experts. One column is a random effect."""
     random = np.random.RandomState(0)
@@ -153,7 +169,7 @@ if __name__ == "__main__":
     folder = Path(__file__).with_name(sys.argv[1])
     folder.mkdir()
     for name, model, X, y in chain(
-        fitted_models(), models_of_other_targets(), models_of_other_columns()
+        fitted_models(), models_of_other_targets(), models_of_other_columns(), mixed_models()
     ):
         saved = pickle.dumps((model, X, y, outputs(model, X)), protocol=4)
         (folder / f"{name}.pickle").write_bytes(saved)

@@ -256,7 +256,7 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     variance_share_errors_ : ndarray of the shape of `kernel_weights_`
         Their standard errors, by the delta method.
     noise_variance_ : float, or ndarray of shape (n_targets,)
-        The variance of the noise: each target's or their mean, as for `kernel_weights_`.
+        The variance of the noise: each target's if it has its own, and otherwise their mean.
         For counts, that which drawing them adds on the log scale, at the mean count.
     noise_variance_error_ : float, or ndarray of the shape of `noise_variance_`
         Its standard error.
@@ -288,7 +288,8 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         Their standard errors. `per_target=True` gives none.
     feature_relevances_ : ndarray of shape (n_features,)
         How much the function varies with each column, as shares that sum to 1: the variance of
-        its change when the column takes its value from another row.
+        its change when the column takes its value from another row. With `correlated_targets`, only
+        `Linear` kernels give them.
     loo_predictions_ : ndarray of the shape of y
         Each training row's prediction when it is left out, with the rest of its group. It is NaN
         for a missing cell of y.

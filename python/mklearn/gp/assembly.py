@@ -22,7 +22,6 @@ from mklearn.kernels.masked import count_missing_rows, unmasked
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import CovariateTerms
-from mklearn.model.linear import linear_relevances
 from mklearn.solvers.solution import Solution
 
 QUICK_TO_FACTOR = 500  # rows. Up to so many, the model does not keep its factor for intervals.
@@ -89,7 +88,9 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
         noise_error=errors[first, -1] * units.precision,
         log_evidence=None if fit.iterated else evidences if problem.per_target else evidences.sum(),
         shares=np.append(shares[:count], shares[-1 if problem.groups is None else count :].sum()),
-        relevances=_relevances(fit, function) if isinstance(function, RowExpansion) else None,
+        relevances=Relevances.of(fit, function, scales)
+        if isinstance(function, RowExpansion)
+        else None,
         left_out=left_out,
         score=scorer.score(scorer.sums(kept.y, kept.precisions, left_out[problem.place_of >= 0])),
         outliers=np.flatnonzero(problem.place_of < 0),
@@ -118,11 +119,6 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
         strays=_stray_cells(problem),
         on_categories=None if problem.joint is None else unmasked(fit.kernels[problem.joint]),
     )
-
-
-def _relevances(fit: ExactFit, function: RowExpansion) -> Floats | Relevances:
-    exact = linear_relevances(function, fit.problem.X)
-    return Relevances.of(fit, function) if exact is None else exact
 
 
 def _stray_cells(problem: Problem) -> StrayCells | None:

@@ -22,6 +22,7 @@ from mklearn.gp.default_kernel.structure import propose_structure
 from mklearn.gp.iterative import fit_iteratively
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.model import GaussianProcessModel
+from mklearn.gp.outcome import ExactFit
 from mklearn.gp.outliers import fit_robustly, warn_of_outliers
 from mklearn.gp.problem import Problem
 from mklearn.gp.response import Options, Piece, Response
@@ -74,39 +75,50 @@ def _fit(
             return fit_correlated(data, options, given, limits, settings.owner)
     response = Response.read(settings.owner, options, data.row_labels, data.n_rows, given)
 
-    # With a factorisation for each class, the exact fit is quick on fewer rows. Given kernels may
-    # have low rank, and then it is linear in the rows.
-    most_rows = math.inf if need else MOST_EXACT / min(response.n_covariances, 5)
-    may_be_quick = data.n_rows <= most_rows or settings.kernels is not None
-    if may_be_quick and (options.inference != "approximate" or settings.kernels is not None):
-        training = data.training_set(np.arange(data.n_rows), response.precisions, response.outputs)
-        # Local experts cannot serve a linear kernel of high rank, which has no neighbourhoods.
-        is_wide = settings.kernels is not None and any(map(is_wide_linear, training.resolved))
-        can_iterate = (
-            is_wide and not need and response.groups is None and response.likelihood.has_noise
-        )
-        tries_exact = options.inference != "approximate" and (
-            need or not is_as_accurate(training, response)
-        )
-        if tries_exact or can_iterate:
-            with threads(settings.n_jobs):
-                problem = Problem.of(training, response, options.per_target)
-                plan = MemoryPlan.of(problem, math.inf if is_wide else most_rows)
-                training.warn_of_omissions()
-                training.warn_of_misuse()
-                fit = fit_robustly(problem, plan, limits) if tries_exact else None
-                if fit := fit or (fit_iteratively(problem, limits) if can_iterate else None):
-                    fit.warn()
-                    return _with_outliers(assemble(fit), data)
-            if need:
-                plan.refuse()
-        if is_wide:
-            warn(NO_NEIGHBOURHOODS)
+    with threads(settings.n_jobs):
+        if fit := _fit_whole(settings, options, data, response, limits):
+            fit.warn()
+            return _with_outliers(assemble(fit), data)
     in_memory, options = (
         GivenInMemory(settings, data, response, given.groups),
         replace(options, order=read_order(given.y)),
     )
     return fit_approximately(settings, options, in_memory, open_table, limits).fetched()
+
+
+def _fit_whole(
+    settings: Settings,
+    options: Options,
+    data: TableData | StackData,
+    response: Response,
+    limits: Limits,
+) -> ExactFit | None:
+    """Fit all the rows at once, exactly or iteratively; or return None if approximating is better."""
+    need, is_given = _need_for_exact(settings, options), settings.kernels is not None
+    # With a factorisation for each class, the exact fit is quick on fewer rows. Given kernels may
+    # have low rank, and then it is linear in the rows.
+    most_rows = math.inf if need else MOST_EXACT / min(response.n_covariances, 5)
+    may_be_exact = options.inference != "approximate"
+    if not (is_given or (may_be_exact and data.n_rows <= most_rows)):
+        return None
+    training = data.training_set(np.arange(data.n_rows), response.precisions, response.outputs)
+    # Local experts cannot serve a linear kernel of high rank, which has no neighbourhoods.
+    is_wide = is_given and any(map(is_wide_linear, training.resolved))
+    if not (need or is_wide or (may_be_exact and not is_as_accurate(training, response))):
+        return None
+    problem = Problem.of(training, response, options.per_target)
+    plan = MemoryPlan.of(problem, math.inf if is_wide else most_rows)
+    training.warn_of_omissions()
+    training.warn_of_misuse()
+    if may_be_exact and (fit := fit_robustly(problem, plan, limits)):
+        return fit
+    if need:
+        plan.refuse()
+    if is_wide and response.groups is None and response.likelihood.has_noise:
+        return fit_iteratively(problem, limits)
+    if is_wide:
+        warn(NO_NEIGHBOURHOODS)
+    return None
 
 
 def _with_outliers(

@@ -21,9 +21,10 @@ from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.table import Rows
 from mklearn.kernels.normalization import Normalization
 from mklearn.model.expansion import RowExpansion
+from mklearn.model.linear import linear_changes
 from mklearn.resampling.folds import sample_folds
 from mklearn.resampling.held_out import HeldOut, add_up, credits_of, residualize, shares_of
-from mklearn.resampling.perturbations import changes, column_shares, count_rows, only_terms
+from mklearn.resampling.perturbations import changes, count_rows, only_terms
 from mklearn.resampling.refits import terms_of
 from mklearn.solvers.solution import Solution
 
@@ -155,13 +156,15 @@ class Relevances:
     sites: Sites
     noise: float
     held_out: Rows
-    n_columns: int
+    columns: list[int]  # that are shuffled
+    known: Floats  # for each column of X: its variance of the change, if it has a slope
     groups: Indices  # of the refit's rows
     between: float  # the variance of their effects
 
     @classmethod
-    def of(cls, fit: ExactFit, function: RowExpansion) -> "Relevances":
-        """Keep copies of what is needed."""
+    def of(cls, fit: ExactFit, function: RowExpansion, scales: Floats) -> "Relevances":
+        """Keep copies of what is needed. `scales` take the latent values to the function's."""
+        known, columns = linear_changes(function, fit.problem.X)
         problem, estimate, fitted, order = fit.problem, fit.estimate, fit.rows, fit.order
         outputs, variances = _some_outputs(problem.targets), estimate.variances.mean(axis=0)
         count = min(MOST_HELD_OUT, len(order) // 4 + 2, len(order) - 1)
@@ -175,7 +178,8 @@ class Relevances:
             estimate.sites.of_outputs(outputs).take(kept),
             variances[-1],
             problem.X[fitted[rows]],
-            problem.training.schema.n_columns,
+            columns,
+            (known / scales[:, None] ** 2)[outputs].sum(axis=0),
             problem.subjects[fitted[kept]],
             fit.between(estimate.variances).mean(),
         )
@@ -186,21 +190,18 @@ class Relevances:
     @cached_property
     def _values(self) -> Floats:
         function, rows = self.function, self.function.support_rows
-        if not function.weights.any():
-            return np.zeros(self.n_columns)
+        if not self.columns:
+            return self.known / (self.known.sum() or 1.0)
         gram = function.kernel.terms.weighted_sum(function.kernel.weights, rows, rows)
         gram[self.groups == self.groups[:, None]] += self.between
         noise = max(self.noise, 1e-9 * gram.diagonal().max())
         coef = Conditioned(self.targets, self.sites, gram.copy, noise).coef
-        return relevances_of(replace(function, coef=coef), self.held_out, self.n_columns)
-
-
-def relevances_of(function: RowExpansion, X: Rows, n_columns: int) -> Floats:
-    """Return each column's share of the change in a function when it is shuffled among rows X."""
-    relevances, columns = np.zeros(n_columns), function.columns.tolist()
-    count = count_rows(4 * ENTRIES / len(function.support) / max(len(columns), 1), len(X))
-    relevances[columns] = column_shares(function, X[:count], columns)
-    return relevances
+        sizes, columns = self.known.copy(), [{k} for k in self.columns]
+        X = self.held_out[: count_rows(4 * ENTRIES / len(rows) / len(columns), len(self.held_out))]
+        sizes[self.columns] = (
+            changes(replace(function, coef=coef), X, columns).var(axis=1).sum(axis=1)
+        )
+        return sizes / (sizes.sum() or 1.0)
 
 
 def _some_outputs(targets: Targets) -> Indices:

@@ -68,7 +68,7 @@ def _refined(problem: Problem, sample: ExactFit, limits: Limits) -> ExactFit:
     design, roots, (coef, probed) = observations.design, observations.roots, search.solved
     # The effects' estimator is Z − Z V P, for an orthonormal design Z.
     estimator = design - search.solve(search.times(design))
-    own_root = np.linalg.cholesky(search.times(design) @ estimator.T).T
+    own_root = np.linalg.cholesky(search.times(design) @ estimator.T).T.astype(float)
     diagonal = _smoothed_diagonal(search.probes * probed)
     spread = np.maximum(1 / diagonal - variances[-1], 1e-12) / targets.precisions
     left_out = Normal(targets.y - coef / diagonal / roots, spread[None])
@@ -128,12 +128,13 @@ class IterativeReml:
     def __init__(self, problem: Problem, sample: ExactFit) -> None:
         (self.observations,) = problem.targets.observe(problem.targets.sites())
         self._kernels, self._X = KernelSet(sample.kernels, sample.normalization), problem.X
-        self._scales = sample.normalization.scaled(np.ones(len(sample.kernels)))
+        self._scales = sample.normalization.scaled(np.ones(len(sample.kernels))).tolist()
         self._side = tile_side(problem.training.settings.memory_limit)
         self._objective, self.width = sample.history[-1]["objective"], math.inf
         self._is_free = sample.sizes > 0
         self.probes = np.random.RandomState(0).choice([-1.0, 1.0], (N_PROBES, len(self._X)))
-        self._on_probes, self._last = self._images(self.probes), None
+        self._on_probes = self._images(self.probes)
+        self._last: Floats | None = None  # the solutions under the variances before
         # On the sample a variance may be 0 by chance, and the others far too large for it.
         variances, sizes = sample.estimate.variances[0], np.append(sample.sizes[:-1], 1.0)
         even = np.append(np.full(len(sizes) - 1, 1 / (len(sizes) - 1)), 1.0) / 2

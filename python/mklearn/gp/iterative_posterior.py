@@ -30,11 +30,13 @@ def solve_beside(
         return values - values @ design.T @ design
 
     goal = beside(vectors)
+    # A vector within the design leaves only rounding.
+    allowed = RESIDUAL**2 * dots(goal, goal) + 1e-24 * dots(vectors, vectors)
     residual = goal if start is None else goal - beside(times(start))
     start = np.zeros(goal.shape) if start is None else start
     search = ConjugateGradients(lambda values: beside(times(values)), start, residual)
     for _ in range(MOST_STEPS):
-        if (dots(search.residual, search.residual) <= RESIDUAL**2 * dots(goal, goal)).all():
+        if (dots(search.residual, search.residual) <= allowed).all():
             return search.x
         search.step(search.residual)
     raise ValueError(
@@ -73,7 +75,9 @@ class IterativePosterior:
         design = np.column_stack([np.ones(len(terms)), terms]) @ self.from_terms.T
         result = np.square(design @ self.own_root.T).sum(axis=1)
         entries = min(BATCH_ENTRIES, (memory_limit or np.inf) / 128)
-        for batch in spans(len(terms) * self.weights.any(), max(int(entries // len(support)), 1)):
+        for batch in spans(
+            len(terms) * bool(self.weights.any()), max(int(entries // len(support)), 1)
+        ):
             across = sum(latent.grams(rows[batch])) * self.roots
             result[batch] += latent.kernel.terms.weighted_diagonal(
                 latent.kernel.weights, rows[batch]

@@ -274,7 +274,7 @@ class EachTarget:
         *arrays, left_out, sites, likelihoods, dispersion, _, information = zip(
             *estimates, strict=True
         )
-        fields = dict(zip(Estimate._fields, map(np.concatenate, arrays), strict=False))
+        fields: Any = dict(zip(Estimate._fields, map(np.concatenate, arrays), strict=False))
         return Estimate(
             **fields,
             left_out=Normal(*np.concatenate(left_out, axis=1)),

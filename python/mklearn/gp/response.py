@@ -11,6 +11,7 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import check_choice, check_flag, show_value
 from mklearn.fitting.losses import read_classes
 from mklearn.gp.likelihoods import Gaussian, Likelihood, NegativeBinomial, Ordinal, Poisson, Probit
+from mklearn.inputs.arrays import with_gaps
 from mklearn.inputs.codings import ClassCoding, LabelCoding, RealCoding
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.targets import (
@@ -20,6 +21,7 @@ from mklearn.inputs.targets import (
     read_precision,
     read_present,
     read_real_targets,
+    read_with_gaps,
     require_targets,
 )
 
@@ -127,6 +129,11 @@ def _read_numbers(options: Options, y: Any, n_rows: int) -> tuple[TargetCoding, 
     if n_rows < 2:
         raise ValueError("X has 1 sample, and a variance needs at least 2.")
     if options.likelihood not in COUNTS:
+        if with_gaps(y).ndim == 2 and np.isnan(values := read_with_gaps(y, n_rows)).any():
+            raise ValueError(
+                f"Input y contains NaN in row {np.isnan(values).any(axis=1).argmax()}. Drop those "
+                "rows; or give kernels, and set correlated_targets=True."
+            )
         values = read_real_targets(y, n_rows, several=True)
         return RealCoding(values.ndim), values, Gaussian()
     if not (values := read_counts(y, n_rows)).any():

@@ -254,7 +254,7 @@ class FrameSource(Source):
             values = np.column_stack([self.column(k).to_numpy() for k in positions.tolist()])
         if values.dtype == object:  # It has a nullable type.
             values = np.column_stack([column.cast(nw.Float64).to_numpy() for column in columns])
-        return np.require(values, np.float64, "CA")
+        return np.require(values, np.float64, ["C", "A"])
 
     def _read_column(self, position: int, as_given: bool) -> NDArray[Any]:
         column, dtype = self.column(position), self._dtypes[position]

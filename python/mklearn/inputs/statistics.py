@@ -34,9 +34,8 @@ def column_moments(X: Rows, weights: Floats) -> Moments:
 
 
 def _dense_moments(X: Rows, weights: Floats) -> Moments:
-    return Moments(
-        *np.hstack([_block_moments(own, weights) for own in column_blocks(X)] or [np.zeros((5, 0))])
-    )
+    blocks = [_block_moments(own, weights) for own in column_blocks(X)]
+    return Moments(*np.hstack([np.zeros((5, 0)), *blocks]))
 
 
 def _block_moments(values: Floats, weights: Floats) -> Moments:

@@ -184,7 +184,7 @@ def row_sums(X: Rows, values: Any) -> Floats:
 def incomplete_rows(X: Rows, positions: Indices) -> NDArray[np.bool_]:
     """Mark the rows that lack a cell in any of those columns."""
     if packed := packed_of(X):
-        return np.isnan(packed.others[:, np.isin(packed.places, positions)]).any(axis=1)
+        return np.asarray(np.isnan(packed.others[:, np.isin(packed.places, positions)]).any(axis=1))
     if not is_sparse(X):
         return np.asarray(np.isnan(numbers_of(X))[:, positions].any(axis=1))
     read = take_columns(X, positions)

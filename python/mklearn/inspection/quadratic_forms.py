@@ -42,7 +42,7 @@ class QuadraticForm(NamedTuple):
     def leading(self, count: int) -> "QuadraticForm":
         """Return the form with only so many eigenvalues kept apart."""
         rest = self.values[count:]
-        mean, variance = self.mean + rest.sum(), self.variance + 2 * rest @ rest
+        mean, variance = self.mean + rest.sum(), self.variance + 2 * float(rest @ rest)
         return QuadraticForm(self.values[:count], self.vectors[:count], mean, variance)
 
     def tail(self, least: float = 0.0) -> float:
@@ -80,7 +80,7 @@ class QuadraticForm(NamedTuple):
         get farthest.
         """
         # Few distinct residuals give ties, which rounding must not break.
-        if (count := np.count_nonzero(draws >= -1e-5 * draws.std())) >= FEWEST:
+        if (count := int(np.sum(draws >= -1e-5 * draws.std()))) >= FEWEST:
             return count / len(draws)
         marks = np.partition(draws, [-ENOUGH, -FEWEST])[[-ENOUGH, -FEWEST]]
         near, far, own = (math.log(self.tail(least) + 1e-300) for least in (*marks, 0.0))

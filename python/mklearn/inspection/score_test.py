@@ -104,7 +104,7 @@ def view_score_test(estimator: Any, X: Any, y: Any, *, alpha: float = 0.05) -> S
     ----------
     estimator : MKLClassifier, MKLRegressor, MKLRidge, MKLCox, a tuner, or a Bayesian estimator
         It gives the kernels, the covariates and the kind of y; it need not be fitted, and is not
-        changed. A view's kernels are added up at equal variances. Without any, they are those of
+        changed. A view's kernels are added up at equal variances. Without any, they come from
         `mklearn.kernels.propose_kernels`. A pipeline's earlier steps are fitted without y.
     X : array, sparse matrix or dataframe of shape (n, n_features)
         The rows, in a form that the estimator's `fit` takes.
@@ -249,7 +249,9 @@ class Null:
         vectors = np.array([self._centred(own) for own in vectors])
         diagonal = matrix.diagonal() - 2 * matrix.mean(axis=1) - form.values @ np.square(vectors)
         diagonal = self._centred(diagonal)
-        rest = math.sqrt(max(form.variance - 2 * (diagonal @ diagonal) * self._variance**2, 0.0))
+        rest = math.sqrt(
+            max(form.variance - 2 * float(diagonal @ diagonal) * self._variance**2, 0.0)
+        )
         draws, weights = form.mean + rest * noise, form.values.astype(np.float32)
         for count, order in enumerate(orders, 1):
             draws[count - 1] += np.square(block @ vectors.T[order].astype(np.float32)) @ weights

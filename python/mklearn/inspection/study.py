@@ -126,7 +126,9 @@ class Study:
             assert isinstance(task, SmoothTask)
             return task
         y = refits.y[:, rows] / self.units
-        return residual_squares(y, 2 * weights[rows] / len(y), design[:, rows])
+        return residual_squares(
+            y, 2 * weights[rows] / len(y), np.ascontiguousarray(design[:, rows])
+        )
 
     @cached_property
     def units(self) -> Floats | float:

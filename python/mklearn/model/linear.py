@@ -30,11 +30,15 @@ def linear_coef(function: Expansion) -> Floats | None:
     return slopes
 
 
-def linear_relevances(function: RowExpansion, rows: Rows) -> Floats | None:
-    """Return each column's share of slope² · variance in `rows`, if every kernel is `Linear`."""
-    if any(type(kernel) is not Linear for kernel in function.kernel.kernels):
-        return None
-    if (slopes := linear_coef(function)) is None:
-        return None
-    sizes = np.square(slopes).sum(axis=0) * column_moments(rows, np.ones(len(rows))).variance
-    return sizes / (sizes.sum() or 1.0)
+def linear_changes(function: RowExpansion, rows: Rows) -> tuple[Floats, list[int]]:
+    """Return the variance of each output's change when a column takes another of the `rows`' value.
+
+    It is 2 · slope² · variance for the columns that only `Linear` kernels read, and 0 for the
+    others. Their positions are returned too.
+    """
+    kernels, slopes = function.kernel.kernels, linear_coef(function)
+    if slopes is None:
+        return np.zeros((len(function.intercept), rows.shape[1])), function.columns.tolist()
+    others = sorted({k for own in kernels if type(own) is not Linear for k in own.columns})
+    slopes[:, others] = 0.0
+    return 2 * np.square(slopes) * column_moments(rows, np.ones(len(rows))).variance, others

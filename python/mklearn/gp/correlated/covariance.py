@@ -21,7 +21,7 @@ from mklcore.linalg import (
     matrix_product,
     square_triangular,
 )
-from mklearn.common.arrays import Floats, Mask
+from mklearn.common.arrays import Floats, Indices, Mask
 from mklearn.gp.covariance import Covariance, NotDefinite, Observations, Spectrum
 
 LEAST_NOISE = 1e-7  # an eigenvalue of R, for targets whose variance is 1
@@ -76,7 +76,7 @@ class Dense:
             for matrix, K in zip(matrices, cells.grams, strict=False):
                 block += matrix[a, b] * K[rows[a]][:, rows[b]]
             block[self._shared(a, b)] += matrices[-1, a, b]
-        design = np.kron(np.eye(len(known)), cells.design)[:, known.ravel()]
+        design = np.kron(np.eye(len(known)), cells.design)[:, known.ravel()].astype(float)
         observations = Observations.of(cells.y[known][None], np.ones(len(gram)), design)
         self._inner = inner = Covariance(observations, gram, LEAST_NOISE)
         self.value, self.effects_root = float(inner.values[0]), inner.effects_root
@@ -118,7 +118,7 @@ class Dense:
             P[span, span.start :] -= inner.absorbed[:, span].T @ inner.absorbed[:, span.start :]
         return P
 
-    def _shared(self, a: int, b: int) -> tuple[Floats, ...]:
+    def _shared(self, a: int, b: int) -> tuple[Indices, ...]:
         """Return the places, among the cells of each of two targets, of the rows that have both."""
         return np.intersect1d(self._rows[a], self._rows[b], True, True)[1:]
 

@@ -1,6 +1,7 @@
 """The steps of a fit with `correlated_targets=True`: read, search, and assemble the model."""
 
 import math
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -37,9 +38,9 @@ from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.targets import read_precision, read_with_gaps, require_targets
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.model.details import TargetCovariances, VarianceComponents
-from mklearn.model.expansion import RowExpansion
+from mklearn.model.expansion import Expansion, RowExpansion
 from mklearn.model.fitted import CovariateTerms
-from mklearn.model.linear import linear_relevances
+from mklearn.model.linear import linear_changes
 from mklearn.resampling.folds import sample_folds
 from mklearn.resampling.held_out import HeldOut, add_up, credits_of, shares_of
 from mklearn.solvers.loop import History, Limits, run
@@ -60,23 +61,32 @@ def fit_correlated(
     training.warn_of_omissions()
     training.warn_of_misuse()
     kernels, aside = Grams.of(training, whole), np.zeros(0, np.intp)
+    y = np.where(whole.is_known, whole.y, np.nanmedian(whole.y, axis=1, keepdims=True))
     for _ in range(MOST_ROUNDS):
         fit = Fit.of(training, kernels, traits, units, limits)
-        errors = (traits.y - fit.left_out) * np.sqrt(precisions)
-        y = np.where(traits.is_known, traits.y, np.nanmedian(traits.y, axis=1, keepdims=True))
+        # A gross error spoils its neighbours' predictions too, so each fit judges all rows anew.
+        errors = (whole.y - fit.left_out) * np.sqrt(precisions)
         gross = beyond_gap(error_sizes(errors, robust_spreads(errors, y)))
-        if options.likelihood != "auto" or fit.shortfall or not len(gross):
+        is_done = np.array_equal(gross, aside) or time.perf_counter() > limits.deadline
+        if is_done or options.likelihood != "auto":
             break
-        more = np.union1d(aside, gross)
         try:  # The rows that are left may be too few.
-            fewer = Traits.of(np.where(np.isin(training.rows, more), np.nan, whole.y).T, given.y)
-            units = fewer.units(training.design, precisions)
+            traits = Traits.of(np.where(np.isin(training.rows, gross), np.nan, whole.y).T, given.y)
+            aside, units = gross, traits.units(training.design, precisions)
         except ValueError:
             break
-        traits, aside = fewer, more
     if fit.shortfall:
         warn(fit.shortfall, ConvergenceWarning)
     return fit.model(whole, RealCoding(values.ndim), limits)
+
+
+def _relevances(function: Expansion, training: TrainingSet, scales: Floats) -> Floats | None:
+    """Return the columns' relevances if every kernel is `Linear`, and so memorises no row."""
+    if not isinstance(function, RowExpansion):
+        return None
+    known, others = linear_changes(function, training.X)
+    sizes = scales**-2 @ known
+    return None if others else sizes / (sizes.sum() or 1.0)
 
 
 class Grams(NamedTuple):
@@ -117,7 +127,8 @@ class Fit(NamedTuple):
     search: CorrelatedReml
     history: History
     shortfall: str | None
-    left_out: Floats  # (T, n), with NaN where a cell is unknown
+    completed: Floats  # (T, n): each cell's mean, given all the known ones
+    left_out: Floats  # It means nothing for an unknown cell in a row that has others.
 
     @classmethod
     def of(
@@ -134,18 +145,19 @@ class Fit(NamedTuple):
         shift -= (is_known @ np.log(roots)).sum()
         history = [step | {"objective": step["objective"] + float(shift)} for step in history]
         inverses = np.linalg.pinv(search.covariance.row_blocks(), 1e-12, hermitian=True)
-        errors = np.einsum("iab,bi->ai", inverses, search.images()[0][-1]) / roots
-        left_out = traits.y - units.scales[:, None] * errors
-        return cls(training, kernels, units, search, history, shortfall, left_out)
+        images, effects = search.images()
+        terms = (search.matrices @ images).sum(axis=0) / roots
+        completed = units.outputs(effects @ design + terms, design)
+        errors = np.einsum("iab,bi->ai", inverses, images[-1]) / roots
+        left_out = completed - units.scales[:, None] * errors
+        return cls(training, kernels, units, search, history, shortfall, completed, left_out)
 
     def model(self, whole: Traits, coding: RealCoding, limits: Limits) -> GaussianProcessModel:
         """Return the model, in the units of y. `whole` has the rows that were set aside too."""
         training, (banks, used, _, roots, *_), units, search = self[:4]
         (images, latent), matrices, scales = search.images(), search.matrices, units.scales
-        terms, design = matrices @ images / roots, training.design.values
-        completed = units.outputs(latent @ design + terms.sum(axis=0), design)
-        is_aside = whole.is_known & ~search.cells.is_known
-        left_out = np.where(is_aside, completed, self.left_out)
+        is_aside, completed = whole.is_known & ~search.cells.is_known, self.completed
+        left_out = np.where(whole.is_known, self.left_out, np.nan)
         covariances = self._covariances(images, np.where(whole.is_known, whole.y, completed))
         variances, errors, shares, share_errors = (
             np.diagonal(own, axis1=1, axis2=2).T for own in covariances.by_pair
@@ -166,9 +178,7 @@ class Fit(NamedTuple):
             noise_error=errors[:, -1],
             log_evidence=-self.history[-1]["objective"],
             shares=shares.mean(axis=0),
-            relevances=linear_relevances(function, training.X)
-            if isinstance(function, RowExpansion)
-            else None,
+            relevances=_relevances(function, training, scales),
             left_out=left_out.T,
             score=float(np.mean(1 - np.nanmean((y - left_out) ** 2, 1) / np.nanvar(y, axis=1))),
             outliers=np.flatnonzero(is_aside.any(axis=0)),
@@ -177,7 +187,9 @@ class Fit(NamedTuple):
             intercept_errors=deviations[:, 0],
             covariances=covariances,
         )
-        covariates = training.covariates
+        terms = None
+        if training.covariates:
+            terms = CovariateTerms(training.covariates, effects[:, 1:], deviations[:, 1:])
         return GaussianProcessModel(
             schema=training.schema,
             function=function,
@@ -186,7 +198,7 @@ class Fit(NamedTuple):
             view_importances=self._importances(limits),
             view_missing_rows=count_missing_rows(training.kernels, training.X),
             details=details,
-            covariates=covariates and CovariateTerms(covariates, effects[:, 1:], deviations[:, 1:]),
+            covariates=terms,
             posterior=self._posterior(weights[used], relative),
             link=None,
             law=RealLaw(noise=variances[:, -1]),

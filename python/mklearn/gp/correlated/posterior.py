@@ -72,7 +72,9 @@ class CorrelatedPosterior:
             if isinstance(function, RowExpansion):
                 grams = function.grams(function.support_rows)
             grams = [K * self.roots * self.roots[:, None] for K in grams]
-            cells = Cells(0.0 * self.is_known, self.is_known, self.design * self.roots, grams)
+            cells = Cells(
+                np.zeros(self.is_known.shape), self.is_known, self.design * self.roots, grams
+            )
             self._kept.append(cells.under(self.matrices))
         return self._kept[0]
 

@@ -171,9 +171,9 @@ def _cross_fitted(estimate: Estimate, search: HyperparameterSearch) -> Estimate:
         laws = (search.left_out(evidence, z, own) for own in blocks(rows))
         return np.concatenate([np.broadcast_arrays(*own) for own in laws], axis=2)
 
-    seen, *by_fold = map(cavities, [search.z, *(fold.z for fold in search.folds)])
+    final, *by_fold = map(cavities, [search.z, *(fold.z for fold in search.folds)])
     marks = [np.isin(rows, fold.held_out) for fold in search.folds]
-    seen, unseen = Normal(*seen), Normal(*np.select(marks, by_fold))
+    seen, unseen = Normal(*final), Normal(*np.select(marks, by_fold))
     targets, dispersion = evidence.targets.take(rows), estimate.dispersion
     mean[:, rows] += unseen.mean - seen.mean
     if targets.likelihood.has_noise:

@@ -1,10 +1,13 @@
-"""Survival on gene sets, and the tests of views, for asv."""
+"""Survival on gene sets, the tests of views, and mixed models, for asv."""
 
 import warnings
 
-from mklearn import MKLCox, inspection
+import numpy as np
 
-from . import pathways
+from mklearn import BayesianMKLRegressor, MKLCox, inspection
+from mklearn.kernels import Linear
+
+from . import mixed_models, pathways
 from .asv_workloads import in_units, skip_unless
 from .data import is_available
 
@@ -47,3 +50,29 @@ class Inspection:
 
     def time_feature_importances(self) -> None:
         inspection.feature_importances(self.model, self.X, verbose=0)
+
+    def time_view_score_test(self) -> None:
+        inspection.view_score_test(self.model, self.X, self.y)
+
+
+class Genotypes:
+    timeout = 900
+
+    def setup(self) -> None:
+        self.X, self.y, _ = mixed_models.genotypes(2500, 50_000)
+
+    def time_reml(self) -> None:
+        BayesianMKLRegressor([Linear()]).fit(self.X, self.y)
+
+    def peakmem_reml(self) -> None:
+        self.time_reml()
+
+
+class SeveralTraits:
+    def setup(self) -> None:
+        skip_unless(is_available("wheat"))
+        self.X, y, is_hidden = mixed_models.wheat("CV2_0")
+        self.y = np.where(is_hidden, np.nan, y)
+
+    def time_correlated_targets(self) -> None:
+        BayesianMKLRegressor([Linear()], correlated_targets=True).fit(self.X, self.y)

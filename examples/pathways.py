@@ -4,7 +4,8 @@ Pathways and survival
 
 Which pathways predict survival, beyond age and stage? From two tables and a gene-set file.
 
-The cohort is simulated: two of 40 pathways matter, and a third only follows the stage.
+The cohort is simulated: two of 40 pathways matter, and a third only follows the stage. The true
+hazard ratios are 1.03 for a year of age, 1.82 for stage II, and 3.32 for stage III.
 Run it as `python examples/pathways.py [figure.png]`. It needs pandas and matplotlib.
 """
 
@@ -53,12 +54,13 @@ y = clinical.loc[X.index, ["event", "time"]]
 
 model = MKLCoxCV(per_view(Gaussian(), pathways), covariates=views["clinic"]).fit(X_train, y_train)
 print(f"Harrell's C on new patients: {model.score(X_test, y_test):.2f}")
-for name, effect in zip(model.covariate_names_, model.covariate_coef_, strict=True):
-    print(f"Hazard ratio of {name}: {np.exp(effect):.2f}")
+hazards = pd.DataFrame(model.summary().covariates).set_index("name")
+print("Hazard ratios, with 95% intervals:", hazards[["ratio", "low", "high", "p_value"]], sep="\n")
 
 stability = inspection.view_stability(model, X_train, y_train)
 significance = inspection.view_significance(model, X_train, y_train)
-print(stability.sentence, significance.sentence, sep="\n")
+alone = inspection.view_score_test(model, X_train, y_train)
+print(alone.sentence, stability.sentence, significance.sentence, sep="\n")
 genes = inspection.feature_importances(model, X_train, stability.selected[0])
 
 figure, axes = pyplot.subplots(2, 2, figsize=(11, 7), layout="constrained")

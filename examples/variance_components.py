@@ -30,7 +30,6 @@ for number, variance in enumerate([0.5, 0.25, 0.0], 1):
 
 model = BayesianMKLRegressor(kernels, covariates=["sex"]).fit(X, y)
 print(model.summary())
-print(model.covariate_names_, model.covariate_coef_, model.covariate_errors_)
 
 figure = plot.kernel_weights(model).figure
 figure.savefig(sys.argv[1], dpi=90) if sys.argv[1:] else plt.show()

@@ -10,6 +10,10 @@ from libc.math cimport exp, fabs, fmax, log1p
 
 from mklcore.guards cimport require, require_indices
 
+# Vectors at a time. Each mean waits for the one before it, and meanwhile the others can go on.
+cdef enum:
+    LANES = 8
+
 
 def running_sums(const double[:] values not None, restarts, bint are_logs=False):
     """Return cumulative sums that start anew wherever `restarts` is true.
@@ -80,25 +84,32 @@ cdef class RiskRoot:
 
     def transposed_times(self, const double[:, ::1] vectors not None):
         """Return Rᵀ v for each row v."""
-        cdef Py_ssize_t m, k, start, count = self.order.shape[0]
-        cdef double mean = 0, of_run, distance
+        cdef Py_ssize_t part, first, m, width, k, start, count = self.order.shape[0]
+        cdef double[LANES] mean, of_run
+        cdef double distance
         cdef double[:, ::1] out
         out = result = self.zeros_like(vectors)
         with nogil:
-            for m in range(vectors.shape[0]):
-                k = 0
+            for part in range((vectors.shape[0] + LANES - 1) // LANES):
+                first, k = part * LANES, 0
+                width = min(<Py_ssize_t>LANES, vectors.shape[0] - first)
                 while k < count:
-                    start, of_run = k, vectors[m, self.order[k]]
+                    start = k
+                    for m in range(width):
+                        of_run[m] = vectors[first + m, self.order[k]]
+                        if k == 0 or self.restarts[k]:
+                            mean[m] = 0
                     k += 1
                     while k < count and not self.opens[k]:
-                        distance = vectors[m, self.order[k]] - of_run
-                        out[m, k] = self.roots[k] * distance
-                        of_run += self.in_run[k] * distance
+                        for m in range(width):
+                            distance = vectors[first + m, self.order[k]] - of_run[m]
+                            out[first + m, k] = self.roots[k] * distance
+                            of_run[m] += self.in_run[k] * distance
                         k += 1
-                    if self.restarts[start]:
-                        mean = 0
-                    out[m, start] = self.roots[start] * (of_run - mean)
-                    mean += self.in_stratum[k - 1] * (of_run - mean)
+                    for m in range(width):
+                        distance = of_run[m] - mean[m]
+                        out[first + m, start] = self.roots[start] * distance
+                        mean[m] += self.in_stratum[k - 1] * distance
         return result
 
     cdef zeros_like(self, const double[:, ::1] vectors):

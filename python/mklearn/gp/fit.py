@@ -9,7 +9,6 @@ import numpy as np
 
 from mklearn.banks.workers import overdue_after
 from mklearn.batches.dask_rows import is_lazy
-from mklearn.common.messages import warn
 from mklearn.common.threads import threads
 from mklearn.fitting.data import StackData, TableData, open_rows
 from mklearn.fitting.settings import Settings
@@ -32,12 +31,6 @@ from mklearn.kernels import Precomputed
 from mklearn.kernels.binding import read_kernels
 from mklearn.kernels.evaluation import is_wide_linear
 from mklearn.solvers.loop import Limits
-
-NO_NEIGHBOURHOODS = (
-    "A linear kernel on so many columns loses accuracy under approximate inference, and conjugate "
-    "gradients serve only Gaussian noise without groups. For an exact fit, raise memory_limit or "
-    'use fewer rows; or for classes, set likelihood="gaussian".'
-)
 
 
 def fit_gaussian_process(
@@ -93,7 +86,7 @@ def _fit_whole(
     response: Response,
     limits: Limits,
 ) -> ExactFit | None:
-    """Fit all the rows at once, exactly or iteratively; or return None if approximating is better."""
+    """Fit all the rows at once, exactly or iteratively; or return None, to approximate."""
     need, is_given = _need_for_exact(settings, options), settings.kernels is not None
     # With a factorisation for each class, the exact fit is quick on fewer rows. Given kernels may
     # have low rank, and then it is linear in the rows.
@@ -116,8 +109,6 @@ def _fit_whole(
         plan.refuse()
     if is_wide and response.groups is None and response.likelihood.has_noise:
         return fit_iteratively(problem, limits)
-    if is_wide:
-        warn(NO_NEIGHBOURHOODS)
     return None
 
 

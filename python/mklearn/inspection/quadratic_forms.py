@@ -4,14 +4,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lu
+from scipy.linalg import lu, qr
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from mklearn.common.arrays import Floats
 
 N_LEADING = 16  # eigenvalues that are kept apart
-ENOUGH, FEWEST = 200, 20  # draws beyond a value, for their share to be a precise or a rough p
+ENOUGH, FEWEST = 200, 20  # the farthest draws, between which a tail is measured
 
 
 class QuadraticForm(NamedTuple):
@@ -30,9 +30,10 @@ class QuadraticForm(NamedTuple):
         if len(matrix) <= 8 * N_LEADING:
             values, vectors = np.linalg.eigh(matrix)
         else:  # Subspace iteration
-            basis = np.random.default_rng(0).random((len(matrix), N_LEADING)) - 0.5
-            basis = lu(matrix @ (matrix @ basis), permute_l=True, check_finite=False)[0]
-            basis = np.linalg.qr(matrix @ basis)[0]
+            single = matrix.astype(np.float32)  # It only finds the subspace.
+            basis = np.random.default_rng(0).random((len(matrix), N_LEADING), np.float32) - 0.5
+            basis = lu(single @ (single @ basis), permute_l=True, check_finite=False)[0]
+            basis = qr((single @ basis).astype(float), mode="economic", check_finite=False)[0]
             values, vectors = np.linalg.eigh(basis.T @ (matrix @ basis))
             vectors = basis @ vectors
         order = np.argsort(-np.abs(values))

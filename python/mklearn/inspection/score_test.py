@@ -10,6 +10,7 @@ import numpy as np
 from scipy.stats import jarque_bera
 from sklearn.base import clone, is_classifier
 
+from mklcore.linalg import inner_products
 from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.common.memory import Budget
 from mklearn.common.messages import check_number
@@ -23,7 +24,7 @@ from mklearn.fitting.data import open_rows
 from mklearn.inputs.duplicates import first_of_each, number_distinct
 from mklearn.inputs.table import Rows
 from mklearn.inspection.pipelines import split_pipeline
-from mklearn.inspection.quadratic_forms import ENOUGH, N_LEADING, QuadraticForm
+from mklearn.inspection.quadratic_forms import N_LEADING, QuadraticForm
 from mklearn.inspection.study import Report, Study, holm, listing, require_supported
 from mklearn.kernels.evaluation import KernelSet
 from mklearn.kernels.normalization import Normalization
@@ -33,7 +34,8 @@ from mklearn.tasks.smooth.effects import Profiled, spread_out
 N_MATRICES = 6
 CHECKED_BELOW = 0.2  # a p-value, from which skewed residuals could make it misleading
 NOT_NORMAL = 0.05  # the p-value at which the residuals are shuffled too
-N_SHUFFLES, N_ORDERS = 1000, 20  # Each pair of these is a draw.
+N_SHUFFLES, N_ORDERS = 500, 20  # Each pair of these is a draw.
+PRECISE = 50  # draws that pass the statistic, after which no more are made
 NOTHING_LEFT = 1e-9  # of a kernel, once the covariates are projected out
 
 
@@ -253,11 +255,16 @@ class Null:
             max(form.variance - 2 * float(diagonal @ diagonal) * self._variance**2, 0.0)
         )
         draws, weights = form.mean + rest * noise, form.values.astype(np.float32)
-        for count, order in enumerate(orders, 1):
-            draws[count - 1] += np.square(block @ vectors.T[order].astype(np.float32)) @ weights
-            draws[count - 1] += squares @ diagonal[order].astype(np.float32)
-            if np.count_nonzero(draws[:count] >= 0) >= ENOUGH / 2:
-                break
+        single, count = vectors.astype(np.float32), 0
+        while count < N_ORDERS and np.count_nonzero(draws[:count] >= 0) < PRECISE:
+            some, count = slice(count, 2 * count + 4), 2 * count + 4
+            along = inner_products(
+                single.take(orders[some], axis=1).reshape(-1, len(matrix)), block
+            )
+            draws[some] += (weights @ np.square(along).reshape(len(single), -1)).reshape(
+                -1, N_SHUFFLES
+            )
+            draws[some] += inner_products(diagonal.astype(np.float32)[orders[some]], squares)
         return draws[:count].ravel()
 
     def _centred(self, values: Floats) -> Floats:
@@ -271,18 +278,14 @@ class Null:
 
     @cached_property
     def _shuffles(self) -> tuple[Floats, Floats, Indices, Floats]:
-        """Shuffles of the residuals, their squares, more shuffles of the rows, and normal noise.
+        """Shuffles of the residuals, their squares, more orders of the rows, and normal noise.
 
         A draw is one of the first in one of those orders of the rows. All stay within the strata.
         """
         random, places = np.random.default_rng(0), np.argsort(self._strata, kind="stable")
         keys = self._strata + random.random((N_SHUFFLES + N_ORDERS, len(places)))
-        orders = np.argsort(keys, axis=1)[:, np.argsort(places)]
+        orders = np.argsort(keys, axis=1).take(np.argsort(places), axis=1)
         scale = math.sqrt(self._variance / np.square(self._residuals).mean())
         block = (scale * self._residuals).astype(np.float32)[orders[N_ORDERS:]]
-        return (
-            block,
-            np.square(block),
-            orders[:N_ORDERS],
-            random.normal(size=(N_ORDERS, N_SHUFFLES)),
-        )
+        noise = random.normal(size=(N_ORDERS, N_SHUFFLES))
+        return block, np.square(block), orders[:N_ORDERS], noise

@@ -55,6 +55,7 @@ from mklearn.inputs.digest import row_hashes
 from mklearn.kernels import Kernel, KernelSum
 from mklearn.kernels.binding import measure_kernels
 from mklearn.kernels.category_levels import is_one_category, number_levels
+from mklearn.kernels.evaluation import is_wide_linear
 from mklearn.kernels.masked import count_missing_rows, unmasked
 from mklearn.model.details import Approximation
 from mklearn.solvers.loop import Limits
@@ -63,6 +64,11 @@ from mklearn.solvers.progress import LAYOUT, is_watched, open_bar
 SEARCH_SHARE = 0.3  # of the time that is left, for the sample's fit and for the experts' kernel
 MOST_MEASURED = 8192  # rows, for the columns' scales and ranks
 CUT_SHORT = "The fit reached max_time={}, so the model {}. Raise max_time, or give it fewer rows."
+NO_NEIGHBOURHOODS = (
+    "A linear kernel on so many columns loses accuracy under approximate inference. Conjugate "
+    "gradients do not, but need the rows in memory, no groups, and numbers or "
+    'likelihood="gaussian". For an exact fit, raise memory_limit or use fewer rows.'
+)
 # The percentage of the progress bar at which each step starts and ends.
 STEPS = {
     "reading": (0, 5),
@@ -97,6 +103,8 @@ def fit_approximately(
             batches, training = given.read(pool.reader()), pool.problem.training
             training.warn_of_omissions()
             training.warn_of_misuse()
+            if settings.kernels is not None and any(map(is_wide_linear, training.resolved)):
+                warn(NO_NEIGHBOURHOODS)
             missing = batches.reduce(partial(_count_missing, training.resolved), _add_counts)
         response, n_effects = pool.problem.response, pool.count_effects()
         shape = n_effects, response.n_covariances, is_narrow(training, response)

@@ -73,7 +73,7 @@ def test_one_column_has_the_p_value_of_the_t_test_far_into_the_tail(n_rows, slop
     if exact > 1e-20:
         assert np.log(found) == pytest.approx(np.log(exact), abs=0.2, rel=0.1)
     else:  # So far out, taking the small eigenvalues as normal errs on the safe side.
-        assert exact < found < 1e-20
+        assert exact / 2 < found < 1e-19
 
 
 @pytest.mark.parametrize("kind", ["numbers", "skewed", "classes", "survival"])

@@ -188,5 +188,12 @@ def test_the_weights_of_given_kernels_maximise_the_evidence(rng):
     gram = partial(np.tensordot, b=[kernel(X) for kernel in kernels], axes=1)
     best = -converged(targets, gram(model.kernel_weights_)).values[0]
     assert model.log_evidence_ == pytest.approx(best, abs=1e-4)
+
+    def charge(weights):  # for the intercept's prior, which grows with the latent scale
+        K = gram(weights)
+        return np.log1p((K.trace() - K.mean() * 150) / 149) / 2
+
     for factors in 1 + 0.2 * np.vstack([np.eye(3), -np.eye(3)]):
-        assert -converged(targets, gram(model.kernel_weights_ * factors)).values[0] < best
+        weights = model.kernel_weights_ * factors
+        other = -converged(targets, gram(weights)).values[0] - charge(weights)
+        assert other < best - charge(model.kernel_weights_)

@@ -154,3 +154,19 @@ def test_a_wide_linear_kernel_stays_exact_on_many_rows_or_says_what_it_loses(mon
     with pytest.warns(UserWarning, match="loses accuracy under approximate inference"):
         model = BayesianMKLClassifier([Linear()], inference="approximate").fit(X, y > 0)
     assert model.score(X, y > 0) > 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("noise", [2.0, 0.02])
+def test_the_iterative_fit_copes_with_uneven_precisions_and_little_noise(seed, noise):
+    X, rng = genotypes(400, 260, seed)[0], np.random.RandomState(seed)
+    precision = rng.choice([1.0, 50.0], 400)
+    y = (X - 0.6) @ rng.randn(260) / 10 + noise * rng.randn(400) / np.sqrt(precision)
+    exact, model = (
+        BayesianMKLRegressor([Linear()], inference=name).fit(X, y, precision)
+        for name in ("exact", "approximate")
+    )
+    assert model.noise_variance_ == pytest.approx(
+        exact.noise_variance_, abs=exact.noise_variance_error_
+    )
+    assert model.loo_score_ == pytest.approx(exact.loo_score_, abs=0.03)

@@ -163,3 +163,43 @@ def test_the_errors_match_the_spread_over_simulations(kind, rng):
     shares, errors = np.array(found).T
     assert shares.mean() == pytest.approx(0.5, abs=0.04)
     assert errors.mean() == pytest.approx(shares.std(), rel=0.2)
+
+
+def test_covariates_do_not_make_random_labels_heritable(rng):
+    X, shares = np.hstack([rng.randn(150, 8), rng.binomial(2, 0.3, (150, 1200))]), []
+    for _ in range(4):
+        model = BayesianMKLClassifier([Linear()], covariates=range(8)).fit(X, rng.rand(150) < 0.5)
+        shares.append([*model.variance_shares_, *model.variance_share_errors_])
+    assert all(share < 3 * error for share, error in shares)
+    assert "in log-odds" in str(model.summary())
+
+
+def test_the_probit_does_not_stop_at_its_start_where_the_evidence_is_flat(rng):
+    X = rng.binomial(2, 0.3, (120, 1500)).astype(float)
+    for _ in range(3):
+        y = rng.rand(120) < 0.3
+        loose, tight = (
+            BayesianMKLClassifier([Linear()], tol=tol).fit(X, y) for tol in (1e-4, 1e-7)
+        )
+        assert loose.objective_ < tight.objective_ + 0.1
+
+
+def test_under_the_probit_a_level_for_each_row_is_named_too(rng):
+    X = pd.DataFrame({"group": GROUPS[:, 0], "row": range(60), "x": rng.randn(60)})
+    model = BayesianMKLClassifier(
+        [Delta(columns=name, name=name) for name in X][:2], covariates="x"
+    )
+    model.fit(X, one_way(rng) > 7)
+    assert np.isnan(model.variance_shares_[1])
+    assert np.isinf(model.variance_share_errors_[1])
+    assert 'Not identifiable: the variance of kernel "row"' in str(model.summary())
+
+
+def test_constant_targets_add_no_information_and_a_null_trait_has_slopes_of_zero(rng):
+    X, y = markers(rng)
+    one, more = (
+        BayesianMKLRegressor([Linear()]).fit(X, own) for own in (y, np.c_[y, 0 * y, 0 * y])
+    )
+    assert_allclose(more.variance_share_errors_, one.variance_share_errors_, rtol=1e-3)
+    least = np.linalg.eigh(np.cov(X) + 1)[1][:, :5].sum(axis=1)
+    assert_allclose(BayesianMKLRegressor([Linear()]).fit(X, least).coef_, np.zeros(300))

@@ -20,7 +20,7 @@ from mklearn import (
 )
 from mklearn.inspection import view_score_test
 from mklearn.inspection.quadratic_forms import QuadraticForm
-from mklearn.kernels import Delta, Gaussian, Linear, per_view, stack_kernels
+from mklearn.kernels import Delta, Gaussian, Linear, Standardized, per_view, stack_kernels
 from tests.smooth.problems import records
 
 VIEWS = {"rna": range(5), "protein": range(5, 10)}
@@ -100,7 +100,8 @@ def test_every_way_to_give_the_kernels(rng):
     assert "x0" in view_score_test(MKLClassifier(), X, y > 0).significant
     assert view_score_test(MKLCoxCV(kernels), X, records(np.ones(120), np.exp(-y))).significant
     assert view_score_test(make_pipeline(StandardScaler(), MKLRidge(kernels)), X, y).significant
-    doubled = view_score_test(MKLRidge(kernels), np.tile(X, (2, 1)), np.tile(y, 2))
+    with pytest.warns(UserWarning, match="120 rows are copies"):
+        doubled = view_score_test(MKLRidge(kernels), np.tile(X, (2, 1)), np.tile(y, 2))
     assert doubled.p_values == pytest.approx(expected)
 
 
@@ -135,3 +136,56 @@ def test_the_level_holds_for_heavy_tailed_columns(kind, rng):
         found += view_score_test(make(kernels, covariates=[200]), X, y).p_values.values()
     assert 0.02 < np.mean(np.less(found, 0.05)) < 0.062
     assert np.mean(np.less(found, 0.001)) < 0.0025
+
+
+def test_rows_that_are_alike_only_in_x_all_count(rng):
+    X = rng.lognormal(size=(300, 3)) * (np.arange(300) >= 120)[:, None]
+    score = (X[:, 0] > 0) + rng.randn(300)
+    for model, y in ((MKLRidge([Linear()]), score), (MKLClassifier([Linear()]), score > 0.5)):
+        found = view_score_test(model, X, y)
+        assert (found.n_rows, found.significant) == (300, ["all"])
+
+
+def rejections(draw, count=100):
+    return np.mean(
+        [p < 0.05 for _ in range(count) for p in view_score_test(*draw()).p_values.values()]
+    )
+
+
+@pytest.mark.slow
+def test_cells_that_are_missing_with_the_outcome_are_no_finding(rng):
+    def draw():
+        X, y = rng.randn(200, 10), rng.rand(200) < 0.5
+        X[rng.rand(200, 10) < np.where(y, 0.2, 0.05)[:, None]] = np.nan
+        return MKLClassifier(per_view(Standardized(Gaussian()), VIEWS)), X, y
+
+    assert rejections(draw) < 0.1
+
+
+@pytest.mark.slow
+def test_a_noisier_group_with_more_variants_is_no_finding(rng):
+    def draw():
+        group = rng.rand(200) < 0.2
+        X = np.column_stack(
+            [rng.binomial(2, np.where(group, 0.3, 0.05)[:, None], (200, 10)), group]
+        )
+        return (
+            MKLRidge(per_view(Linear(), VIEWS), covariates=[10]),
+            X,
+            rng.randn(200) * (1 + 2 * group),
+        )
+
+    assert rejections(draw, 150) < 0.09
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("strata", "slope"), [(None, 0.25), ([1], 0.5)])
+def test_under_cox_it_has_the_power_of_walds_test(strata, slope, rng):
+    found = []
+    for _ in range(150):
+        X = np.column_stack([rng.randn(120), np.arange(120) // 2])
+        y = records(np.ones(120), rng.exponential(np.exp(-slope * X[:, 0])))
+        (p,) = view_score_test(MKLCox([Linear(columns=0)], strata=strata), X, y).p_values.values()
+        wald = MKLCox([], covariates=[0], strata=strata).fit(X, y).summary().covariates[0]
+        found.append([p < 0.05, wald["p_value"] < 0.05])
+    assert np.diff(np.mean(found, axis=0)) < 0.06

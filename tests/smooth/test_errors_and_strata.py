@@ -155,6 +155,9 @@ def test_faulty_strata_are_named():
     for method in (model.predict, model.predict_survival_function):
         with pytest.raises(ValueError, match="Row 2 is in the stratum site=new, which fit did not"):
             method(TABLE.replace({"site": {"z": "new"}}))
+    assert "Each of 3 strata, by site," in str(model.summary())
+    with pytest.raises(ValueError, match="strata has an entry for each row"):
+        MKLCox(KERNELS, strata=TABLE["f"].astype(int)).fit(TABLE, y)
     with pytest.raises(ValueError, match="'efron', 'breslow'"):
         MKLCox(ties="exact").fit(X, y)
     with pytest.raises(ValueError, match=r"kernels is empty.*or covariates"):

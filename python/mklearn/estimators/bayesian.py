@@ -54,7 +54,13 @@ class BayesianEstimator(Estimator):
     variance_shares_ = Fitted(lambda model: model.details.variance_shares)
     variance_share_errors_ = Fitted(lambda model: model.details.variance_share_errors)
     intercept_error_ = Fitted(lambda model: model.details.intercept_errors)
-    coef_ = Fitted(lambda model: optional.by_output(model, linear_coef(model.function)))
+    coef_ = Fitted(
+        lambda model: (
+            optional.by_output(model, linear_coef(model.function))
+            if model.details.has_slopes
+            else None
+        )
+    )
     covariate_errors_ = optional.covariate_errors_
     noise_variance_ = Fitted(lambda model: model.details.noise)
     noise_variance_error_ = Fitted(lambda model: model.details.noise_error)
@@ -265,8 +271,9 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     group_variance_error_ : float, or ndarray of the shape of `noise_variance_`
         Its standard error.
     kernel_covariances_ : ndarray of shape (D, n_targets, n_targets)
-        Only with `correlated_targets`: each normalised kernel's covariance among the targets, such
-        as the genetic covariance. `summary()` has the correlations, with their standard errors.
+        Only with `correlated_targets`: each normalised kernel's covariance among the targets.
+        Times `kernel_scales_`, it is that of the kernel as it was given. `summary()` has the
+        correlations, such as genetic ones, with their standard errors.
     noise_covariance_ : ndarray of shape (n_targets, n_targets)
         Only with `correlated_targets`: the covariance of one row's noise.
     completed_targets_ : ndarray of the shape of y

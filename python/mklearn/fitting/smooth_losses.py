@@ -127,7 +127,8 @@ def _check_strata(posed: Posed, header: Header) -> None:
         name = coding.describe_stratum(coding.strata[events.argmin()], header)
         raise ValueError(
             f"The stratum {name} has no event among its {sizes[events.argmin()]} rows, so its "
-            "baseline hazard cannot be estimated. Merge it with another, or drop those rows."
+            "baseline hazard cannot be estimated. Drop those rows, which add nothing to the fit; "
+            "or merge it with another."
         )
     if sizes.max() < 2:
         raise ValueError(

@@ -22,6 +22,7 @@ from mklearn.kernels.masked import count_missing_rows, unmasked
 from mklearn.model.details import VarianceComponents
 from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import CovariateTerms
+from mklearn.model.linear import has_linear
 from mklearn.solvers.solution import Solution
 
 QUICK_TO_FACTOR = 500  # rows. Up to so many, the model does not keep its factor for intervals.
@@ -97,6 +98,7 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
         between=between,
         between_error=between_error,
         choices=describe(law, problem),
+        has_slopes=bool(found) and has_linear(fit.kernels),
         variance_shares=found and found.shares[first, :count],
         variance_share_errors=found and found.share_errors[first, :count],
         intercept_errors=None if deviations is None else deviations[:, 0],

@@ -19,11 +19,12 @@ from mklearn.gp import importances
 from mklearn.gp.covariance import LowRank
 from mklearn.gp.default_kernel.fit import fit_default_kernels
 from mklearn.gp.ep import Targets, propagate
+from mklearn.gp.likelihoods import Ordinal, Probit
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.outcome import ExactFit, left_out_by_group, run_search, search_weights
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate, Reml, sizes_beside
-from mklearn.gp.variance_errors import Components, population_sizes
+from mklearn.gp.variance_errors import Components, population_sizes, repeat_the_noise
 from mklearn.kernels.normalization import Normalization
 from mklearn.solvers.loop import Limits
 
@@ -90,6 +91,11 @@ def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit |
     assert estimate.information is not None
     pairs = zip(estimate.information, estimate.variances, strict=True)
     components = Components(*np.stack([Components.of(*pair, sizes) for pair in pairs], axis=1))
+    if isinstance(targets.likelihood, Probit | Ordinal):
+        used = estimate.variances.max(axis=0)
+        components = components.without(
+            repeat_the_noise(whole, targets.design, targets.precisions, used)
+        )
     estimate = estimate._replace(errors=components.errors)
     return ExactFit(
         problem,

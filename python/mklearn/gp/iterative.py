@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from mklcore.deadline import OutOfTime, interrupt_at
 from mklearn.common.arrays import Floats, tile_side
@@ -29,6 +30,7 @@ from mklearn.solvers.progress import progress
 
 N_PROBES = 24  # They add up to 1 / N_PROBES to the variance of an estimate.
 SAMPLE, LEAST_SAMPLE = 2000, 50  # rows
+MOST_HALVINGS = 4
 N_COPIES = 12  # of the vectors that are solved for
 
 
@@ -69,7 +71,7 @@ def _refined(problem: Problem, sample: ExactFit, limits: Limits) -> ExactFit:
     # The effects' estimator is Z − Z V P, for an orthonormal design Z.
     estimator = design - search.solve(search.times(design))
     own_root = np.linalg.cholesky(search.times(design) @ estimator.T).T.astype(float)
-    diagonal = _smoothed_diagonal(search.probes * probed)
+    diagonal = _smoothed_diagonal(search.probes * probed, variances[-1], targets.precisions)
     spread = np.maximum(1 / diagonal - variances[-1], 1e-12) / targets.precisions
     left_out = Normal(targets.y - coef / diagonal / roots, spread[None])
     squares = np.einsum("ci,ci->c", coef, observations.targets)
@@ -113,17 +115,29 @@ def _refined(problem: Problem, sample: ExactFit, limits: Limits) -> ExactFit:
     )
 
 
-def _smoothed_diagonal(products: Floats) -> Floats:
-    """Estimate P's diagonal from z ∘ Pz for each probe, shrunk to its mean where it is noise."""
-    means, noise = products.mean(axis=0), products.var(axis=0, ddof=1).mean() / len(products)
-    gain = max(1 - noise / (means.var() or 1.0), 0.0)
-    return np.maximum(means.mean() + gain * (means - means.mean()), means.mean() / 100)
+def _smoothed_diagonal(products: Floats, noise: float, precisions: Floats) -> Floats:
+    """Estimate P's diagonal from z ∘ Pz for each probe, shrunk to what the rows' precisions imply.
+
+    That is 1 / (noise + precision · u), if the other rows leave each function the same variance u.
+    """
+    means = products.mean(axis=0)
+
+    def implied(log_unknown: float) -> Floats:
+        return 1 / (noise + precisions * math.exp(log_unknown))
+
+    search = {"bounds": (-30, 10), "method": "bounded"}
+    usual = implied(
+        minimize_scalar(lambda u: np.log(implied(u).sum() / means.sum()) ** 2, **search).x
+    )
+    offsets, chance = means / usual - 1, products.var(axis=0, ddof=1) / len(products) / usual**2
+    real = max(float(np.average(offsets**2 - chance, weights=1 / (chance + 1e-3) ** 2)), 0.0)
+    return usual * np.maximum(1 + offsets * real / (real + chance + 1e-300), 0.01)
 
 
 class IterativeReml:
     """A `Search` by Newton's method on the average information. It has no likelihood to watch."""
 
-    max_iter, patience, stall_advice = 50, 5, STALL_ADVICE
+    max_iter, patience, stall_advice = 50, 20, STALL_ADVICE
 
     def __init__(self, problem: Problem, sample: ExactFit) -> None:
         (self.observations,) = problem.targets.observe(problem.targets.sites())
@@ -139,7 +153,7 @@ class IterativeReml:
         variances, sizes = sample.estimate.variances[0], np.append(sample.sizes[:-1], 1.0)
         even = np.append(np.full(len(sizes) - 1, 1 / (len(sizes) - 1)), 1.0) / 2
         even /= np.where(sizes > 0, sizes, np.inf)
-        self._move_to((variances + even * (variances @ sizes)) / 2)
+        self._move_to(0.9 * variances + 0.1 * even * (variances @ sizes))
 
     def times(self, vectors: Floats, variances: Floats | None = None) -> Floats:
         """Multiply by V, under the present variances or others."""
@@ -156,8 +170,12 @@ class IterativeReml:
         return self.width <= tol
 
     def advance(self, idle: int) -> bool:
-        # Where steps overshoot, the expected fall stops shrinking, and they are cut.
-        self._move_to(self.variances + (self._proposal - self.variances) / (1 + idle))
+        before, step = self.variances, self._proposal - self.variances
+        descent = -self.slopes.gradient @ step
+        for halvings in range(MOST_HALVINGS):
+            self._move_to(before + step / 2**halvings)
+            if self.slopes.gradient @ step <= descent / 2:  # Otherwise it has overshot.
+                break
         return True
 
     def summary(self) -> dict[str, Any]:
@@ -171,17 +189,21 @@ class IterativeReml:
         return np.concatenate([images.transpose(1, 2, 0) * roots, vectors[None]])
 
     def _move_to(self, variances: Floats) -> None:
-        """Solve under new variances. If time runs out, the search stays where it was."""
+        """Solve under new variances, at their best scale. If time runs out, nothing changes."""
         y, design = self.observations.targets, self.observations.design
 
         def times(vectors: Floats) -> Floats:
             return self.times(vectors, variances)
 
         both = solve_beside(times, design, np.vstack([y, self.probes]), self._last)
+        # The best common factor on the variances has a closed form.
+        scale = max((both[: len(y)] * y).sum() / len(y) / self.observations.freedom, LEAST_NOISE)
+        variances, both = variances * scale, both / scale
         coef, probed = np.split(both, [len(y)])
         images = self._images(coef)
         solved = solve_beside(times, design, images.reshape(-1, y.shape[1])).reshape(images.shape)
         traces = np.einsum("jci,ci->j", self._on_probes, probed) / N_PROBES * self._is_free
+        traces *= self.observations.freedom / (traces @ variances)  # That sum is known exactly.
         gradient = (traces - np.einsum("jci,ci->j", images, coef) / len(y)) / 2
         information = np.einsum("jci,lci->jl", images, solved) / (2 * len(y))
         self.slopes = Slopes(traces, gradient, (information + information.T) / 2)

@@ -112,7 +112,7 @@ class Problem:
         )
         copies = number_distinct((copies + len(copies) * subjects)[kept].tolist())
         may_merge, stand_ins = likelihood.has_noise or always_merges or not is_default, kept
-        if may_merge and _targets_agree(copies, y[:, kept], is_default):
+        if may_merge and targets_agree(copies, y[:, kept], is_default):
             stand_ins = kept[first_of_each(copies)[copies]]
         rows, places = np.unique(stand_ins, return_inverse=True)
         place_of[kept] = places
@@ -242,7 +242,7 @@ class Problem:
         return build_bank(kernels, X, weights, normalization, limit, reserve, backend, kept=kept)
 
 
-def _targets_agree(copies: Indices, y: Floats, has_prior: bool) -> bool:
+def targets_agree(copies: Indices, y: Floats, has_prior: bool) -> bool:
     """Say whether copies have their targets in common too, and so would prove there is no noise.
 
     Their targets must agree far more often than by chance. Plain REML takes them as they are,

@@ -15,7 +15,7 @@ from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats
 from mklearn.gp.covariance import LEAST_NOISE, Covariance, NotDefinite, Observations, on_support
 from mklearn.gp.ep import Conditioned, Targets, propagate
-from mklearn.gp.likelihoods import Likelihood, Normal, Sites
+from mklearn.gp.likelihoods import Likelihood, Normal, Ordinal, Probit, Sites
 from mklearn.gp.variance_errors import count_independent, errors_under_prior, with_curvatures
 
 LEAST_DAMPING, DAMPING_FACTOR = 1e-8, 8.0
@@ -26,6 +26,7 @@ JITTER = 1e-11  # The noise stays above this share of the kernels' diagonal.
 PRIOR_MEAN = 200.0
 POLISHED = 400  # rows, or the rank. Up to so many, the search goes a few steps beyond `tol`.
 PROBE, MOST_PROBED = 0.02, 6  # a finite difference, as a share of its variance; and how many
+WORTH_GOING_ON, MOST_CHECKS = 0.002, 8  # a fall in L that those differences predict; and how often
 STALL_ADVICE = "raise tol, or standardise the kernels' columns."
 
 
@@ -114,7 +115,11 @@ class Reml:
         self._sizes = sizes = groups @ sizes
         self._has_noise = targets.likelihood.has_noise
         self._charges = np.append(sizes, 0.0) * (not self._has_noise) / PRIOR_MEAN / len(targets.y)
-        self._damping, self._fall = LEAST_DAMPING, np.inf
+        # A probit's fixed effects grow with the latent scale, and so must their prior. Otherwise a
+        # kernel that is like the noise would gain evidence just by raising that scale.
+        self._n_scaled = len(targets.design) * isinstance(targets.likelihood, Probit | Ordinal)
+        self._damping, self._fall, self._n_checks = LEAST_DAMPING, np.inf, 0
+        self._observed: Floats | None = None  # the information, once the search has settled
         self._slopes: Slopes | None = None
         self._before: tuple[Floats, Floats] | None = None  # the last variances, and their gradient
         weights = 1 / np.where(sizes > 0, sizes, np.inf) / (np.count_nonzero(sizes) or 1)
@@ -134,11 +139,20 @@ class Reml:
                 break
             self.advance(0)
             is_settled = self._propose(tol)
+        if is_settled and not self._has_noise and self._slopes:
+            # L can be so much flatter than the average information that the optimum is far off.
+            self._observed, self._n_checks = self._observed_information(), self._n_checks + 1
+            slopes = self._slopes._replace(information=self._observed)
+            freedom = self.conditioned.covariances[0].observations.freedom
+            proposal, fall = newton_step(slopes, self._variances, 1.0, freedom, LEAST_DAMPING)
+            if fall > max(tol, WORTH_GOING_ON) and self._n_checks < MOST_CHECKS:
+                self._proposal = proposal.clip(self._variances / 4, 4 * self._variances + 1)
+                self._fall, self._observed, is_settled = min(fall, 0.1), None, False
         return is_settled
 
     def _propose(self, tol: float) -> bool:
         variances, least_noise = self._variances, 1.0
-        self._slopes = self._slopes or self._differentiate(self.conditioned)
+        self._slopes = self._slopes or self._differentiate(self.conditioned, variances)
         if self._has_noise:
             signal = float((variances @ self._groups)[:-1] @ self._bank.mean_diagonals())
             least_noise = max(LEAST_NOISE, JITTER * signal)
@@ -178,7 +192,8 @@ class Reml:
         variances, information = self._variances, np.full((len(self._variances),) * 2, np.nan)
         with suppress(OutOfTime, NotDefinite):
             if self._slopes:  # Otherwise time ran out.
-                mean = self._slopes.information if self._has_noise else self._observed_information()
+                mean = self._slopes.information if self._has_noise else self._observed
+                mean = self._observed_information() if mean is None else mean
                 information = total_information(self.conditioned, mean)
         errors = errors_under_prior(information, variances, np.append(self._sizes, 1.0))
         weights = (variances @ self._groups)[:-1]
@@ -196,7 +211,9 @@ class Reml:
         def slopes_at(variances: Floats) -> Slopes:
             gram = partial(self._bank.sum_matrix, (variances @ self._groups)[:-1])
             sites = self.conditioned.sites
-            return self._differentiate(propagate(self._targets, sites, gram, tol=PROBE / 1000))
+            return self._differentiate(
+                propagate(self._targets, sites, gram, tol=PROBE / 1000), variances
+            )
 
         steps = PROBE * np.diag(variances)[np.flatnonzero(variances[:-1])]
         steps = steps if len(steps) <= MOST_PROBED else steps.sum(axis=0, keepdims=True)
@@ -214,13 +231,15 @@ class Reml:
             variances = variances * conditioned.covariances[0].rescale()
         self._targets = conditioned.targets  # The likelihood's parameters go on from here.
         penalty = self._charges @ variances + conditioned.targets.likelihood.penalty
+        penalty += self._n_scaled * math.log1p(self._sizes @ variances[:-1]) / 2
         return variances, conditioned, float(conditioned.values.mean() + penalty)
 
-    def _differentiate(self, conditioned: Conditioned) -> Slopes:
+    def _differentiate(self, conditioned: Conditioned, variances: Floats) -> Slopes:
         terms = [self._terms(own) for own in conditioned.covariances]
         traces, prices = np.mean(terms, axis=0) @ self._groups.T
         traces *= np.append(self._sizes > 0, self._has_noise)
         gradient = (traces - prices) / 2 + self._charges
+        gradient[:-1] += self._n_scaled * self._sizes / (1 + self._sizes @ variances[:-1]) / 2
         information = information_of(conditioned, self._bank.products, self._bank.n_kernels)
         return Slopes(traces, gradient, self._groups @ information @ self._groups.T)
 

@@ -7,6 +7,7 @@ import numpy as np
 from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats, Mask
 from mklearn.kernels import Delta, Kernel
+from mklearn.resampling.held_out import residualize
 
 SINGULAR = 1e-10  # an eigenvalue of the information, scaled to a unit diagonal
 INVOLVED = 1e-4  # the cosine with a flat direction, from which a quantity is not identified
@@ -45,6 +46,26 @@ class Components(NamedTuple):
         return cls(
             errors[:count], np.where(np.isinf(errors[count:]), np.nan, shares), errors[count:]
         )
+
+    def without(self, is_lost: Mask) -> "Components":
+        """Return the components, of which those that are marked are not identified."""
+        values = zip((np.inf, np.nan, np.inf), self, strict=True)
+        return Components(*(np.where(is_lost, lost, own) for lost, own in values))
+
+
+def repeat_the_noise(bank: Bank, design: Floats, precisions: Floats, variances: Floats) -> Mask:
+    """Mark the components that cannot be told from each other if the noise's variance is free.
+
+    The probit fixes that variance only to set the scale, so a kernel that repeats the noise is lost
+    with it. Matrices are dependent if their products with a random vector are.
+    """
+    vector = residualize(
+        np.random.RandomState(0).randn(1, bank.n_rows), design, np.ones(bank.n_rows)
+    )
+    images = np.vstack([bank.products(vector)[:, 0], vector / precisions])
+    images = residualize(images, design, np.ones(bank.n_rows))
+    is_lost = np.isinf(errors_along(np.eye(len(images)), images @ images.T, variances > 0))
+    return is_lost & is_lost[-1]
 
 
 def errors_along(slopes: Floats, information: Floats, is_used: Mask) -> Floats:
@@ -100,10 +121,10 @@ def count_independent(residuals: Floats) -> float:
 
     Their scores are quadratic forms, whose correlation is the square of the residuals'.
     """
-    count, n_rows = residuals.shape
-    some = np.nan_to_num(residuals[np.random.RandomState(0).permutation(count)[:MOST_COMPARED]])
-    some = some[some.any(axis=1)]
-    if len(some) < 2:
+    varying = np.flatnonzero((np.abs(residuals) > 1e-9).any(axis=1))
+    count, n_rows = max(len(varying), 1), residuals.shape[1]
+    some = np.nan_to_num(residuals[np.random.RandomState(0).permutation(varying)[:MOST_COMPARED]])
+    if count < 2:
         return count
     some /= np.linalg.norm(some, axis=1, keepdims=True)
     mean = (np.square(some @ some.T).sum() - len(some)) / (len(some) * (len(some) - 1))

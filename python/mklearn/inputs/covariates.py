@@ -38,10 +38,15 @@ def ask_for_covariates(
     if not names_any(covariates):
         return {}
     try:
-        columns = tuple(dict.fromkeys(source.header(rows).resolve(freeze_columns(covariates))))
+        named = source.header(rows).resolve(freeze_columns(covariates))
     except ValueError as error:
         cause = str(error).rstrip(".").partition("; got")[0]
         raise ValueError(f"{argument} must name columns of X, but {cause}.") from None
+    if len(columns := tuple(dict.fromkeys(named))) < len(named) == source.shape[0]:
+        raise ValueError(
+            f"{argument} has an entry for each row, but must name columns of X. Put those values "
+            "in X, and give that column's label or position."
+        )
     kinds = survey_columns(source, rows, columns).kinds
     if (is_other := np.isin(kinds, (Kind.OBJECT, Kind.UNTYPED))).any():
         raise ValueError(

@@ -7,13 +7,15 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 from scipy.stats import jarque_bera
 from sklearn.base import clone, is_classifier
+from sklearn.linear_model import GammaRegressor
 
 from mklcore.linalg import inner_products
 from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.common.memory import Budget
-from mklearn.common.messages import check_number
+from mklearn.common.messages import check_number, warn
 from mklearn.common.text import Cells
 from mklearn.common.threads import threads
 from mklearn.estimators.base import Estimator, settings_of
@@ -21,19 +23,22 @@ from mklearn.estimators.classifier import MKLClassifier
 from mklearn.estimators.cox import MKLCox, SurvivalEstimator
 from mklearn.estimators.ridge import MKLRidge
 from mklearn.fitting.data import open_rows
+from mklearn.gp.problem import targets_agree
 from mklearn.inputs.duplicates import first_of_each, number_distinct
 from mklearn.inputs.table import Rows
 from mklearn.inspection.pipelines import split_pipeline
 from mklearn.inspection.quadratic_forms import N_LEADING, QuadraticForm
-from mklearn.inspection.study import Report, Study, holm, listing, require_supported
+from mklearn.inspection.study import Report, Study, holm, listing, require_supported, unexplained
 from mklearn.kernels.evaluation import KernelSet
 from mklearn.kernels.normalization import Normalization
 from mklearn.kernels.proposal import FOR_PREDICTION
 from mklearn.tasks.smooth.effects import Profiled, spread_out
+from mklearn.tasks.smooth.squares import Squares, residual_squares
+from mklearn.tasks.smooth.task import SmoothTask
 
 N_MATRICES = 6
 CHECKED_BELOW = 0.2  # a p-value, from which skewed residuals could make it misleading
-NOT_NORMAL = 0.05  # the p-value at which the residuals are shuffled too
+NOT_NORMAL = 0.05  # the p-value at which the residuals count as not normal, or as uneven
 N_SHUFFLES, N_ORDERS = 500, 20  # Each pair of these is a draw.
 PRECISE = 50  # draws that pass the statistic, after which no more are made
 NOTHING_LEFT = 1e-9  # of a kernel, once the covariates are projected out
@@ -141,17 +146,21 @@ def view_score_test(estimator: Any, X: Any, y: Any, *, alpha: float = 0.05) -> S
                 "a selection of features, would make the p-values too small: leave it out."
             ) from error
     study = Study(_stand_in(final, X), X, y, None, None)
-    training, rows = study.refits.training, np.sort(first_of_each(study.draws))
+    training = study.refits.training
     if study.likelihood.smooth.n_outputs > 1:
         raise ValueError(
             "view_score_test takes one column of numbers, two classes, or survival records. Test "
             "each target by itself, or each class against the rest; or use view_significance."
         )
+    rows = _independent_rows(study)
     Budget.within(training.settings.memory_limit).require(8 * N_MATRICES * len(rows) ** 2)
     with threads(training.settings.n_jobs):
         kernels = KernelSet(training.kernels, Normalization(training.settings.normalize))
         strata, tested = training.design.strata, training.X[rows]
-        null = Null(study.likelihood_on(rows).null.near, None if strata is None else strata[rows])
+        null = Null(
+            _with_uneven_noise(study.likelihood_on(rows)).null.near,
+            None if strata is None else strata[rows],
+        )
         members = group_places(number_distinct(training.views)).values()
         plain = np.array([null.p_value(_summed(kernels.subset(own), tested)) for own in members])
     order = np.argsort(plain, kind="stable")
@@ -193,6 +202,32 @@ def _stand_in(estimator: Estimator, X: Any) -> Estimator:
     return plain.set_params(**{name: arguments[name] for name in shared if name in arguments})
 
 
+def _independent_rows(study: Study) -> Indices:
+    """Return one of each set of copies. Rows that are alike only in X are no copies."""
+    draws = study.draws
+    if study.n_draws == len(draws) or not targets_agree(draws, study.refits.y, has_prior=True):
+        return np.arange(len(draws))
+    warn(f"{len(draws) - study.n_draws} rows are copies of others, and are left out of the test.")
+    return np.sort(first_of_each(draws))
+
+
+def _with_uneven_noise(task: SmoothTask) -> SmoothTask:
+    """Return weighted least squares, if the noise clearly varies with the covariates.
+
+    Otherwise a view that varies most in the noisiest group would seem to matter. The test is
+    Koenker's, and the logarithm of the variance is linear in the covariates.
+    """
+    design = task.design
+    if not (isinstance(task.smooth, Squares) and len(design) > 1 and task.smooth.y.any()):
+        return task
+    squares = np.square(task.smooth.y[0])
+    explained = 1 - unexplained(squares[None], design).var() / (squares.var() or 1.0)
+    if chdtrc(len(design) - 1, len(squares) * explained) > NOT_NORMAL:
+        return task
+    variances = GammaRegressor(alpha=1e-6).fit(design.T, squares / squares.mean() + 1e-6)
+    return residual_squares(task.smooth.y, 1 / variances.predict(design.T), design)
+
+
 def _summed(kernels: KernelSet, X: Rows) -> Floats:
     """Return the sum of some kernels, each divided by its variance among the rows."""
     total = None
@@ -215,7 +250,8 @@ class Null:
     def __init__(self, near: Profiled, strata: Indices | None) -> None:
         self._near, self._residuals = near, near.descent[0]
         self._strata = np.zeros(len(self._residuals), np.intp) if strata is None else strata
-        self._variance = near.local.size / len(self._strata)  # of a typical residual
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (16, 1, len(self._strata)))
+        self._variance = float(np.square(near.root(signs)).mean())  # of a typical residual
 
     def p_value(self, gram: Floats) -> float:
         """Return the p-value of a kernel, whose matrix is overwritten."""
@@ -245,10 +281,13 @@ class Null:
         near, (block, squares, orders, noise) = self._near, self._shuffles
         # The combinations of the residuals that the eigenvectors are of the whitened ones.
         vectors = (near.root(form.vectors[:, None])[:, 0] @ matrix)[:, None]
-        lengths = np.linalg.norm(near.transposed_root(vectors), axis=2, keepdims=True)
-        vectors /= np.where(lengths > 1e-6 * lengths.max(), lengths, np.inf)
         vectors = (vectors - spread_out(near.step(near.hessian_times(vectors)), near.design))[:, 0]
         vectors = np.array([self._centred(own) for own in vectors])
+        # Each gets the variance 1, so the shuffles change only the shape of its law.
+        sizes = np.bincount(self._strata)
+        spreads = np.bincount(self._strata, squares[0]) / np.maximum(sizes - 1, 1)
+        lengths = np.sqrt(np.square(vectors) @ spreads[self._strata])[:, None]
+        vectors /= np.where(lengths > 1e-6 * lengths.max(), lengths, np.inf)
         diagonal = matrix.diagonal() - 2 * matrix.mean(axis=1) - form.values @ np.square(vectors)
         diagonal = self._centred(diagonal)
         rest = math.sqrt(

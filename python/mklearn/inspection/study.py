@@ -28,11 +28,16 @@ from mklearn.inputs.covariates import Design
 from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.source import take_rows
-from mklearn.inputs.table import dense_numbers, take_columns
+from mklearn.inputs.table import (
+    dense_numbers,
+    incomplete_rows,
+    row_sums,
+    stored_values,
+    take_columns,
+)
 from mklearn.inputs.targets import read_groups
 from mklearn.inspection.pipelines import split_pipeline
 from mklearn.inspection.refits import Refits, open_refits
-from mklearn.kernels.masked import present_rows
 from mklearn.resampling.folds import deal_folds
 from mklearn.resampling.held_out import residualize
 from mklearn.solvers.progress import open_bar, wants_bar
@@ -90,15 +95,22 @@ class Study:
 
     @cached_property
     def design(self) -> Floats:
-        """The nuisance regressors: a constant, the covariates, and indicators of missing views.
+        """The nuisance regressors: a constant, the covariates, and each view's missing share.
 
-        Whether a view was measured often depends on the outcome. Without the indicators, a view of
+        Whether a view was measured often depends on the outcome. Without those shares, a view of
         pure noise would predict y by its absence.
         """
         design, X = self.refits.training.design.values, self.refits.training.X
-        marks = [present_rows(take_columns(X, tuple(own))) for own in self.refits.columns.values()]
-        if not (marks := [own for own in marks if not own.all()]):
+        if not incomplete_rows(X, np.arange(X.shape[1])).any():
             return design
+        # Cells that are filled in bring a row nearer to the centre, which a kernel sees too.
+        views = [take_columns(X, tuple(own)) for own in self.refits.columns.values()]
+        counts = [row_sums(own, np.isnan(stored_values(own))) / own.shape[1] for own in views]
+        if not (
+            marks := [own for own in (*counts, *(own == 1 for own in counts)) if np.ptp(1.0 * own)]
+        ):
+            return design
+        marks.append(np.mean(counts, axis=0))
         found, residuals = np.unique(marks, axis=0) * 1.0, self._likelihood_beside(design).targets
         strengths = np.square(found @ residuals.T).sum(axis=1) / (found.var(axis=1) + 1e-12)
         for mark in found[np.argsort(-strengths)[: self.n_draws // DRAWS_PER_INDICATOR]]:

@@ -104,6 +104,7 @@ class VarianceComponents:
     variance_share_errors: Floats | None = None
     intercept_errors: Floats | None = None
     covariances: TargetCovariances | None = None
+    has_slopes: bool = False  # whether any given kernel is a plain `Linear`, with weight or not
 
     @property
     def inference(self) -> str:

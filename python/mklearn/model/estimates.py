@@ -42,9 +42,11 @@ def list_covariances(model: Any) -> list[dict[str, Any]]:
         return []
     targets = range(found.completed.shape[1])
     labels, keys = model.coding.labels or targets, ("covariance", "error", "ratio", "ratio_error")
+    scales = np.append(model.function.normalization.scaled(np.ones(len(model.function.names))), 1.0)
+    values = np.concatenate([found.by_pair[:2] * scales[:, None, None], found.by_pair[2:]])
     return [
         {"name": name, "targets": (labels[a], labels[b])}
-        | dict(zip(keys, found.by_pair[:, j, a, b].tolist(), strict=True))
+        | dict(zip(keys, values[:, j, a, b].tolist(), strict=True))
         for j, name in enumerate([*model.function.names, "noise"])
         for a, b in [*zip(targets, targets, strict=True), *combinations(targets, 2)]
     ]

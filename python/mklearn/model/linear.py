@@ -1,26 +1,31 @@
 """The slopes that linear kernels give to single columns, such as the effects of markers."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mklearn.common.arrays import Floats, spans
 from mklearn.inputs.statistics import column_moments
 from mklearn.inputs.table import Rows, numbers_of, take_columns
-from mklearn.kernels import Linear
+from mklearn.kernels import Kernel, Linear
 from mklearn.model.expansion import Expansion, RowExpansion
 
 BLOCK_ENTRIES = 2**22
 
 
+def has_linear(kernels: Sequence[Kernel]) -> bool:
+    return any(type(kernel) is Linear for kernel in kernels)
+
+
 def linear_coef(function: Expansion) -> Floats | None:
     """Return the slopes under the plain `Linear` kernels, of shape (n_outputs, n_columns).
 
-    It is None if no such kernel has weight, or if their part of the function is not linear.
+    It is None if their part of the function is not linear.
     """
     if type(function) is not RowExpansion or function.kernel.cosine:
         return None
     kernels, rows = function.kernel.kernels, function.support_rows
-    if not (linear := [j for j, kernel in enumerate(kernels) if type(kernel) is Linear]):
-        return None
+    linear = [j for j, kernel in enumerate(kernels) if type(kernel) is Linear]
     slopes = np.zeros((len(function.intercept), rows.shape[1]))
     for j in linear:
         coef = function.kernel.weights[j] * function.coef_of(j)
@@ -37,7 +42,7 @@ def linear_changes(function: RowExpansion, rows: Rows) -> tuple[Floats, list[int
     others. Their positions are returned too.
     """
     kernels, slopes = function.kernel.kernels, linear_coef(function)
-    if slopes is None:
+    if slopes is None or not has_linear(kernels):
         return np.zeros((len(function.intercept), rows.shape[1])), function.columns.tolist()
     others = sorted({k for own in kernels if type(own) is not Linear for k in own.columns})
     slopes[:, others] = 0.0

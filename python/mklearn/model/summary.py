@@ -20,6 +20,7 @@ from mklearn.common.text import (
     text_table,
 )
 from mklearn.inputs.codings import RealCoding, SurvivalCoding
+from mklearn.inputs.schema import Schema
 from mklearn.model.details import VarianceComponents
 from mklearn.model.estimates import list_covariances, list_fixed_effects
 from mklearn.model.expansion import RowExpansion
@@ -106,7 +107,8 @@ class Summary:
         The keys are:
 
         - ``"name"`` and ``"targets"``: the kernel's name or ``"noise"``, and the pair.
-        - ``"covariance"`` and ``"error"``: the entry of its matrix, and the standard error.
+        - ``"covariance"`` and ``"error"``: the entry of its matrix, for the kernel as it was given,
+          and the standard error.
         - ``"ratio"`` and ``"ratio_error"``: the correlation, or for a target with itself the share
           of its variance; and the standard error.
     ratio : str
@@ -225,6 +227,10 @@ def summarize(estimator: str, model: FittedModel, tol: float) -> Summary:
         )
     )
     notes = _describe_fit(model, tol)
+    if model.covariates and (coding := model.covariates.coding).stratifiers:
+        assert isinstance(model.schema, Schema)
+        columns = model.schema.header.describe(coding.stratifiers)
+        notes.append(f"Each of {len(coding.strata)} strata, by {columns}, has its own baseline.")
     if note := describe_importances(importances):
         notes.append(note)
     elif min(importances.values(), default=0) < OFFSETTING:
@@ -254,11 +260,12 @@ def _with_variances(
     scales = model.function.normalization.scaled(np.ones(len(errors)))
     for kernel, j in zip(summary.kernels, order, strict=True):
         kernel.update(error=float(errors[j]), share=float(details.shares[j]))
-        totals[kernel["view"]] += kernel["share"]
         if details.variance_share_errors is not None:
             kernel["variance"] = kernel["weight"] * float(scales[j])
             kernel["variance_error"] = kernel["error"] * float(scales[j])
             kernel["share_error"] = float(_error_of_mean(details.variance_share_errors)[j])
+    for view, share in zip(model.function.views.tolist(), details.shares.tolist(), strict=False):
+        totals[view] += share
     for view in summary.views:
         view["share"] = float(totals[view["view"]])
     noise, share = float(np.mean(details.noise)), float(details.shares[-1])
@@ -278,6 +285,9 @@ def _with_variances(
         )
     if details.likelihood == "probit":
         notes.append("The likelihood is the probit, so variances are on its latent scale.")
+        notes += ["Coefficients are those of decision_function, in log-odds."] * bool(
+            summary.covariates
+        )
     if details.between is not None:
         notes.append(
             f"Each group has a random effect, of variance {np.mean(details.between):.4g}"

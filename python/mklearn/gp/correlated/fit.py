@@ -40,7 +40,7 @@ from mklearn.kernels.masked import count_missing_rows
 from mklearn.model.details import TargetCovariances, VarianceComponents
 from mklearn.model.expansion import Expansion, RowExpansion
 from mklearn.model.fitted import CovariateTerms
-from mklearn.model.linear import linear_changes
+from mklearn.model.linear import has_linear, linear_changes
 from mklearn.resampling.folds import sample_folds
 from mklearn.resampling.held_out import HeldOut, add_up, credits_of, shares_of
 from mklearn.solvers.loop import History, Limits, run
@@ -186,6 +186,7 @@ class Fit(NamedTuple):
             variance_share_errors=share_errors[:, :-1],
             intercept_errors=deviations[:, 0],
             covariances=covariances,
+            has_slopes=has_linear(training.kernels),
         )
         terms = None
         if training.covariates:

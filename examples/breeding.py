@@ -41,13 +41,13 @@ reliabilities = 1 - spreads**2 / (alone.noise_variance_ * share / (1 - share))
 print(f"Mean reliability of the untested lines: {reliabilities.mean():.2f}")
 
 # Both traits: the untested lines' heights tell of their yields.
-together = BayesianMKLRegressor([Linear(name="markers")], correlated_targets=True)
-print(together.fit(markers, traits).summary())
+model = BayesianMKLRegressor([Linear(name="markers")], correlated_targets=True)
+print(model.fit(markers, traits).summary())
 
 figure, axes = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
 axes[0].vlines(range(n_markers), 0, alone.coef_, linewidth=0.7)
 axes[0].set(xlabel="Marker", ylabel="Effect on yield")
-predictions = {"Yield alone": values, "With height": together.predict(markers[~is_tested])[:, 0]}
+predictions = {"Yield alone": values, "With height": model.predict(markers[~is_tested])[:, 0]}
 for ax, (title, own) in zip(axes[1:], predictions.items(), strict=True):
     accuracy = np.corrcoef(own, truth[~is_tested, 0])[0, 1]
     ax.plot(own, truth[~is_tested, 0], ".", markersize=4)

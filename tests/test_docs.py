@@ -34,6 +34,8 @@ def test_the_examples_run_and_converge(page):
         assert (names["y"][names["page"]] == 7).mean() > 0.5
     elif page == "bayesian.md":
         assert names["model"].kernel_weights_[[0, -1]].argmax(axis=1).tolist() == [0, 1]
+    elif page == "mixed-models.md":
+        assert names["model"].summary().covariances[2]["ratio"] > 0.8
     elif page == "targets.md":
         assert names["model"].group_variance_ == pytest.approx(0.25, abs=0.1)
     else:
@@ -53,6 +55,11 @@ def test_the_scripts_draw_their_figures(name, monkeypatch):
     if name == "pathways":
         assert {*names["stability"].selected} == {"HYPOXIA", "DNA_REPAIR"}
         assert {*names["significance"].significant} == {"HYPOXIA", "DNA_REPAIR"}
+        assert {*names["alone"].significant} == {"HYPOXIA", "DNA_REPAIR"}
+        hazards = names["hazards"]
+        assert (
+            (hazards["low"] < [1.03, 1.82, 3.32]) & (hazards["high"] > [1.03, 1.82, 3.32])
+        ).all()
 
 
 @pytest.mark.slow
@@ -61,6 +68,7 @@ def test_the_scripts_draw_their_figures(name, monkeypatch):
     [
         *("bayesian_table", "skewed_prices", "bayesian_views", "variance_components"),
         *("many_targets", "forecast", "text_and_table", "binding_sites", "molecules"),
+        "breeding",
     ],
 )
 def test_the_bayesian_scripts_converge_and_draw_their_figures(name, monkeypatch):

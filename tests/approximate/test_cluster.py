@@ -180,6 +180,8 @@ def test_a_small_collection_is_fitted_exactly(client):
 
 
 def test_time_runs_out_on_a_cluster(client):
+    # A worker that is still importing the package misses heartbeats, and would count as silent.
+    regressor(backend="dask").fit(da.from_array(X, chunks=1000), y)
     with pytest.warns(ConvergenceWarning, match="max_time"):
         model = regressor(backend="dask", max_time=1e-3).fit(da.from_array(X, chunks=1000), y)
     assert np.isfinite(model.predict(NEW)).all()

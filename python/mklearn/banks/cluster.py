@@ -96,7 +96,7 @@ class WorkerShare:
         """Run a method of this worker's `Shelf`. "describe" returns its other stored facts."""
         with threads(_worker().state.nthreads):
             if method == "describe":
-                return self._stored._replace(shelf=Shelf([], 0))
+                return self._stored._replace(shelf=Shelf([], 0), test=list)  # Neither can travel.
             arguments = tuple(_aligned(array) for array in arguments)
             return getattr(self._stored.shelf, method)(*arguments)
 

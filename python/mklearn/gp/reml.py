@@ -139,16 +139,23 @@ class Reml:
                 break
             self.advance(0)
             is_settled = self._propose(tol)
-        if is_settled and not self._has_noise and self._slopes:
-            # L can be so much flatter than the average information that the optimum is far off.
-            self._observed, self._n_checks = self._observed_information(), self._n_checks + 1
-            slopes = self._slopes._replace(information=self._observed)
-            freedom = self.conditioned.covariances[0].observations.freedom
-            proposal, fall = newton_step(slopes, self._variances, 1.0, freedom, LEAST_DAMPING)
-            if fall > max(tol, WORTH_GOING_ON) and self._n_checks < MOST_CHECKS:
-                self._proposal = proposal.clip(self._variances / 4, 4 * self._variances + 1)
-                self._fall, self._observed, is_settled = min(fall, 0.1), None, False
+        if is_settled and not self._has_noise:
+            with suppress(NotDefinite):
+                return not self._looks_further(tol)
         return is_settled
+
+    def _looks_further(self, tol: float) -> bool:
+        """Propose a longer step, if L is so much flatter than it seemed that one would pay."""
+        assert self._slopes
+        self._observed, self._n_checks = self._observed_information(), self._n_checks + 1
+        slopes = self._slopes._replace(information=self._observed)
+        freedom = self.conditioned.covariances[0].observations.freedom
+        proposal, fall = newton_step(slopes, self._variances, 1.0, freedom, LEAST_DAMPING)
+        if fall <= max(tol, WORTH_GOING_ON) or self._n_checks >= MOST_CHECKS:
+            return False
+        self._proposal = proposal.clip(self._variances / 4, 4 * self._variances + 1)
+        self._fall, self._observed = min(fall, 0.1), None
+        return True
 
     def _propose(self, tol: float) -> bool:
         variances, least_noise = self._variances, 1.0

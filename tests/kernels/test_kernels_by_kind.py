@@ -98,7 +98,7 @@ def test_periodic_is_scikit_learns(rng):
 
 
 @pytest.mark.parametrize(
-    "day", [86400, datetime.timedelta(1), pd.Timedelta("1D"), np.timedelta64(24, "h")]
+    "day", [86400, datetime.timedelta(1), pd.Timedelta(1, "D"), np.timedelta64(24, "h")]
 )
 def test_a_period_of_dates_and_its_default_width(day):
     hours = pd.DataFrame({"when": pd.date_range("2020-01-01", periods=48, freq="h")})

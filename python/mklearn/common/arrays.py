@@ -32,6 +32,11 @@ def sums_by(labels: Indices, values: Floats, n_labels: int) -> Floats:
     return sums
 
 
+def centred_within(labels: Indices, values: Floats) -> Floats:
+    """Return a vector less the mean of each entry's group. The labels number the groups from 0."""
+    return values - (np.bincount(labels, values) / np.bincount(labels).clip(1))[labels]
+
+
 def aligned(array: NDArray[Any]) -> NDArray[Any]:
     """Return an array that compiled code can read. One from the network can start at any byte."""
     return np.require(array, requirements=["C", "A"])

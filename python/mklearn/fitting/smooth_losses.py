@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mklearn.common.arrays import Floats
+from mklearn.common.arrays import Floats, centred_within
 from mklearn.common.messages import check_choice, check_number, name_some
 from mklearn.fitting.losses import ClassLoss, Loss, Posed, check_cost
 from mklearn.inputs.codings import ClassCoding, SurvivalCoding
@@ -135,7 +135,7 @@ def _check_strata(posed: Posed, header: Header) -> None:
             "Each row is a stratum of its own, so no two are ever compared. strata takes columns "
             "of a few categories, such as the centre or the sex."
         )
-    within = np.array([own - (np.bincount(strata, own) / sizes)[strata] for own in values])
+    within = np.array([centred_within(strata, own) for own in values])
     if len(values) and len(kept := independent_columns(within.T)) < len(values):
         names = [coding.names[k] for k in np.delete(coding.kept, kept)]
         raise ValueError(

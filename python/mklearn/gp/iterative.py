@@ -6,6 +6,7 @@ the same, so Newton's method converges. An exact fit to a sample of the rows giv
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,9 @@ def _refined(problem: Problem, sample: ExactFit, limits: Limits) -> ExactFit:
     targets, variances, observations = problem.targets, search.variances, search.observations
     design, roots, (coef, probed) = observations.design, observations.roots, search.solved
     # The effects' estimator is Z − Z V P, for an orthonormal design Z.
-    estimator = design - search.solve(search.times(design))
-    own_root = np.linalg.cholesky(search.times(design) @ estimator.T).T.astype(float)
+    image = search.times(design)
+    estimator = design - search.solve(image)
+    own_root = np.linalg.cholesky(image @ estimator.T).T.astype(float)
     diagonal = _smoothed_diagonal(search.probes * probed, variances[-1], targets.precisions)
     spread = np.maximum(1 / diagonal - variances[-1], 1e-12) / targets.precisions
     left_out = Normal(targets.y - coef / diagonal / roots, spread[None])
@@ -191,10 +193,7 @@ class IterativeReml:
     def _move_to(self, variances: Floats) -> None:
         """Solve under new variances, at their best scale. If time runs out, nothing changes."""
         y, design = self.observations.targets, self.observations.design
-
-        def times(vectors: Floats) -> Floats:
-            return self.times(vectors, variances)
-
+        times = partial(self.times, variances=variances)
         both = solve_beside(times, design, np.vstack([y, self.probes]), self._last)
         # The best common factor on the variances has a closed form.
         scale = max((both[: len(y)] * y).sum() / len(y) / self.observations.freedom, LEAST_NOISE)

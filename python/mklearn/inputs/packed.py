@@ -1,12 +1,11 @@
 """Wide tables of one-byte integers, such as genotypes, which stay so and are read in blocks."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mklearn.common.arrays import Floats, Indices, spans
+from mklearn.common.arrays import Floats, Indices
 
 LEAST_PACKED = 256  # columns
 BLOCK_ENTRIES = 2**22  # that are floats at a time
@@ -35,9 +34,3 @@ class Packed(NamedTuple):
         values = self.codes.astype(dtype, order="C")
         values[:, self.places] = self.others
         return values
-
-    def blocks(self, width: int | None = None, dtype: Any = np.float64) -> Iterator[Floats]:
-        """Yield the matrix as floats, a few columns at a time."""
-        n_rows, n_columns = self.codes.shape
-        for part in spans(n_columns, width or max(BLOCK_ENTRIES // max(n_rows, 1), 64)):
-            yield self.take_columns(np.arange(n_columns)[part]).floats(dtype)

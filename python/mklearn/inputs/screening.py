@@ -13,7 +13,7 @@ from scipy.special import betainc
 from scipy.stats import false_discovery_control, rankdata
 
 from mklcore.deadline import check_deadline
-from mklearn.common.arrays import Floats, Indices, Mask, spans
+from mklearn.common.arrays import Floats, Indices, Mask, centred_within, spans
 from mklearn.inputs.table import Rows, dense_numbers, stored_values, take_columns, with_values
 
 MOST_ROWS, MOST_OUTPUTS, CHUNK_CELLS = 10_000, 8, 2**20
@@ -82,7 +82,7 @@ def screen(X: Rows, is_category: Mask, y: Floats) -> Floats:
         if not len(strongest):
             break
         for runs in list(runs_of(strongest))[-2:][0]:
-            y = y - [(np.bincount(runs, own) / np.bincount(runs).clip(1))[runs] for own in y]
+            y = np.array([centred_within(runs, own) for own in y])
     p_values[tested] = false_discovery_control(p_values[tested]) if len(tested) else 1.0
     return p_values
 

@@ -145,12 +145,13 @@ def unpacked_part(X: Rows) -> tuple[Indices, Rows]:
 
 def column_blocks(X: Rows, width: int | None = None, dtype: Any = np.float64) -> Iterator[Floats]:
     """Yield the numbers as dense floats, a few columns at a time."""
-    if packed := packed_of(X):
-        yield from packed.blocks(width, dtype)
-        return
+    packed = packed_of(X)
     for part in spans(X.shape[1], width or max(BLOCK_ENTRIES // max(len(X), 1), 64)):
-        block = numbers_of(X)[:, part]
-        yield np.ascontiguousarray(block.toarray() if is_sparse(X) else block, dtype)
+        if packed:
+            yield packed.take_columns(np.arange(X.shape[1])[part]).floats(dtype)
+        else:
+            block = numbers_of(X)[:, part]
+            yield np.ascontiguousarray(block.toarray() if is_sparse(X) else block, dtype)
 
 
 def is_flat(X: Rows) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import jarque_bera
 
 from mklcore.linalg import inner_products
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, centred_within
 from mklearn.inspection.quadratic_forms import N_LEADING, QuadraticForm
 from mklearn.tasks.smooth.effects import Profiled, spread_out
 
@@ -60,14 +60,14 @@ class Null:
         # The combinations of the residuals that the eigenvectors are of the whitened ones.
         vectors = (near.root(form.vectors[:, None])[:, 0] @ matrix)[:, None]
         vectors = (vectors - spread_out(near.step(near.hessian_times(vectors)), near.design))[:, 0]
-        vectors = np.array([self._centred(own) for own in vectors])
+        vectors = np.array([centred_within(self._strata, own) for own in vectors])
         # Each gets the variance 1, so the shuffles change only the shape of its law.
         sizes = np.bincount(self._strata)
         spreads = np.bincount(self._strata, squares[0]) / np.maximum(sizes - 1, 1)
         lengths = np.sqrt(np.square(vectors) @ spreads[self._strata])[:, None]
         vectors /= np.where(lengths > 1e-6 * lengths.max(), lengths, np.inf)
         diagonal = matrix.diagonal() - 2 * matrix.mean(axis=1) - form.values @ np.square(vectors)
-        diagonal = self._centred(diagonal)
+        diagonal = centred_within(self._strata, diagonal)
         rest = math.sqrt(
             max(form.variance - 2 * float(diagonal @ diagonal) * self._variance**2, 0.0)
         )
@@ -83,11 +83,6 @@ class Null:
             )
             draws[some] += inner_products(diagonal.astype(np.float32)[orders[some]], squares)
         return draws[:count].ravel()
-
-    def _centred(self, values: Floats) -> Floats:
-        return (
-            values - (np.bincount(self._strata, values) / np.bincount(self._strata))[self._strata]
-        )
 
     @cached_property
     def _are_normal(self) -> bool:

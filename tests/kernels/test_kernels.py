@@ -155,3 +155,10 @@ def test_a_fitted_model_reads_a_dataframe_by_name():
     assert_allclose(kernel(FRAME.iloc[:, ::-1]), kernel(X))
     with pytest.raises(ValueError, match="learned on 5 columns"):
         kernel(X[:, :3])
+
+
+def test_dask_and_pandas_do_not_take_kernels_apart():
+    dask = pytest.importorskip("dask")
+    kernels = [Gaussian(0.5, multiplier=2), Polynomial(2) ** 3]
+    assert dask.compute(kernels, scheduler="sync") == (kernels,)
+    assert pd.DataFrame(kernels)[0].tolist() == kernels

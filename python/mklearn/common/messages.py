@@ -50,8 +50,8 @@ def check_number(
     closed: str = "neither",
     integer: bool = False,
     advice: str = "",
-) -> None:
-    """Raise ValueError unless `value` lies between `low` and `high`.
+) -> Any:
+    """Return `value` as an int or a float, or raise ValueError unless it lies in a range.
 
     `closed` says which ends are allowed: "left", "right", "both" or "neither".
     """
@@ -60,7 +60,7 @@ def check_number(
     if isinstance(value, kind) and not isinstance(value, bool):
         number: Any = value if integer else float(value)  # A count can exceed every float.
         if low < number < high or (with_low and number == low) or (with_high and number == high):
-            return
+            return int(number) if integer else number
     noun = "an integer" if integer else "a number"
     if high == math.inf and not (with_high or integer):
         noun = "a finite number"
@@ -76,7 +76,8 @@ def check_choice(name: str, value: object, choices: Collection[str | None]) -> N
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
-def check_flag(name: str, value: object) -> None:
-    """Raise ValueError unless `value` is True or False."""
+def check_flag(name: str, value: object) -> bool:
+    """Return `value` as a bool, or raise ValueError unless it is True or False."""
     if value not in (True, False):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)

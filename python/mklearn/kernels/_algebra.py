@@ -1,22 +1,28 @@
 """Kernels made of others. Only operations that keep them positive semidefinite are offered."""
 
 import numbers
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import InitVar
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from numpy.random import RandomState
 
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_number
 from mklearn.inputs.columns import Header
 from mklearn.inputs.table import Rows, take_columns
-from mklearn.kernels.base import NOT_SEMIDEFINITE, OPERATORS, Kernel, Memo, check_size
+from mklearn.kernels.base import (
+    NOT_SEMIDEFINITE,
+    OPERATORS,
+    Kernel,
+    Sample,
+    check_size,
+    with_constructor,
+)
+from mklearn.kernels.formulas import check_degree
 from mklearn.kernels.supplied import KernelLike, as_kernel, with_matched_matrices
-
-ComposedT = TypeVar("ComposedT", bound="Composed")
 
 
 class Composed(Kernel):
@@ -25,11 +31,10 @@ class Composed(Kernel):
     parts: tuple[Kernel, ...]
     reads = None
 
-    def __init__(
-        self, parts: Iterable[KernelLike], columns: Any, name: str | None, view: Hashable
-    ) -> None:
-        super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(parts=tuple(map(as_kernel, [parts] if callable(parts) else parts)))
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = [self.parts] if callable(self.parts) else self.parts
+        vars(self).update(parts=tuple(map(as_kernel, given)))
         if not self.parts:
             raise ValueError(f"{type(self).__name__} needs at least one kernel.")
         check_size(self)
@@ -42,7 +47,7 @@ class Composed(Kernel):
         """Return the formula, given those of the parts."""
         raise NotImplementedError
 
-    def _resolve(self: ComposedT, header: Header) -> ComposedT:
+    def _resolve(self, header: Header) -> Any:
         outer = tuple(range(header.size)) if self.columns is None else self._positions(header)
         header = header if self.columns is None else header.select(outer)
         parts = [part._resolve(header) for part in self.parts]
@@ -55,30 +60,18 @@ class Composed(Kernel):
         )
         views = {part.view for part in parts}
         view = views.pop() if self.view is None and len(views) == 1 else self.view
-        return self.with_changes(
-            columns=tuple(outer[c] for c in places), parts=tuple(resolved), view=view
-        )
+        columns = tuple(outer[c] for c in places)
+        whole = self.with_changes(columns=columns, parts=tuple(resolved), view=view)
+        return with_matched_matrices([whole])[0]
 
     def _parts(self) -> tuple[Kernel, ...]:
         return self.parts
 
-    def _with_matched_parts(self) -> Kernel:
-        return with_matched_matrices([self])[0]
-
     def map_leaves(self, change: Callable[[Kernel], Kernel]) -> Kernel:
         return self.with_changes(parts=tuple(part.map_leaves(change) for part in self.parts))
 
-    def _measure(
-        self: ComposedT,
-        X: Rows,
-        weights: Floats,
-        random_state: RandomState,
-        memo: Memo,
-    ) -> ComposedT:
-        parts = (
-            part._measure(take_columns(X, part.columns), weights, random_state, {})
-            for part in self.parts
-        )
+    def _measure(self, sample: Sample) -> "Composed":
+        parts = (part._measure(sample.on(part.columns)) for part in self.parts)
         return self.with_changes(parts=tuple(parts))
 
     def _gram(self, X: Rows, Y: Rows) -> Floats:
@@ -117,6 +110,7 @@ class Composed(Kernel):
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class Sum(Composed):
     """The sum of some kernels and a constant, which `+` makes. It counts as one kernel.
 
@@ -139,21 +133,12 @@ class Sum(Composed):
     (Gaussian(gamma=0.5, columns=[0]) + 2.0 * Linear()) ** 2
     """
 
-    constant: float
-    _parameters = ("parts", "constant")
+    parts: Any  # kept as a tuple of kernels
+    constant: float = 0
 
-    def __init__(
-        self,
-        parts: Iterable[KernelLike],
-        constant: float = 0,
-        *,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        _check_constant(constant)
-        super().__init__(parts, columns, name, view)
-        vars(self).update(constant=float(constant))
+    def __post_init__(self) -> None:
+        vars(self).update(constant=_check_constant(self.constant))
+        super().__post_init__()
 
     def _combine(self, values: Iterator[Floats]) -> Floats:
         total = next(values) + self.constant
@@ -166,6 +151,7 @@ class Sum(Composed):
 
 
 @fill_docstring(Sum)
+@with_constructor
 class Product(Composed):
     """The entrywise product of some kernels and a factor, which `*` makes.
 
@@ -178,21 +164,12 @@ class Product(Composed):
     {columns, name, view}
     """
 
-    factor: float
-    _parameters = ("parts", "factor")
+    parts: Any  # kept as a tuple of kernels
+    factor: float = 1
 
-    def __init__(
-        self,
-        parts: Iterable[KernelLike],
-        factor: float = 1,
-        *,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        _check_constant(factor)
-        super().__init__(parts, columns, name, view)
-        vars(self).update(factor=float(factor))
+    def __post_init__(self) -> None:
+        vars(self).update(factor=_check_constant(self.factor))
+        super().__post_init__()
 
     def _combine(self, values: Iterator[Floats]) -> Floats:
         total = next(values) * self.factor
@@ -205,6 +182,7 @@ class Product(Composed):
 
 
 @fill_docstring(Sum)
+@with_constructor
 class Power(Composed):
     """A kernel to a whole power, entry by entry, which `**` makes.
 
@@ -217,31 +195,15 @@ class Power(Composed):
     {columns, name, view}
     """
 
+    base: InitVar[KernelLike]
     degree: int
     _parameters = ("parts", "degree")
 
-    def __init__(
-        self,
-        base: KernelLike,
-        degree: int,
-        *,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        if isinstance(degree, float | np.floating) and degree % 1 == 0:
-            degree = int(degree)
-        check_number(
-            "A kernel's power",
-            degree,
-            1,
-            1000,
-            closed="both",
-            integer=True,
-            advice="A fractional or negative one would not be positive semidefinite.",
-        )
-        super().__init__([base], columns, name, view)
-        vars(self).update(degree=int(degree))
+    def __post_init__(self, base: KernelLike) -> None:
+        advice = "A fractional or negative one would not be positive semidefinite."
+        degree = check_degree("A kernel's power", self.degree, advice)
+        vars(self).update(parts=[base], degree=degree)
+        super().__post_init__()
 
     def _combine(self, values: Iterator[Floats]) -> Floats:
         return next(values) ** self.degree
@@ -254,6 +216,7 @@ class Power(Composed):
 
 
 @fill_docstring(Sum)
+@with_constructor
 class Exponential(Composed):
     """The exponential of a kernel, entry by entry, which `exp` makes.
 
@@ -264,17 +227,12 @@ class Exponential(Composed):
     {columns, name, view}
     """
 
+    base: InitVar[KernelLike]
     _parameters = ("parts",)
 
-    def __init__(
-        self,
-        base: KernelLike,
-        *,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        super().__init__([base], columns, name, view)
+    def __post_init__(self, base: KernelLike) -> None:
+        vars(self).update(parts=[base])
+        super().__post_init__()
 
     def _combine(self, values: Iterator[Floats]) -> Floats:
         return np.exp(next(values))
@@ -309,8 +267,8 @@ def exp(kernel: KernelLike) -> Exponential:
     return Exponential(kernel)
 
 
-def _check_constant(value: float) -> None:
-    check_number(
+def _check_constant(value: float) -> float:
+    return check_number(
         "A kernel's factor or added constant", value, 0, closed="left", advice=NOT_SEMIDEFINITE
     )
 
@@ -324,8 +282,7 @@ def join(kind: type[Sum] | type[Product], *operands: object) -> Any:
             parts += operand.parts
             constants.append(getattr(operand, kind._parameters[1]))
         elif isinstance(operand, numbers.Real):
-            _check_constant(float(operand))
-            constants.append(float(operand))
+            constants.append(_check_constant(float(operand)))
         elif callable(operand):
             parts.append(operand)
         else:

@@ -1,7 +1,7 @@
 """Kernels that compare two rows column by column: for heavy tails, histograms and categories."""
 
 from collections.abc import Hashable
-from typing import Any
+from dataclasses import KW_ONLY
 
 import numpy as np
 from numpy.random import RandomState
@@ -14,11 +14,12 @@ from mklearn.inputs.categories import category_key
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.statistics import column_samples
 from mklearn.inputs.table import Rows, numbers_of, objects_of, row_sums, stored_values, with_objects
-from mklearn.kernels.base import Kernel, Memo
+from mklearn.kernels.base import Kernel, Sample, with_constructor
 from mklearn.kernels.profile import DecayKernel, ProfileKernel
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class Laplacian(DecayKernel):
     """The kernel `exp(-multiplier * gamma * Σ |x - z|)`, which is less smooth than a Gaussian.
 
@@ -37,27 +38,17 @@ class Laplacian(DecayKernel):
     array([[0.368]])
     """
 
+    gamma: float | str | None = None
+    _: KW_ONLY
+    multiplier: float = 1.0
+
     _metric = Metric.MANHATTAN
+    _rules = (*DecayKernel._rules, None)
 
-    def __init__(
-        self,
-        gamma: float | str | None = None,
-        *,
-        multiplier: float = 1.0,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        super().__init__(1.0 if gamma is None else gamma, multiplier, columns, name, view)
-        if gamma is None:
-            vars(self).update(gamma=None)
-
-    def _measure(
-        self, X: Rows, weights: Floats, random_state: RandomState, memo: Memo
-    ) -> "Laplacian":
+    def _measure(self, sample: Sample) -> "Laplacian":
         if self.gamma is None:
-            return self.with_changes(gamma=self.multiplier / X.shape[1], multiplier=1.0)
-        return super()._measure(X, weights, random_state, memo)
+            return self.with_changes(gamma=self.multiplier / sample.X.shape[1], multiplier=1.0)
+        return super()._measure(sample)
 
     def _half_mean_distance(self, X: Rows, weights: Floats, random_state: RandomState) -> float:
         samples = column_samples(X, weights)
@@ -82,6 +73,7 @@ class HistogramKernel(ProfileKernel):
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class Chi2(DecayKernel, HistogramKernel):
     """The kernel `exp(-multiplier * gamma * Σ (x - z)² / (x + z))`, for histograms.
 
@@ -102,18 +94,11 @@ class Chi2(DecayKernel, HistogramKernel):
     array([[0.513]])
     """
 
-    _metric = Metric.CHI2
+    gamma: float | str = 1.0
+    _: KW_ONLY
+    multiplier: float = 1.0
 
-    def __init__(
-        self,
-        gamma: float | str = 1.0,
-        *,
-        multiplier: float = 1.0,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        super().__init__(gamma, multiplier, columns, name, view)
+    _metric = Metric.CHI2
 
     def _diagonal(self, X: Rows) -> Floats:
         return super()._diagonal(self._checked(X))
@@ -163,8 +148,8 @@ class Delta(ProfileKernel):
     has_unit_diagonal = True
     _n_columns = 1
 
-    def _measure(self, X: Rows, weights: Floats, random_state: RandomState, memo: Memo) -> "Delta":
-        return self.with_changes(_n_columns=X.shape[1])
+    def _measure(self, sample: Sample) -> "Delta":
+        return self.with_changes(_n_columns=sample.X.shape[1])
 
     def profile(self) -> tuple[float, float, float]:
         return (1 / self._n_columns, 0.0, 1.0)

@@ -2,6 +2,7 @@
 
 import datetime
 from collections.abc import Hashable
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from mklearn.inputs.cycles import on_circle
 from mklearn.inputs.quantities import in_seconds
 from mklearn.inputs.statistics import column_moments
 from mklearn.inputs.table import Rows, dense_numbers
-from mklearn.kernels.base import Kernel
+from mklearn.kernels.base import Kernel, with_constructor
 from mklearn.kernels.profile import DecayKernel
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class Periodic(DecayKernel):
     """The kernel `exp(-multiplier * gamma * Σ 4 sin²(π (x - z) / period))`, for seasonal cycles.
 
@@ -43,24 +45,17 @@ class Periodic(DecayKernel):
     array([[0.135, 1.   ]])
     """
 
-    period: float
-    _parameters = ("period", *DecayKernel._parameters)
+    period: Any  # kept as a float
+    gamma: float | str = "scale"
+    _: KW_ONLY
+    multiplier: float = 1.0
 
-    def __init__(
-        self,
-        period: float | datetime.timedelta | np.timedelta64,
-        gamma: float | str = "scale",
-        *,
-        multiplier: float = 1.0,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        if isinstance(period, datetime.timedelta | np.timedelta64):
+    def __post_init__(self) -> None:
+        if isinstance(period := self.period, datetime.timedelta | np.timedelta64):
             period = float(in_seconds(np.array([period], "timedelta64[us]"))[0])
-        check_number("period", period, 0, advice="It can also be a timedelta.")
-        super().__init__(gamma, multiplier, columns, name, view)
-        vars(self).update(period=float(period))
+        advice = "It can also be a timedelta."
+        vars(self).update(period=check_number("period", period, 0, advice=advice))
+        super().__post_init__()
 
     @property
     def _metric(self) -> Hashable:

@@ -1,6 +1,7 @@
 """Kernels on one column of strings, such as DNA, proteins or text."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,9 @@ from mklearn.common.messages import check_choice, check_flag, check_number
 from mklearn.inputs.arrays import as_objects
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.survey import BLANK, LETTERS, alphabet_of, spell
-from mklearn.inputs.table import Rows, Table, numbers_of, objects_of, row_sums
-from mklearn.kernels.base import Kernel, Memo
+from mklearn.inputs.table import Rows, Table, numbers_of, objects_of
+from mklearn.kernels.base import Kernel, Sample, with_constructor
+from mklearn.kernels.products import squared_norms
 from mklearn.kernels.profile import ProfileKernel
 
 LONGEST_WORD = 1000
@@ -35,12 +37,17 @@ class StringKernel(ProfileKernel):
     reads = Reads.STRINGS
     alphabet: str | None = None
 
-    def __init__(
-        self, alphabet: str | None, columns: Any, name: str | None, view: Hashable
-    ) -> None:
-        check_choice("alphabet", alphabet, (None, *LETTERS))
-        super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(alphabet=alphabet)
+    def __post_init__(self) -> None:
+        check_choice("alphabet", self.alphabet, (None, *LETTERS))
+        super().__post_init__()
+
+    def _check_count(self, key: str, most: int) -> None:
+        count = check_number(key, getattr(self, key), 1, most, closed="both", integer=True)
+        vars(self)[key] = count
+
+    @property
+    def _metric(self) -> Hashable:
+        return type(self).__name__, *(getattr(self, key) for key in self._parameters)
 
     def _arguments(self) -> list[str]:
         return [f"{key}={value!r}" for key in self._parameters if (value := getattr(self, key))]
@@ -70,6 +77,7 @@ class StringKernel(ProfileKernel):
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class Spectrum(StringKernel):
     """The inner product of two strings' counts of their substrings of k letters, at any position.
 
@@ -96,28 +104,15 @@ class Spectrum(StringKernel):
     array([[2., 1.]])
     """
 
-    k: int
-    unit_length = False
-    _parameters = ("k", "alphabet", "unit_length")
+    k: int = 3
+    _: KW_ONLY
+    alphabet: str | None = None
+    unit_length: bool = False
 
-    def __init__(
-        self,
-        k: int = 3,
-        *,
-        alphabet: str | None = None,
-        unit_length: bool = False,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        check_number("k", k, 1, LONGEST_WORD, closed="both", integer=True)
-        super().__init__(alphabet, columns, name, view)
-        check_flag("unit_length", unit_length)
-        vars(self).update(k=int(k), unit_length=bool(unit_length))
-
-    @property
-    def _metric(self) -> Hashable:
-        return "spectrum", self.k, self.alphabet, self.unit_length
+    def __post_init__(self) -> None:
+        self._check_count("k", LONGEST_WORD)
+        vars(self).update(unit_length=check_flag("unit_length", self.unit_length))
+        super().__post_init__()
 
     def may_have_low_rank(self, n_columns: int, max_rank: int) -> bool:
         return 4**self.k <= max_rank  # for DNA
@@ -131,8 +126,7 @@ class Spectrum(StringKernel):
         return SparseComparisons(left, right, Metric.PRODUCT)
 
     def _diagonal_geometry(self, X: Rows) -> Floats:
-        counts = self._counts(self._strings(X))
-        return row_sums(Table(counts), counts.data**2)
+        return squared_norms(Table(self._counts(self._strings(X))))
 
     def _counts(self, strings: list[str]) -> csr_matrix:
         pieces, owners = self._pieces(strings)
@@ -141,12 +135,12 @@ class Spectrum(StringKernel):
             places = (owners[counts.tocoo().row], counts.indices)
             counts = csr_matrix((counts.data, places), (len(strings), counts.shape[1]))
         if self.unit_length:
-            lengths = np.sqrt(row_sums(Table(counts), counts.data**2))
-            counts.data /= np.repeat(lengths, np.diff(counts.indptr))
+            counts.data /= np.repeat(np.sqrt(squared_norms(Table(counts))), np.diff(counts.indptr))
         return counts
 
 
 @fill_docstring(Spectrum)
+@with_constructor
 class WeightedDegree(StringKernel):
     """The substrings of up to `degree` letters that two strings have at the same position.
 
@@ -166,25 +160,13 @@ class WeightedDegree(StringKernel):
     array([[3., 0.]])
     """
 
-    degree: int
-    _parameters = ("degree", "alphabet")
+    degree: int = 3
+    _: KW_ONLY
+    alphabet: str | None = None
 
-    def __init__(
-        self,
-        degree: int = 3,
-        *,
-        alphabet: str | None = None,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        check_number("degree", degree, 1, LONGEST_WORD, closed="both", integer=True)
-        super().__init__(alphabet, columns, name, view)
-        vars(self).update(degree=int(degree))
-
-    @property
-    def _metric(self) -> Hashable:
-        return "runs", self.degree, self.alphabet
+    def __post_init__(self) -> None:
+        self._check_count("degree", LONGEST_WORD)
+        super().__post_init__()
 
     def profile(self) -> tuple[float, float, float]:
         return (1 / (self.degree * (self.degree + 1)), 0.0, 1.0)
@@ -203,6 +185,7 @@ class WeightedDegree(StringKernel):
 
 
 @fill_docstring(Spectrum)
+@with_constructor
 class GappedKmer(StringKernel):
     """The cosine of two sequences' counts of gapped k-mers: motifs that tolerate mismatches.
 
@@ -228,35 +211,23 @@ class GappedKmer(StringKernel):
     array([[1.  , 0.33]])
     """
 
-    length: int
-    matches: int
-    _parameters = ("length", "matches", "alphabet")
+    length: int = 10
+    matches: int = 6
+    _: KW_ONLY
+    alphabet: str | None = None
+
     has_unit_diagonal = keeps_features = True
 
-    def __init__(
-        self,
-        length: int = 10,
-        matches: int = 6,
-        *,
-        alphabet: str | None = None,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        check_number("length", length, 1, 32, closed="both", integer=True)
-        check_number("matches", matches, 1, length, closed="both", integer=True)
-        super().__init__(alphabet, columns, name, view)
-        vars(self).update(length=int(length), matches=int(matches))
+    def __post_init__(self) -> None:
+        self._check_count("length", 32)
+        self._check_count("matches", self.length)
+        super().__post_init__()
 
-    @property
-    def _metric(self) -> Hashable:
-        return "gapped", self.length, self.matches, self.alphabet
-
-    def _measure(self, X: Rows, weights: Floats, random_state: Any, memo: Memo) -> "GappedKmer":
+    def _measure(self, sample: Sample) -> "GappedKmer":
         if self.alphabet:
             return self
         # Repeated, since short strings are not otherwise taken for sequences.
-        if not (alphabet := alphabet_of([own.strip() * 6 for own in self._strings(X)])):
+        if not (alphabet := alphabet_of([own.strip() * 6 for own in self._strings(sample.X)])):
             raise ValueError(
                 f"{self.label()} reads DNA, RNA or proteins, and these strings have other letters. "
                 "Use Words for prose, or Spectrum; or give an alphabet, to ignore those letters."

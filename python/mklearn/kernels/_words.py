@@ -1,34 +1,26 @@
 """A kernel on prose."""
 
 from collections.abc import Hashable
-from typing import Any
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.random import RandomState
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from mklcore.geometry import Geometry
 from mklcore.sparse import SparseComparisons
 from mklcore.vector import Metric
-from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
-from mklearn.common.messages import check_flag, check_number
+from mklearn.common.messages import check_flag
 from mklearn.inputs.arrays import as_objects
-from mklearn.inputs.table import (
-    Rows,
-    Table,
-    column_values,
-    flat_table,
-    numbers_of,
-    row_sums,
-    stored_values,
-)
+from mklearn.inputs.table import Rows, Table, column_values, flat_table, numbers_of
 from mklearn.kernels._strings import StringKernel
-from mklearn.kernels.base import Kernel, Memo
+from mklearn.kernels.base import Kernel, Sample, with_constructor
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class Words(StringKernel):
     """The cosine of two texts' TF-IDF vectors, as scikit-learn's `TfidfVectorizer` makes them.
 
@@ -51,27 +43,19 @@ class Words(StringKernel):
     array([[1., 0.]])
     """
 
-    ngrams: int
-    sublinear: bool
-    _parameters = ("ngrams", "sublinear")
+    ngrams: int = 1
+    _: KW_ONLY
+    sublinear: bool = False
+
     keeps_features = fills_missing = True
     # Measured in `fit`: the place of each phrase, and its inverse document frequency.
-    _vocabulary: Any = None
-    _rarities: Any = None
+    _vocabulary: ClassVar[Any] = None
+    _rarities: ClassVar[Any] = None
 
-    def __init__(
-        self,
-        ngrams: int = 1,
-        *,
-        sublinear: bool = False,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        check_number("ngrams", ngrams, 1, 10, closed="both", integer=True)
-        check_flag("sublinear", sublinear)
-        super().__init__(None, columns, name, view)
-        vars(self).update(ngrams=int(ngrams), sublinear=bool(sublinear))
+    def __post_init__(self) -> None:
+        self._check_count("ngrams", 10)
+        vars(self).update(sublinear=check_flag("sublinear", self.sublinear))
+        super().__post_init__()
 
     @property
     def _metric(self) -> Hashable:
@@ -81,14 +65,14 @@ class Words(StringKernel):
     def measured_rule(self) -> str | None:
         return "tf-idf" if self._vocabulary is None else None
 
-    def _measure(self, X: Rows, weights: Floats, random_state: RandomState, memo: Memo) -> "Words":
+    def _measure(self, sample: Sample) -> "Words":
         if self._vocabulary is not None:
             return self
         counter = CountVectorizer(ngram_range=(1, self.ngrams), binary=True)
         # The vectoriser refuses texts that have no word at all. This one has no weight.
-        has_phrase = counter.fit_transform([*self._texts(X), "00"])[:-1]
-        counts = weights @ has_phrase
-        rarities = (np.log((1 + weights.sum()) / (1 + counts)) + 1) * (counts > 0)
+        has_phrase = counter.fit_transform([*self._texts(sample.X), "00"])[:-1]
+        counts = sample.weights @ has_phrase
+        rarities = (np.log((1 + sample.weights.sum()) / (1 + counts)) + 1) * (counts > 0)
         vocabulary = {phrase: int(place) for phrase, place in counter.vocabulary_.items()}
         return self.with_changes(_vocabulary=vocabulary, _rarities=rarities)
 
@@ -109,9 +93,6 @@ class Words(StringKernel):
 
     def _tiles(self, X: Rows, Y: Rows) -> Geometry:
         return SparseComparisons(numbers_of(X), numbers_of(Y), Metric.PRODUCT)
-
-    def _diagonal_geometry(self, X: Rows) -> Floats:
-        return row_sums(X, stored_values(X) ** 2)
 
     def _key(self) -> tuple[object, ...]:
         return (*super()._key(), id(self._vocabulary))

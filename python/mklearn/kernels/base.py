@@ -1,8 +1,10 @@
 """What every kernel has in common."""
 
+import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import KW_ONLY, field, fields, make_dataclass
 from enum import Enum, auto
-from typing import Any, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from numpy.random import RandomState
@@ -12,12 +14,11 @@ from mklearn.common.memory import require_memory
 from mklearn.common.messages import check_number
 from mklearn.inputs.columns import Header, columns_key, freeze_columns
 from mklearn.inputs.needs import Reads
-from mklearn.inputs.table import Rows
+from mklearn.inputs.table import Rows, take_columns
 from mklearn.kernels.requests import is_one_row, open_pair, open_row, read_pair
 
 KernelT = TypeVar("KernelT", bound="Kernel")
-# What kernels on the same columns have measured so far, each under keys of its own.
-Memo = dict[Hashable, Any]
+PLACEMENT = {"columns": Any, "name": str | None, "view": Hashable}  # Every kernel takes these.
 NOT_SEMIDEFINITE = "The result would not be positive semidefinite, and so not a kernel."
 # Printing, copying and saving a kernel recurse through its levels, and evaluating it visits a part
 # as often as it occurs.
@@ -37,6 +38,46 @@ class Storage(Enum):
     CALL = auto()  # only by running Python
 
 
+class Sample(NamedTuple):
+    """The weighted training rows on which a kernel measures its widths and scales."""
+
+    X: Rows  # the kernel's own columns
+    weights: Floats
+    random_state: RandomState
+    memo: dict[Hashable, Any]  # what kernels on these columns have measured so far
+
+    @classmethod
+    def unweighted(cls, X: Rows) -> "Sample":
+        return cls(X, np.ones(len(X)), RandomState(0), {})
+
+    def on(self, columns: tuple[int, ...]) -> "Sample":
+        return self._replace(X=take_columns(self.X, columns), memo={})
+
+
+if TYPE_CHECKING:
+    from dataclasses import dataclass as with_constructor
+else:
+
+    def with_constructor(cls: type) -> type:
+        """Give a kernel a dataclass's `__init__`, of its annotated attributes and `PLACEMENT`.
+
+        It does not become a dataclass, because Dask and pandas take those apart.
+        """
+        own = [
+            (key, kind, vars(cls).get(key, field()))
+            for key, kind in inspect.get_annotations(cls).items()
+            if key not in PLACEMENT
+        ]
+        last = [(key, kind, field(default=None, kw_only=True)) for key, kind in PLACEMENT.items()]
+        hook = {"__post_init__": cls.__post_init__}
+        arguments = make_dataclass(cls.__name__, own + last, namespace=hook, frozen=True)
+        cls.__init__ = arguments.__init__
+        if "_parameters" not in vars(cls):
+            cls._parameters = tuple(own.name for own in fields(arguments)[: -len(PLACEMENT)])
+        return cls
+
+
+@with_constructor
 class Kernel:
     """The base of all kernels. To define one of your own, see `FunctionKernel`.
 
@@ -52,27 +93,28 @@ class Kernel:
         The kernel's source of data. By default, kernels on the same columns share a view.
     """
 
-    columns: Any
-    name: str | None
-    view: Hashable
+    _: KW_ONLY
+    columns: Any = None
+    name: str | None = None
+    view: Hashable = None
 
-    # The arguments that come before the three above, in order.
-    _parameters: tuple[str, ...] = ()
-    reads: Reads | None = Reads.NUMBERS  # the kind of values it takes; None if its parts decide
+    # The attributes that tell kernels of one class apart, besides the three above.
+    _parameters: ClassVar[tuple[str, ...]] = ()
+    # The kind of values it takes; None if its parts decide.
+    reads: ClassVar[Reads | None] = Reads.NUMBERS
     has_unit_diagonal = False
     allows_missing = False  # A row may lack all of its columns.
     fills_missing = False  # A row may lack any of them.
     counts_ticks = False  # Dates are read as raw ticks, in the `kernel_` of a migrated model.
     is_supplied = False  # The user gives its values, which may then be indefinite.
 
-    def __init__(
-        self, *, columns: Any = None, name: str | None = None, view: Hashable = None
-    ) -> None:
-        if not isinstance(name, str | None):
-            raise ValueError(f"name must be a string or None; got {name!r}.")
-        if not isinstance(view, Hashable):
-            raise ValueError(f"view must be a label, such as a string; got {view!r}.")
-        vars(self).update(columns=freeze_columns(columns), name=name, view=view)
+    def __post_init__(self) -> None:
+        """Check the arguments, and keep them as plain values."""
+        if not isinstance(self.name, str | None):
+            raise ValueError(f"name must be a string or None; got {self.name!r}.")
+        if not isinstance(self.view, Hashable):
+            raise ValueError(f"view must be a label, such as a string; got {self.view!r}.")
+        vars(self).update(columns=freeze_columns(self.columns))
 
     def __call__(self, X: Any, Y: Any = None) -> Any:
         """Return the Gram matrix of two sets of rows.
@@ -96,15 +138,13 @@ class Kernel:
         is_pair = Y is not None and is_one_row(self, X) and is_one_row(self, Y)
         sources = map(open_row, (X, Y)) if is_pair else open_pair(self, X, X if Y is None else Y)
         kernel, left, right = read_pair(self, *sources)
-        kernel = kernel._with_matched_parts()
         if is_pair and any(member.measured_rule for member in kernel.family()):
             raise ValueError(
                 f"{self.label()} measures its width or scale on Y, which is only one row. Give "
                 "gamma as a number, use a fitted model's kernel_, or pass 2D arrays."
             )
         require_memory(16.0 * len(left) * len(right), "That Gram matrix", "Compute it in blocks.")
-        measured = kernel._measure(right, np.ones(len(right)), np.random.RandomState(0), {})
-        gram = self._require_finite(measured._gram(left, right))
+        gram = self._require_finite(kernel._measure(Sample.unweighted(right))._gram(left, right))
         return float(gram[0, 0]) if is_pair else gram
 
     def diag(self, X: Any) -> Floats:
@@ -121,9 +161,8 @@ class Kernel:
             The diagonal of the Gram matrix of X.
         """
         kernel, rows, _ = read_pair(self, *open_pair(self, X, X))
-        kernel = kernel._with_matched_parts()
         if not kernel.has_unit_diagonal and any(own.measured_rule for own in kernel.family()):
-            kernel = kernel._measure(rows, np.ones(len(rows)), np.random.RandomState(0), {})
+            kernel = kernel._measure(Sample.unweighted(rows))
         return self._require_finite(kernel._diagonal(rows))
 
     def __add__(self, other: object) -> "Kernel":
@@ -169,13 +208,7 @@ class Kernel:
     def _diagonal(self, X: Rows) -> Floats:
         raise NotImplementedError
 
-    def _measure(
-        self: KernelT,
-        X: Rows,
-        weights: Floats,
-        random_state: RandomState,
-        memo: Memo,
-    ) -> KernelT:
+    def _measure(self: KernelT, sample: Sample) -> KernelT:
         """Return this kernel with numbers in place of rules."""
         return self
 
@@ -207,24 +240,23 @@ class Kernel:
     @property
     def takes_missing(self) -> bool:
         """Whether every plain kernel in it fills missing cells, or is masked."""
-        parts = self._parts() if self.reads is None else ()
-        return (
-            self.fills_missing
-            or self.allows_missing
-            or all([*(k.takes_missing for k in parts), parts])
-        )
+        if self.fills_missing or self.allows_missing:
+            return True
+        return bool(parts := self._parts()) and all(part.takes_missing for part in parts)
 
     def _reads_as_one_row(self, x: Any) -> bool:
         """Say whether a 1-D argument is one row, and not a list of objects."""
-        return any(m.reads == Reads.NUMBERS or m._needs_table for m in self.family())
-
-    @property
-    def _needs_table(self) -> bool:
-        return self.columns not in (None, (0,))
+        return any(
+            own.reads == Reads.NUMBERS or own.columns not in (None, (0,)) for own in self.family()
+        )
 
     def _on(self: KernelT, columns: Any, **changes: object) -> KernelT:
         """Return a copy on other columns, given as a user would."""
         return self.with_changes(columns=freeze_columns(columns), **changes)
+
+    @property
+    def _placement(self) -> dict[str, Any]:
+        return {"columns": self.columns, "name": self.name, "view": self.view}
 
     def _positions(self, header: Header) -> tuple[int, ...]:
         try:
@@ -266,10 +298,6 @@ class Kernel:
         """Yield sets of the columns of a plain, resolved kernel, each with its `Reads`."""
         assert self.reads is not None
         yield self.columns, self.reads
-
-    def _with_matched_parts(self) -> "Kernel":
-        """Return a resolved kernel whose labelled matrices, if it has several, are in one order."""
-        return self
 
     def map_leaves(self, change: Callable[["Kernel"], "Kernel"]) -> "Kernel":
         """Return this kernel with change(k) in place of each plain kernel k in it."""
@@ -329,7 +357,7 @@ def check_size(kernel: Kernel) -> None:
     """Raise if a composed kernel is nested too deeply, or has too many parts."""
     level, n_parts = [kernel], 0
     for _ in range(MOST_LEVELS + 1):
-        level = [part for member in level if member.reads is None for part in member._parts()]
+        level = [part for member in level for part in member._parts()]
         n_parts += len(level)
         if not level:
             return

@@ -1,7 +1,7 @@
 """Kernels of rank one: products of one basis function for each of a few columns."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.polynomial.legendre import legval, legvander
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.inputs.table import Rows, dense_numbers
-from mklearn.kernels.base import Kernel, Storage
+from mklearn.kernels.base import Kernel, Storage, with_constructor
 
 # A polynomial whose new part is this small adds nothing: the column has too few distinct values.
 EXHAUSTED = 1e-7
@@ -58,6 +58,7 @@ def _to_unit_range(x: Floats, low: float, high: float) -> Floats:
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class BasisProduct(Kernel):
     """The kernel φ(x) φ(z), where φ multiplies one basis function for each column.
 
@@ -72,20 +73,13 @@ class BasisProduct(Kernel):
     {columns, name, view}
     """
 
-    functions: tuple[Function, ...]
-    _parameters = ("functions",)
+    functions: Sequence[Function]
+
     storage = Storage.FEATURE
 
-    def __init__(
-        self,
-        functions: Sequence[Function],
-        *,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(functions=tuple(functions))
+    def __post_init__(self) -> None:
+        vars(self).update(functions=tuple(self.functions))
+        super().__post_init__()
 
     def leaves(self, unmask: bool = True) -> Sequence[Kernel]:
         return (self,) if self.functions else ()  # The constant kernel reads no column.

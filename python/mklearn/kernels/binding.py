@@ -16,7 +16,7 @@ from mklearn.common.messages import name_some, warn
 from mklearn.inputs.columns import Header, columns_key
 from mklearn.inputs.statistics import column_moments
 from mklearn.inputs.table import Objects, Rows, take_columns
-from mklearn.kernels.base import Kernel, Memo, check_size
+from mklearn.kernels.base import Kernel, Sample, check_size
 from mklearn.kernels.formulas import InnerProductKernel
 from mklearn.kernels.requests import leaves_of
 from mklearn.kernels.supplied import as_kernel, with_matched_matrices
@@ -86,10 +86,9 @@ def measure_kernels(
     bound = list(resolved)
     for positions, members in sharing.items():
         check_deadline()
-        features = take_columns(X, positions)
-        memo: Memo = {}
+        sample = Sample(take_columns(X, positions), weights, random_state, {})
         for j in members:
-            bound[j] = resolved[j]._measure(features, weights, random_state, memo)
+            bound[j] = resolved[j]._measure(sample)
     return bound
 
 

@@ -1,7 +1,7 @@
 """Kernels that are a function of the squared distance or of the inner product."""
 
 import math
-from collections.abc import Hashable
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,11 @@ from mklearn.inputs.table import (
     Table,
     as_rows,
     packed_of,
-    row_sums,
     stored_values,
     to_sparse,
     with_values,
 )
-from mklearn.kernels.base import Kernel
+from mklearn.kernels.base import Kernel, with_constructor
 from mklearn.kernels.products import products_between, squared_norms
 from mklearn.kernels.profile import DecayKernel, ProfileKernel
 
@@ -62,6 +61,7 @@ class EuclideanKernel(ProfileKernel):
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class Gaussian(DecayKernel, EuclideanKernel):
     """The kernel `exp(-multiplier * gamma * ‖x - z‖²)`.
 
@@ -82,18 +82,11 @@ class Gaussian(DecayKernel, EuclideanKernel):
            [0.607, 1.   ]])
     """
 
-    _metric = Metric.SQUARED
+    gamma: float | str = "scale"
+    _: KW_ONLY
+    multiplier: float = 1.0
 
-    def __init__(
-        self,
-        gamma: float | str = "scale",
-        *,
-        multiplier: float = 1.0,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        super().__init__(gamma, multiplier, columns, name, view)
+    _metric = Metric.SQUARED
 
     def _half_mean_distance(self, X: Rows, weights: Floats, random_state: RandomState) -> float:
         """Half the mean squared distance is the sum of the columns' variances."""
@@ -122,16 +115,9 @@ class InnerProductKernel(EuclideanKernel):
             return super()._geometry(X, Y)
         return inner_products(X, Y)
 
-    def _diagonal_geometry(self, X: Rows) -> Floats:
-        if packed_of(X):
-            return squared_norms(X)
-        if isinstance(X, Table):
-            with np.errstate(over="ignore"):
-                return row_sums(X, stored_values(X) ** 2)
-        return np.einsum("ij,ij->i", X, X)
-
 
 @fill_docstring(Kernel)
+@with_constructor
 class Polynomial(InnerProductKernel):
     """The kernel `(gamma * x·z + coef0) ** degree`.
 
@@ -152,28 +138,17 @@ class Polynomial(InnerProductKernel):
     """
 
     degree: int
-    gamma: float
-    coef0: float
-    _parameters = ("degree", "gamma", "coef0")
+    gamma: float = 1
+    coef0: float = 1
 
-    def __init__(
-        self,
-        degree: int,
-        gamma: float = 1,
-        coef0: float = 1,
-        *,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        if isinstance(degree, float) and degree % 1 == 0:
-            degree = int(degree)
+    def __post_init__(self) -> None:
         advice = "Otherwise the kernel is not positive semidefinite."
-        check_number("degree", degree, 1, 1000, closed="both", integer=True)
-        check_number("gamma", gamma, 0, advice=advice)
-        check_number("coef0", coef0, 0, closed="left", advice=advice)
-        super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(degree=int(degree), gamma=float(gamma), coef0=float(coef0))
+        vars(self).update(
+            degree=check_degree("degree", self.degree),
+            gamma=check_number("gamma", self.gamma, 0, advice=advice),
+            coef0=check_number("coef0", self.coef0, 0, closed="left", advice=advice),
+        )
+        super().__post_init__()
 
     def profile(self) -> tuple[float, float, float]:
         return (self.gamma, self.coef0, float(self.degree))
@@ -193,11 +168,9 @@ class Linear(InnerProductKernel):
     {columns, name, view}
     """
 
-    def profile(self) -> tuple[float, float, float]:
-        return (1.0, 0.0, 1.0)
-
 
 @fill_docstring(Kernel)
+@with_constructor
 class Tanimoto(ProfileKernel):
     """The kernel `x·z / (‖x‖² + ‖z‖² - x·z)`, for molecular fingerprints and other counts.
 
@@ -216,21 +189,15 @@ class Tanimoto(ProfileKernel):
     array([[0.5]])
     """
 
+    _: KW_ONLY
+    fills_missing: bool = False
+
     _metric = "tanimoto"
     has_unit_diagonal = keeps_features = True
-    _parameters = ("fills_missing",)
 
-    def __init__(
-        self,
-        *,
-        fills_missing: bool = False,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        check_flag("fills_missing", fills_missing)
-        super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(fills_missing=bool(fills_missing))
+    def __post_init__(self) -> None:
+        vars(self).update(fills_missing=check_flag("fills_missing", self.fills_missing))
+        super().__post_init__()
 
     def formula(self) -> str:
         return "Tanimoto()"
@@ -241,10 +208,17 @@ class Tanimoto(ProfileKernel):
         return to_sparse(X) if np.count_nonzero(values) < SPARSE_SHARE * values.size else X
 
     def _tiles(self, X: Rows, Y: Rows) -> Geometry:
-        left, right = (Linear()._diagonal_geometry(own) for own in (X, Y))
+        left, right = squared_norms(X), squared_norms(Y)
         if not np.isfinite(left.max(initial=0) + right.max(initial=0)):
             raise self.not_finite_error()
         return Normalized(Linear()._tiles(X, Y), left, right, True)
+
+
+def check_degree(name: str, degree: Any, advice: str = "") -> int:
+    """Return a whole power as an int, even if it was given as a float."""
+    if isinstance(degree, float | np.floating) and degree % 1 == 0:
+        degree = int(degree)
+    return check_number(name, degree, 1, 1000, closed="both", integer=True, advice=advice)
 
 
 def is_gaussian(kernel: object) -> bool:

@@ -9,13 +9,14 @@ from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.inputs.columns import Header
 from mklearn.inputs.table import Rows
-from mklearn.kernels.base import Kernel
+from mklearn.kernels.base import Kernel, with_constructor
 from mklearn.kernels.evaluation import KernelSet
 from mklearn.kernels.normalization import Normalization
 from mklearn.kernels.requests import leaves_of
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class KernelSum(Kernel):
     """A weighted sum of kernels: the `kernel_` of a model fitted on features.
 
@@ -36,34 +37,19 @@ class KernelSum(Kernel):
     {columns, name, view}
     """
 
-    kernels: tuple[Kernel, ...]
-    weights: tuple[float, ...]
+    kernels: Sequence[Kernel]
+    weights: Sequence[float]
     cosine: bool
     n_features: int
-    feature_names: tuple[Hashable, ...] | None
-    _parameters = ("kernels", "weights", "cosine", "n_features", "feature_names")
+    feature_names: Sequence[Hashable] | None = None
+
     reads = None
 
-    def __init__(
-        self,
-        kernels: Sequence[Kernel],
-        weights: Sequence[float],
-        cosine: bool,
-        n_features: int,
-        feature_names: Sequence[Hashable] | None = None,
-        *,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(
-            kernels=tuple(kernels),
-            weights=tuple(map(float, weights)),
-            cosine=cosine,
-            n_features=n_features,
-            feature_names=None if feature_names is None else tuple(feature_names),
-        )
+    def __post_init__(self) -> None:
+        vars(self).update(kernels=tuple(self.kernels), weights=tuple(map(float, self.weights)))
+        if self.feature_names is not None:
+            vars(self).update(feature_names=tuple(self.feature_names))
+        super().__post_init__()
 
     @classmethod
     def of_kept(
@@ -93,7 +79,7 @@ class KernelSum(Kernel):
         """Return the positions, among the `n_features`, of the columns that its kernels read."""
         return sorted(set().union(*{leaf.columns for leaf in leaves_of(self.kernels)}))
 
-    def _parts(self) -> tuple[Kernel, ...]:
+    def _parts(self) -> Sequence[Kernel]:
         return self.kernels
 
     def map_leaves(self, change: Callable[[Kernel], Kernel]) -> Kernel:

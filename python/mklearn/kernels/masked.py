@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.random import RandomState
 from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats
@@ -18,7 +17,7 @@ from mklearn.inputs.table import (
     take_columns,
     unpacked_part,
 )
-from mklearn.kernels.base import Kernel, Memo, check_size
+from mklearn.kernels.base import Kernel, Sample, check_size
 
 
 class Masked(Kernel):
@@ -49,12 +48,7 @@ class Masked(Kernel):
         if not isinstance(kernel, Kernel):
             raise ValueError(f"kernel must be from mklearn.kernels; got {kernel!r}.")
         check_size(kernel)
-        vars(self).update(
-            kernel=kernel.with_changes(columns=None),
-            columns=kernel.columns,
-            name=kernel.name,
-            view=kernel.view,
-        )
+        vars(self).update(kernel._placement, kernel=kernel.with_changes(columns=None))
 
     @property
     def fills_missing(self) -> bool:  # type: ignore[override]
@@ -62,7 +56,7 @@ class Masked(Kernel):
 
     @property
     def _unmasked(self) -> Kernel:
-        return self.kernel.with_changes(columns=self.columns, name=self.name, view=self.view)
+        return self.kernel.with_changes(**self._placement)
 
     def _parts(self) -> tuple[Kernel]:
         return (self.kernel,)
@@ -82,11 +76,10 @@ class Masked(Kernel):
     def _positions(self, header: Header) -> tuple[int, ...]:
         return self._unmasked._positions(header)
 
-    def _measure(self, X: Rows, weights: Floats, random_state: RandomState, memo: Memo) -> "Masked":
-        present = present_rows(X)
-        if not present.all():
-            X, weights = X[present], weights[present]
-        return self.with_changes(kernel=self.kernel._measure(X, weights, random_state, memo))
+    def _measure(self, sample: Sample) -> "Masked":
+        if not (present := present_rows(sample.X)).all():
+            sample = sample._replace(X=sample.X[present], weights=sample.weights[present])
+        return self.with_changes(kernel=self.kernel._measure(sample))
 
     def _gram(self, X: Rows, Y: Rows) -> Floats:
         rows, columns = present_rows(X), present_rows(Y)

@@ -9,18 +9,15 @@ from mklcore.metric import Shape
 from mklearn.common.arrays import Floats, Indices
 from mklearn.inputs.table import Rows, dense_numbers
 from mklearn.kernels._entrywise import Laplacian
+from mklearn.kernels.base import Sample
 from mklearn.kernels.formulas import Gaussian, Linear
 from mklearn.kernels.scaling import WIDEST_RANGE
 from mklearn.kernels.standardized import Standardized
 
 N_KNOTS = 128  # quantiles, between which a column's ranks are interpolated
 JOINT_VIEW = "all views"  # of a default kernel that spans them
-SMOOTHNESS = {
-    "Gaussian": 0.0,
-    "Laplacian": 0.0,
-    "Exponential": 0.5,
-    "Matern": 2.5,
-}  # as a profile has it
+# The second number of each shape's profile.
+SMOOTHNESS = {"Gaussian": 0.0, "Laplacian": 0.0, "Exponential": 0.5, "Matern": 2.5}
 
 
 class LearnedMetric(Standardized):
@@ -164,16 +161,14 @@ class LearnedMetric(Standardized):
 
     def in_place_of(self, kernel: Any, gamma: float) -> "LearnedMetric":
         """Return a kernel on this one's features, with another's shape, columns, name and view."""
-        kept = ("kernel", "shape", "columns", "name", "view")
-        return self.with_changes(gamma=gamma, **{key: getattr(kernel, key) for key in kept})
+        formula = {"kernel": kernel.kernel, "shape": kernel.shape, "gamma": gamma}
+        return self.with_changes(**formula, **kernel._placement)
 
-    def _measure(
-        self, X: Rows, weights: Floats, random_state: Any, memo: dict[Hashable, Any]
-    ) -> "LearnedMetric":
+    def _measure(self, sample: Sample) -> "LearnedMetric":
         if self._knots is not None:
             return self
-        kernel = self._with_scaling(X, weights)
-        plain = dense_numbers(Standardized.features(kernel, X))
+        kernel = self._with_scaling(sample.X, sample.weights)
+        plain = dense_numbers(Standardized.features(kernel, sample.X))
         means = plain.mean(axis=0)
         plain = plain - means
         moments = np.array([means, plain.var(axis=0)])

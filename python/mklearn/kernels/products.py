@@ -9,7 +9,7 @@ from mklcore.deadline import check_deadline
 from mklcore.linalg import inner_products, matrix_product
 from mklearn.common.arrays import Floats, spans
 from mklearn.inputs.packed import BLOCK_ENTRIES
-from mklearn.inputs.table import Rows, column_blocks, packed_of
+from mklearn.inputs.table import Rows, Table, column_blocks, packed_of, row_sums, stored_values
 
 SINGLE_DIGITS = 2**24  # Single precision holds every whole number up to this.
 STRIP = 512  # rows
@@ -33,7 +33,12 @@ def products_between(X: Rows, Y: Rows) -> Floats:
 
 
 def squared_norms(X: Rows) -> Floats:
-    return sum((np.einsum("ij,ij->i", own, own) for own in column_blocks(X)), np.zeros(len(X)))
+    if packed_of(X):
+        return sum(map(squared_norms, column_blocks(X)), np.zeros(len(X)))
+    if isinstance(X, Table):
+        with np.errstate(over="ignore"):
+            return row_sums(X, stored_values(X) ** 2)
+    return np.einsum("ij,ij->i", X, X)
 
 
 def through_slopes(X: Rows, Y: Rows, coef: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """Kernels that are a simple function, their profile, of a matrix that compiled code can fill."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,11 +16,11 @@ from mklearn.common.arrays import Floats
 from mklearn.common.messages import check_number
 from mklearn.inputs.statistics import Samples
 from mklearn.inputs.table import Rows, is_sparse, numbers_of, packed_of
-from mklearn.kernels.base import Kernel, Memo
+from mklearn.kernels.base import Kernel, Sample
+from mklearn.kernels.products import squared_norms
 
 IDENTITY = (1.0, 0.0, 1.0)  # the profile of a matrix that holds kernel values already
 
-RULES = ("scale", "median")
 MOST_ROWS = 2000  # for a rule that looks at every pair. More are sampled.
 
 DecayT = TypeVar("DecayT", bound="DecayKernel")
@@ -50,7 +50,7 @@ class ProfileKernel(Kernel):
 
     def with_formula(self, kernel: "ProfileKernel") -> "ProfileKernel":
         """Return the kernel that applies another formula to the same features."""
-        return kernel.with_changes(columns=self.columns, name=self.name, view=self.view)
+        return kernel.with_changes(**self._placement)
 
     def may_have_low_rank(self, n_columns: int, max_rank: int) -> bool:
         return False
@@ -58,15 +58,14 @@ class ProfileKernel(Kernel):
     # The next four are asked only of a `formula_kernel`, and on features.
 
     def _diagonal_geometry(self, X: Rows) -> Floats:
-        """Return the geometry's entry for each row against itself."""
-        raise NotImplementedError
+        """Return the geometry's entry for each row against itself: by default, x·x."""
+        return squared_norms(X)
 
     def _tiles(self, X: Rows, Y: Rows) -> Geometry:
         if is_sparse(X) or is_sparse(Y):
             left = csr_matrix(numbers_of(X))
-            return SparseComparisons(
-                left, left if Y is X else csr_matrix(numbers_of(Y)), self._metric
-            )
+            right = left if Y is X else csr_matrix(numbers_of(Y))
+            return SparseComparisons(left, right, self._metric)
         return self._dense_tiles(numbers_of(X), numbers_of(Y))
 
     def tiles_among(self, features: Rows) -> Geometry:
@@ -118,30 +117,21 @@ class DecayKernel(ProfileKernel):
 
     gamma: Any
     multiplier: float
-    _parameters: tuple[str, ...] = ("gamma", "multiplier")
+    _rules: tuple[str | None, ...] = ("scale", "median")  # what gamma can be, if not a number
     has_unit_diagonal = True
 
-    def __init__(
-        self, gamma: float | str, multiplier: float, columns: Any, name: str | None, view: Hashable
-    ) -> None:
-        if not (isinstance(gamma, str) and gamma in RULES):
-            check_number("gamma", gamma, 0, advice='It can also be "scale" or "median".')
-            gamma = float(gamma)
-        check_number("multiplier", multiplier, 0)
-        super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(gamma=gamma, multiplier=float(multiplier))
+    def __post_init__(self) -> None:
+        if not (isinstance(self.gamma, str | None) and self.gamma in self._rules):
+            advice = 'It can also be "scale" or "median".'
+            vars(self).update(gamma=check_number("gamma", self.gamma, 0, advice=advice))
+        vars(self).update(multiplier=check_number("multiplier", self.multiplier, 0))
+        super().__post_init__()
 
-    def _measure(
-        self: DecayT,
-        X: Rows,
-        weights: Floats,
-        random_state: RandomState,
-        memo: Memo,
-    ) -> DecayT:
+    def _measure(self: DecayT, sample: Sample) -> DecayT:
         if not isinstance(self.gamma, str):
             return self
-        key = (self._metric, self.gamma)
-        if key not in memo:
+        X, weights, random_state, memo = sample
+        if (key := (self._metric, self.gamma)) not in memo:
             memo[key] = self.gamma_by_rule(self.gamma, X, weights, random_state)
         gamma = self.multiplier * memo[key]
         if not 0 < gamma < math.inf:

@@ -2,10 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
-from numpy.random import RandomState
 from scipy.sparse import hstack
 
 from mklcore.comparisons import WithCategories
@@ -33,7 +32,7 @@ from mklearn.inputs.table import (
 )
 from mklearn.inputs.vectors import unpack_vectors
 from mklearn.kernels._entrywise import Laplacian
-from mklearn.kernels.base import Kernel, Memo
+from mklearn.kernels.base import Kernel, Sample
 from mklearn.kernels.formulas import EuclideanKernel
 from mklearn.kernels.profile import ProfileKernel
 from mklearn.kernels.scaling import Scaling
@@ -86,7 +85,7 @@ class Standardized(ProfileKernel):
     categories: tuple[int, ...]
     vectors: tuple[int, ...] = ()
     cycles: tuple[tuple[int, float], ...] = ()
-    _parameters: tuple[str, ...] = ("keep_trends", *ROLES, "_scaling", "_levels")
+    _parameters: ClassVar[tuple[str, ...]] = ("keep_trends", *ROLES, "_scaling", "_levels")
     fills_missing = keeps_features = True
     # Measured in `fit`: the fields of a `Scaling`, the categories, and the vectors' lengths.
     _scaling: Any = None
@@ -107,19 +106,16 @@ class Standardized(ProfileKernel):
                 f"kernel must be a Gaussian, Laplacian, Linear or Polynomial; got {kernel!r}. To "
                 "compose or mask kernels, standardise each part first."
             )
-        check_flag("keep_trends", keep_trends)
         for _, period in (cycles := tuple(cycles)):
             check_number("A cycle's period", period, 0)
         _read_places("cycles", [place for place, _ in cycles])
         vars(self).update(
+            kernel._placement,
             kernel=kernel.with_changes(columns=None, name=None, view=None),
-            keep_trends=bool(keep_trends),
+            keep_trends=check_flag("keep_trends", keep_trends),
             categories=_read_places("categories", categories),
             vectors=_read_places("vectors", vectors),
             cycles=tuple(sorted((int(place), float(period)) for place, period in cycles)),
-            columns=kernel.columns,
-            name=kernel.name,
-            view=kernel.view,
         )
 
     def with_formula(self, kernel: ProfileKernel) -> "Standardized":
@@ -181,10 +177,8 @@ class Standardized(ProfileKernel):
             if places:
                 yield tuple(self.columns[k] for k in places), reads
         others = (*self.categories, *self.vectors)
-        yield (
-            tuple(np.delete(self.columns, others).tolist()) if others else self.columns,
-            Reads.NUMBERS,
-        )
+        numbers = tuple(np.delete(self.columns, others).tolist()) if others else self.columns
+        yield numbers, Reads.NUMBERS
 
     @property
     def formula_kernel(self) -> ProfileKernel:
@@ -223,22 +217,15 @@ class Standardized(ProfileKernel):
             )
         return positions
 
-    def _measure(
-        self, X: Rows, weights: Floats, random_state: RandomState, memo: Memo
-    ) -> "Standardized":
-        kernel = self
+    def _measure(self, sample: Sample) -> "Standardized":
+        kernel, memo = self, sample.memo
         if self._scaling is None:
             if self._encoding not in memo:
-                memo[self._encoding] = self._with_scaling(X, weights)
-            measured = vars(memo[self._encoding])
-            kernel = self.with_changes(
-                **{k: measured[k] for k in ("_scaling", "_levels", "_lengths")}
-            )
-        key = id(kernel._scaling)
-        if key not in memo:
-            memo[key] = kernel.features(X), {}
-        features, widths = memo[key]
-        return kernel.with_formula(self.kernel._measure(features, weights, random_state, widths))
+                memo[self._encoding] = self._with_scaling(sample.X, sample.weights)
+            kernel = memo[self._encoding].with_changes(**self._placement)
+        if (key := id(kernel._scaling)) not in memo:
+            memo[key] = sample._replace(X=kernel.features(sample.X), memo={})
+        return kernel.with_formula(self.kernel._measure(memo[key]))
 
     def _with_scaling(self: StandardizedT, X: Rows, weights: Floats) -> StandardizedT:
         lengths = (unpack_vectors(column_values(X, k), self.label()).shape[1] for k in self.vectors)
@@ -312,7 +299,7 @@ class Standardized(ProfileKernel):
         return (*super()._key(), self.kernel._key())
 
     def __repr__(self) -> str:
-        inner = self.kernel.with_changes(columns=self.columns, name=self.name, view=self.view)
+        inner = self.kernel.with_changes(**self._placement)
         options = ["keep_trends=True"] * self.keep_trends
         options += [f"{key}={list(getattr(self, key))}" for key in ROLES if getattr(self, key)]
         return f"Standardized({', '.join([repr(inner), *options])})"
@@ -333,12 +320,5 @@ def _read_places(name: str, given: Any) -> tuple[int, ...]:
 def has_standardized(kernels: object) -> bool:
     """Say whether an estimator's argument `kernels` has a `Standardized` kernel anywhere in it."""
     listed = kernels if isinstance(kernels, list | tuple) else [kernels]
-    return any(
-        isinstance(kernel, Standardized)
-        or (
-            isinstance(kernel, Kernel)
-            and kernel.reads is None
-            and has_standardized(kernel._parts())
-        )
-        for kernel in listed
-    )
+    members = (own for kernel in listed if isinstance(kernel, Kernel) for own in kernel.family())
+    return any(isinstance(own, Standardized) for own in members)

@@ -27,7 +27,7 @@ from mklearn.inputs.table import (
     plain,
     take_columns,
 )
-from mklearn.kernels.base import Kernel, KernelT, Memo, Storage
+from mklearn.kernels.base import Kernel, KernelT, Sample, Storage, with_constructor
 from mklearn.kernels.requests import leaves_of
 
 DIAGONAL_BLOCK = 64  # rows per call, when a function is asked for its diagonal only
@@ -52,6 +52,7 @@ def as_kernel(candidate: object) -> Kernel:
 
 
 @fill_docstring(Kernel)
+@with_constructor
 class FunctionKernel(Kernel):
     """A kernel computed by a function. A bare callable in `kernels` is wrapped in one.
 
@@ -73,23 +74,16 @@ class FunctionKernel(Kernel):
     """
 
     function: Callable[[Any, Any], Any]
-    _parameters = ("function",)
+
     reads = Reads.ANYTHING
     is_supplied = True
     _is_flat = False
 
-    def __init__(
-        self,
-        function: Callable[[Any, Any], Any],
-        *,
-        columns: Any = None,
-        name: str | None = None,
-        view: Hashable = None,
-    ) -> None:
-        if not callable(function):
-            raise ValueError(f"function must be a callable k(X, Y); got {function!r}.")
-        super().__init__(columns=columns, name=name, view=view)
-        vars(self).update(function=function, _is_flat=is_one_column(columns))
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise ValueError(f"function must be a callable k(X, Y); got {self.function!r}.")
+        vars(self).update(_is_flat=is_one_column(self.columns))
+        super().__post_init__()
 
     def _on(self: KernelT, columns: Any, **changes: object) -> KernelT:
         return Kernel._on(self, columns, _is_flat=is_one_column(columns), **changes)
@@ -183,8 +177,8 @@ class Precomputed(Kernel):
     def reads(self) -> Reads:  # type: ignore[override]
         return Reads.NUMBERS if self.lookup == "position" else Reads.STRINGS
 
-    def _measure(self, X: Rows, weights: Floats, random_state: Any, memo: Memo) -> "Precomputed":
-        return self.with_changes(lookup=self._lookup_for(X))
+    def _measure(self, sample: Sample) -> "Precomputed":
+        return self.with_changes(lookup=self._lookup_for(sample.X))
 
     def _lookup_for(self, X: Rows) -> str:
         """Say whether a column holds labels or positions, or raise if that is not clear."""

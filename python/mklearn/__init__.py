@@ -8,6 +8,8 @@ from mklearn import bounds, inspection, kernels, penalties, plot, views
 from mklearn.common.public_names import publish
 from mklearn.estimators.bayesian import BayesianMKLClassifier, BayesianMKLRegressor
 from mklearn.estimators.classifier import MKLClassifier
+from mklearn.estimators.clustering import MKLClustering
+from mklearn.estimators.combiner import KernelCombiner
 from mklearn.estimators.continuous import ContinuousMKLClassifier, ContinuousMKLRegressor
 from mklearn.estimators.cox import MKLCox
 from mklearn.estimators.generalized import GeneralizedMKLClassifier, GeneralizedMKLRegressor
@@ -39,11 +41,13 @@ __all__ = [
     "GeneralizedMKLRegressor",
     "HierarchicalMKLClassifier",
     "HierarchicalMKLRegressor",
+    "KernelCombiner",
     "LPBoostClassifier",
     "LPBoostMKLClassifier",
     "LinRel",
     "MKLClassifier",
     "MKLClassifierCV",
+    "MKLClustering",
     "MKLCox",
     "MKLCoxCV",
     "MKLRegressor",

@@ -86,7 +86,9 @@ class Estimator(BaseEstimator):
     support_ = of_expansion(lambda function: function.support)
     support_vectors_ = of_expansion(lambda function: function.support_vectors)
     dual_coef_ = of_expansion(lambda function: function.shared_coef)
-    intercept_ = of_expansion(lambda function: function.intercept)
+    intercept_ = of_expansion(
+        lambda function: function.intercept if len(function.intercept) else None
+    )
     view_importances_ = Fitted(lambda model: model.view_importances)
     view_missing_rows_ = Fitted(lambda model: model.view_missing_rows)
     history_ = Fitted(lambda model: model.history)
@@ -109,21 +111,6 @@ class Estimator(BaseEstimator):
         """
         self._model = self._fit(settings_of(self), X, y, sample_weight).with_target_labels(y)
         return self
-
-    @fill_docstring(NEW_ROWS)
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the prediction for each row.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (n_rows,), or (n_rows, n_targets) if y had that shape in `fit`
-            A classifier's labels, a regressor's values, or a Cox model's log hazard ratios.
-        """
-        return by_rows(model_of(self).coding.predict, self._evaluate(FittedModel.outputs, X))
 
     def summary(self) -> Summary:
         """Describe the fitted model, for printing or for display in a notebook.
@@ -183,10 +170,27 @@ class Estimator(BaseEstimator):
         return other
 
 
+@fill_docstring(NEW_ROWS)
+def predict(self: Estimator, X: Any) -> NDArray[Any]:
+    """Return the prediction for each row.
+
+    Parameters
+    ----------
+    {X}
+
+    Returns
+    -------
+    ndarray of shape (n_rows,), or (n_rows, n_targets) if y had that shape in `fit`
+        A classifier's labels, a regressor's values, or a Cox model's log hazard ratios.
+    """
+    return by_rows(model_of(self).coding.predict, self._evaluate(FittedModel.outputs, X))
+
+
 class Classifier(ClassifierMixin, Estimator):
     """The base of the classifiers: one output for two classes, and otherwise one for each."""
 
     classes_ = Fitted(lambda model: model.coding.classes)
+    predict = predict
 
     @fill_docstring(NEW_ROWS)
     def decision_function(self, X: Any) -> Floats:
@@ -225,6 +229,8 @@ class Classifier(ClassifierMixin, Estimator):
 
 class Regressor(RegressorMixin, Estimator):
     """An estimator whose outputs are its predictions."""
+
+    predict = predict
 
     @fill_docstring(NEW_ROWS)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -289,7 +295,7 @@ def penalized(estimator: Any) -> Penalized:
     return Penalized(estimator.penalty, estimator.solver, start)
 
 
-def _score(metric: Any, estimator: Estimator, X: Any, y: Any, sample_weight: Any) -> float:
+def _score(metric: Any, estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
     if is_lazy(X):
         X, *others = computed_together(X, y, sample_weight)
         y, sample_weight = (own.compute() if is_lazy(own) else own for own in others)

@@ -1,8 +1,9 @@
 """Gaussian-process models whose kernel is learned by marginal likelihood: no C, and no tuning."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -14,7 +15,16 @@ from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_flag
 from mklearn.estimators import optional
-from mklearn.estimators.base import Classifier, Estimator, Fitted, Regressor, model_of, settings_of
+from mklearn.estimators.arguments import declares_arguments
+from mklearn.estimators.base import (
+    Classifier,
+    Estimator,
+    Fitted,
+    Regressor,
+    model_of,
+    predict,
+    settings_of,
+)
 from mklearn.estimators.docstrings import NEW_ROWS, SHARED
 from mklearn.fitting.settings import Settings
 from mklearn.gp.fit import fit_gaussian_process
@@ -42,11 +52,30 @@ def _of_covariances(read: Callable[[Any, TargetCovariances], Floats]) -> Fitted:
     return Fitted(lambda model: (own := model.details.covariances) and read(model, own))
 
 
+@declares_arguments
 class BayesianEstimator(Estimator):
     """The arguments and attributes that the two Bayesian estimators share."""
 
+    kernels: Any = None
+    _: KW_ONLY
+    views: Any = None
+    covariates: Any = None
+    likelihood: str = "auto"
+    per_target: bool = False
+    inference: str = "auto"
+    normalize: str | None = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    backend: str | None = None
+    verbose: int = 0
+    random_state: Any = None
+
     # As scikit-learn's group splitters do, it asks for the groups unless told otherwise.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+    __metadata_request__fit = {"groups": True}  # noqa: RUF012
 
     kernel_contributions = optional.kernel_contributions
     kernel_weights_ = Fitted(lambda model: model.details.weights)
@@ -74,43 +103,6 @@ class BayesianEstimator(Estimator):
     inference_ = Fitted(lambda model: model.details.inference)
     covariate_names_, covariate_coef_ = optional.covariate_names_, optional.covariate_coef_
     stationarity_ = Fitted(lambda model: model.final("stationarity"))
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        views: Any = None,
-        covariates: Any = None,
-        likelihood: str = "auto",
-        per_target: bool = False,
-        inference: str = "auto",
-        normalize: str | None = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        backend: str | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.views = views
-        self.covariates = covariates
-        self.likelihood = likelihood
-        self.per_target = per_target
-        self.inference = inference
-        self.normalize = normalize
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.verbose = verbose
-        self.random_state = random_state
 
     def fit(
         self: BayesianT, X: Any, y: Any, precision: Any = None, groups: Any = None
@@ -174,6 +166,7 @@ def options_of(estimator: BayesianEstimator) -> Options:
 
 
 @fill_docstring(SHARED)
+@declares_arguments
 class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     """Gaussian-process regression that learns its kernel by marginal likelihood, or REML.
 
@@ -208,10 +201,6 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     per_target : bool, default=False
         Give each target its own weights and noise. Otherwise several targets, each divided by its
         standard deviation, share them.
-    correlated_targets : bool, default=False
-        Learn a covariance among the targets for each given kernel and for the noise: the
-        multi-trait mixed model. y may then have missing cells, and each target borrows from the
-        others. It is exact, and takes no `groups`.
     inference : {"auto", "exact", "approximate"}, default="auto"
         "approximate" learns the kernel on samples, fits all the rows through inducing points
         (Nyström), and leaves the rest to local experts on neighbouring rows. "auto" chooses it
@@ -245,6 +234,10 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     random_state : int, RandomState or None, default=None
         Draws the samples of an approximate fit, for which None acts as 0. It also draws the rows on
         which a width such as `Gaussian("median")` is measured, when there are over 2,000.
+    correlated_targets : bool, default=False
+        Learn a covariance among the targets for each given kernel and for the noise: the
+        multi-trait mixed model. y may then have missing cells, and each target borrows from the
+        others. It is exact, and takes no `groups`.
 
     Attributes
     ----------
@@ -343,52 +336,14 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
     1.0 ± 0.1
     """
 
+    _: KW_ONLY
+    correlated_targets: bool = False
+
     outliers_ = Fitted(lambda model: model.details.outliers)
     dispersion_ = Fitted(lambda model: getattr(model.law, "dispersion", None))
     kernel_covariances_ = _of_covariances(lambda model, own: own.by_pair[0, :-1])
     noise_covariance_ = _of_covariances(lambda model, own: own.by_pair[0, -1])
     completed_targets_ = _of_covariances(lambda model, own: model.coding.shaped(own.completed))
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        views: Any = None,
-        covariates: Any = None,
-        likelihood: str = "auto",
-        per_target: bool = False,
-        correlated_targets: bool = False,
-        inference: str = "auto",
-        normalize: str | None = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        backend: str | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        super().__init__(
-            kernels,
-            views=views,
-            covariates=covariates,
-            likelihood=likelihood,
-            per_target=per_target,
-            inference=inference,
-            normalize=normalize,
-            missing=missing,
-            tol=tol,
-            max_iter=max_iter,
-            max_time=max_time,
-            memory_limit=memory_limit,
-            n_jobs=n_jobs,
-            backend=backend,
-            verbose=verbose,
-            random_state=random_state,
-        )
-        self.correlated_targets = correlated_targets
 
     @fill_docstring(NEW_ROWS)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -441,7 +396,7 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
             which also allows for skew, heavy tails and a bound at 0.
         """
         if not return_std:
-            return super().predict(X)
+            return predict(self, X)
         check_flag("noise", noise)
         method = partial(GaussianProcessModel.with_deviations, with_noise=bool(noise))
         both = model_of(self).coding.shaped(self._evaluate(method, X, 2))

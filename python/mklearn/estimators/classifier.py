@@ -1,12 +1,14 @@
 """Classification with a learned kernel."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mklearn.bounds.for_model import kernel_sum_bounds
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_choice
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import (
     Classifier,
     penalized,
@@ -19,6 +21,7 @@ from mklearn.inputs.covariates import names_any
 
 
 @fill_docstring(SHARED)
+@declares_arguments
 class MKLClassifier(Classifier):
     """A support vector classifier, or logistic regression, that learns how much each kernel counts.
 
@@ -62,55 +65,33 @@ class MKLClassifier(Classifier):
     True
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    C: float = 1.0
+    loss: str = "hinge"
+    covariates: Any = None
+    penalty: Any = "l1"
+    normalize: str | None = "auto"
+    multi_class: str = "ovr"
+    class_weight: Mapping[Any, float] | str | None = None
+    solver: str = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    backend: str | None = None
+    warm_start: bool = False
+    verbose: int = 0
+    random_state: Any = None
+
     bounds = optional.bounds
     kernel_contributions = optional.kernel_contributions
     predict_proba, predict_log_proba = optional.predict_proba, optional.predict_log_proba
     covariate_names_, covariate_coef_ = optional.covariate_names_, optional.covariate_coef_
     covariate_errors_ = optional.covariate_errors_
     _training_bounds = kernel_sum_bounds
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        C: float = 1.0,
-        loss: str = "hinge",
-        covariates: Any = None,
-        penalty: Any = "l1",
-        normalize: str | None = "auto",
-        multi_class: str = "ovr",
-        class_weight: Mapping[Any, float] | str | None = None,
-        solver: str = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        backend: str | None = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.C = C
-        self.loss = loss
-        self.covariates = covariates
-        self.penalty = penalty
-        self.normalize = normalize
-        self.multi_class = multi_class
-        self.class_weight = class_weight
-        self.solver = solver
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.random_state = random_state
 
     def _recipe(self) -> Recipe:
         check_choice("loss", self.loss, ("hinge", "log_loss"))

@@ -1,6 +1,7 @@
 """Learning a mixture of Gaussians over a whole range of widths."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from mklearn.common.arrays import Floats
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import (
     Classifier,
     Fitted,
@@ -25,6 +27,7 @@ def _gammas(model: Any) -> Floats:
 
 
 @fill_docstring(SHARED, WITHOUT_STACKS)
+@declares_arguments
 class ContinuousMKLClassifier(Classifier):
     """A support vector classifier on the best mixture of the Gaussians in a range of widths.
 
@@ -82,38 +85,23 @@ class ContinuousMKLClassifier(Classifier):
     (1, True)
     """
 
+    gamma_range: Any = None
+    _: KW_ONLY
+    C: float = 1.0
+    views: Any = None
+    multi_class: str = "ovr"
+    class_weight: Mapping[Any, float] | str | None = None
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
     bounds = optional.bounds
     kernel_contributions = optional.kernel_contributions
     gammas_ = Fitted(_gammas)
-
-    def __init__(
-        self,
-        gamma_range: Any = None,
-        *,
-        C: float = 1.0,
-        views: Any = None,
-        multi_class: str = "ovr",
-        class_weight: Mapping[Any, float] | str | None = None,
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.gamma_range = gamma_range
-        self.C = C
-        self.views = views
-        self.multi_class = multi_class
-        self.class_weight = class_weight
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _recipe(self) -> Recipe:
         method = GaussianWidths(self.gamma_range, self.views)
@@ -123,6 +111,7 @@ class ContinuousMKLClassifier(Classifier):
 
 
 @fill_docstring(ContinuousMKLClassifier, REGRESSION)
+@declares_arguments
 class ContinuousMKLRegressor(Regressor):
     """Regression on the best mixture of the Gaussians in a range of widths.
 
@@ -152,40 +141,25 @@ class ContinuousMKLRegressor(Regressor):
     True
     """
 
+    gamma_range: Any = None
+    _: KW_ONLY
+    C: float | None = None
+    views: Any = None
+    loss: str = "epsilon_insensitive"
+    epsilon: float | None = None
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
     C_ = optional.C_
     epsilon_ = optional.epsilon_
     bounds = optional.bounds
     kernel_contributions = optional.kernel_contributions
     gammas_ = Fitted(_gammas)
-
-    def __init__(
-        self,
-        gamma_range: Any = None,
-        *,
-        C: float | None = None,
-        views: Any = None,
-        loss: str = "epsilon_insensitive",
-        epsilon: float | None = None,
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.gamma_range = gamma_range
-        self.C = C
-        self.views = views
-        self.loss = loss
-        self.epsilon = epsilon
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _recipe(self) -> Recipe:
         method = GaussianWidths(self.gamma_range, self.views)

@@ -1,5 +1,6 @@
 """Survival analysis with a learned kernel."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.memory import require_memory
 from mklearn.estimators import optional
-from mklearn.estimators.base import Estimator, Fitted, model_of, penalized
+from mklearn.estimators.arguments import declares_arguments
+from mklearn.estimators.base import Estimator, Fitted, model_of, penalized, predict
 from mklearn.estimators.docstrings import NEW_ROWS, SHARED
 from mklearn.fitting.fit import Recipe
 from mklearn.fitting.smooth_losses import CoxLoss
@@ -28,6 +30,7 @@ class SurvivalEstimator(Estimator):
     covariate_names_, covariate_coef_ = optional.covariate_names_, optional.covariate_coef_
     covariate_errors_ = optional.covariate_errors_
     unique_times_ = Fitted(lambda model: model.details.times)
+    predict = predict
 
     @fill_docstring(NEW_ROWS)
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -118,6 +121,7 @@ def number_strata(estimator: Estimator, X: Any) -> Indices | None:
 
 
 @fill_docstring(SHARED)
+@declares_arguments
 class MKLCox(SurvivalEstimator):
     """Cox's proportional hazards model that learns how much each kernel counts.
 
@@ -189,48 +193,27 @@ class MKLCox(SurvivalEstimator):
     True
     """
 
-    kernel_contributions = optional.kernel_contributions
+    kernels: Any = None
+    _: KW_ONLY
+    C: float = 1.0
+    covariates: Any = None
+    strata: Any = None
+    ties: str = "efron"
+    penalty: Any = "l1"
+    normalize: str | None = "auto"
+    solver: str = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    backend: str | None = None
+    warm_start: bool = False
+    verbose: int = 0
+    random_state: Any = None
 
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        C: float = 1.0,
-        covariates: Any = None,
-        strata: Any = None,
-        ties: str = "efron",
-        penalty: Any = "l1",
-        normalize: str | None = "auto",
-        solver: str = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        backend: str | None = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.C = C
-        self.covariates = covariates
-        self.strata = strata
-        self.ties = ties
-        self.penalty = penalty
-        self.normalize = normalize
-        self.solver = solver
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.random_state = random_state
+    kernel_contributions = optional.kernel_contributions
 
     def _recipe(self) -> Recipe:
         return Recipe(CoxLoss(self.C, self.ties), penalized(self))

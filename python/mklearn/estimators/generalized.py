@@ -1,10 +1,12 @@
 """Learning a product, an exponential or a power of kernels."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import (
     Classifier,
     Fitted,
@@ -18,6 +20,7 @@ from mklearn.kernels.proposal import FOR_SELECTION
 
 
 @fill_docstring(SHARED, WITHOUT_STACKS)
+@declares_arguments
 class GeneralizedMKLClassifier(Classifier):
     """A support vector classifier on a learned non-linear combination of kernels.
 
@@ -93,46 +96,27 @@ class GeneralizedMKLClassifier(Classifier):
     ['x1', 'x3']
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    combination: str = "product"
+    C: float = 1.0
+    penalty: Any = "l1"
+    strength: float = 1.0
+    degree: int = 2
+    normalize: str | None = "mean_diagonal"
+    multi_class: str = "ovr"
+    class_weight: Mapping[Any, float] | str | None = None
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    verbose: int = 0
+    random_state: Any = None
+
     bounds = optional.bounds
     stationarity_ = Fitted(lambda model: model.final("stationarity"))
     inner_gap_ = Fitted(lambda model: model.final("inner_gap"))
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        combination: str = "product",
-        C: float = 1.0,
-        penalty: Any = "l1",
-        strength: float = 1.0,
-        degree: int = 2,
-        normalize: str | None = "mean_diagonal",
-        multi_class: str = "ovr",
-        class_weight: Mapping[Any, float] | str | None = None,
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.combination = combination
-        self.C = C
-        self.penalty = penalty
-        self.strength = strength
-        self.degree = degree
-        self.normalize = normalize
-        self.multi_class = multi_class
-        self.class_weight = class_weight
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.verbose = verbose
-        self.random_state = random_state
 
     def _recipe(self) -> Recipe:
         method = Generalized(self.combination, self.penalty, self.strength, self.degree)
@@ -140,6 +124,7 @@ class GeneralizedMKLClassifier(Classifier):
 
 
 @fill_docstring(GeneralizedMKLClassifier, REGRESSION)
+@declares_arguments
 class GeneralizedMKLRegressor(Regressor):
     """Regression on a learned product, exponential or power of kernels, for one target.
 
@@ -170,48 +155,29 @@ class GeneralizedMKLRegressor(Regressor):
     1
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    combination: str = "product"
+    C: float | None = None
+    penalty: Any = "l1"
+    strength: float | None = None
+    degree: int = 2
+    normalize: str | None = "mean_diagonal"
+    loss: str = "epsilon_insensitive"
+    epsilon: float | None = None
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    verbose: int = 0
+    random_state: Any = None
+
     C_ = optional.C_
     epsilon_ = optional.epsilon_
     bounds = optional.bounds
     stationarity_ = Fitted(lambda model: model.final("stationarity"))
     inner_gap_ = Fitted(lambda model: model.final("inner_gap"))
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        combination: str = "product",
-        C: float | None = None,
-        penalty: Any = "l1",
-        strength: float | None = None,
-        degree: int = 2,
-        normalize: str | None = "mean_diagonal",
-        loss: str = "epsilon_insensitive",
-        epsilon: float | None = None,
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.combination = combination
-        self.C = C
-        self.penalty = penalty
-        self.strength = strength
-        self.degree = degree
-        self.normalize = normalize
-        self.loss = loss
-        self.epsilon = epsilon
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.verbose = verbose
-        self.random_state = random_state
 
     def _recipe(self) -> Recipe:
         method = Generalized(self.combination, self.penalty, self.strength, self.degree)

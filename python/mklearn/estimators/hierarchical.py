@@ -1,11 +1,13 @@
 """Hierarchical kernel learning: a few of exponentially many products of features."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mklearn.bounds.for_model import grid_bounds
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import (
     Classifier,
     Estimator,
@@ -40,6 +42,7 @@ class _Hierarchical(Estimator):
 
 
 @fill_docstring(SHARED, WITHOUT_STACKS)
+@declares_arguments
 class HierarchicalMKLClassifier(Classifier, _Hierarchical):
     """A classifier that finds a few curved effects and interactions among many features.
 
@@ -113,45 +116,30 @@ class HierarchicalMKLClassifier(Classifier, _Hierarchical):
     ('x1 × x3', 1024)
     """
 
+    degree: int = 3
+    _: KW_ONLY
+    C: float | None = None
+    basis: str = "polynomial"
+    depth_cost: float | None = None
+    max_kernels: int = 200
+    multi_class: str = "ovr"
+    class_weight: Mapping[Any, float] | str | None = None
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
     _training_bounds = grid_bounds
     C_ = Fitted(lambda model: model.details.cost)
-
-    def __init__(
-        self,
-        degree: int = 3,
-        *,
-        C: float | None = None,
-        basis: str = "polynomial",
-        depth_cost: float | None = None,
-        max_kernels: int = 200,
-        multi_class: str = "ovr",
-        class_weight: Mapping[Any, float] | str | None = None,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.degree = degree
-        self.C = C
-        self.basis = basis
-        self.depth_cost = depth_cost
-        self.max_kernels = max_kernels
-        self.multi_class = multi_class
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _recipe(self) -> Recipe:
         return self._recipe_for(HingeLoss(self.C, self.multi_class, self.class_weight), 3.0)
 
 
 @fill_docstring(HierarchicalMKLClassifier, REGRESSION)
+@declares_arguments
 class HierarchicalMKLRegressor(Regressor, _Hierarchical):
     """Regression on a few curved effects and interactions among many features.
 
@@ -190,39 +178,23 @@ class HierarchicalMKLRegressor(Regressor, _Hierarchical):
     'x1 × x3'
     """
 
+    degree: int = 3
+    _: KW_ONLY
+    C: float | None = None
+    basis: str = "polynomial"
+    depth_cost: float | None = None
+    max_kernels: int = 200
+    loss: str = "epsilon_insensitive"
+    epsilon: float | None = None
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
+
     C_ = optional.C_
     epsilon_ = optional.epsilon_
-
-    def __init__(
-        self,
-        degree: int = 3,
-        *,
-        C: float | None = None,
-        basis: str = "polynomial",
-        depth_cost: float | None = None,
-        max_kernels: int = 200,
-        loss: str = "epsilon_insensitive",
-        epsilon: float | None = None,
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.degree = degree
-        self.C = C
-        self.basis = basis
-        self.depth_cost = depth_cost
-        self.max_kernels = max_kernels
-        self.loss = loss
-        self.epsilon = epsilon
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.verbose = verbose
 
     def _recipe(self) -> Recipe:
         return self._recipe_for(RegressionLoss(self.C, self.epsilon, self.loss), 2.0)

@@ -1,6 +1,7 @@
 """Choosing what to show next, from relevance feedback."""
 
 from collections.abc import Iterable
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_choice, check_number
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import Estimator, Fitted, settings_of
 from mklearn.estimators.docstrings import SHARED, WITHOUT_STACKS
 from mklearn.fitting.data import TableData
@@ -38,6 +40,7 @@ X : array, sparse matrix or dataframe of shape (n_items, n_features), or list of
 
 
 @fill_docstring(SHARED, WITHOUT_STACKS)
+@declares_arguments
 class LinRel(Estimator):
     """Kernelised LinRel (Auer 2002): show the items whose relevance could be highest.
 
@@ -95,30 +98,19 @@ class LinRel(Estimator):
     [7, 9]
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    exploration: float = 1.0
+    alpha: float = 1.0
+    learn: str | None = None
+    nu: float = 0.3
+    normalize: str | None = "mean_diagonal"
+    missing: str = "auto"
+    random_state: Any = None
+
     kernel_contributions = optional.kernel_contributions
     X_shown_ = Fitted(lambda model: model.function.support_vectors)
     relevance_ = Fitted(lambda model: model.details.relevance)
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        exploration: float = 1.0,
-        alpha: float = 1.0,
-        learn: str | None = None,
-        nu: float = 0.3,
-        normalize: str | None = "mean_diagonal",
-        missing: str = "auto",
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.exploration = exploration
-        self.alpha = alpha
-        self.learn = learn
-        self.nu = nu
-        self.normalize = normalize
-        self.missing = missing
-        self.random_state = random_state
 
     @fill_docstring(ITEMS)
     def fit(self, X_shown: Any, relevance: Any) -> "LinRel":  # type: ignore[override]

@@ -1,9 +1,11 @@
 """LPBoost over stumps, or over any classifier."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import Classifier, Fitted, settings_of
 from mklearn.estimators.docstrings import SHARED
 from mklearn.fitting.losses import SoftMarginLoss
@@ -11,6 +13,7 @@ from mklearn.fitting.methods.boosting import fit_vote
 
 
 @fill_docstring(SHARED)
+@declares_arguments
 class LPBoostClassifier(Classifier):
     """Boosting by linear programming: the vote of weak learners that has the best soft margin.
 
@@ -80,6 +83,16 @@ class LPBoostClassifier(Classifier):
     ([Stump(feature=0, threshold=1.5, sign=1)], 1.0)
     """
 
+    estimator: Any = None
+    _: KW_ONLY
+    nu: float | None = None
+    stabilize: bool = True
+    tol: float = 1e-6
+    max_iter: int | None = None
+    max_time: float | None = None
+    verbose: int = 0
+    random_state: Any = None
+
     bounds = optional.bounds
     estimators_ = Fitted(lambda model: model.function.learners)
     estimator_weights_ = Fitted(lambda model: model.function.shares)
@@ -87,27 +100,6 @@ class LPBoostClassifier(Classifier):
     nu_ = Fitted(lambda model: model.final("nu"))
     margin_ = Fitted(lambda model: model.details.margin)
     C_ = Fitted(lambda model: model.details.cost)
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        nu: float | None = None,
-        stabilize: bool = True,
-        tol: float = 1e-6,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.estimator = estimator
-        self.nu = nu
-        self.stabilize = stabilize
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.verbose = verbose
-        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "LPBoostClassifier":
         """Find the learners and their weights.

@@ -1,10 +1,12 @@
 """LPBoost with kernels as the weak learners."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mklearn.bounds.for_model import kernel_sum_bounds
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import Classifier, Fitted
 from mklearn.estimators.docstrings import SHARED
 from mklearn.fitting.fit import Recipe
@@ -13,6 +15,7 @@ from mklearn.fitting.methods.boosting import KernelBoosting
 
 
 @fill_docstring(SHARED)
+@declares_arguments
 class LPBoostMKLClassifier(Classifier):
     """LPBoost over kernels, after Hussain and Shawe-Taylor (2010).
 
@@ -80,45 +83,28 @@ class LPBoostMKLClassifier(Classifier):
     (1, True)
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    nu: float | None = None
+    normalize: str | None = "auto"
+    solver: str = "auto"
+    stabilize: bool = True
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    backend: str | None = None
+    verbose: int = 0
+    random_state: Any = None
+
     bounds = optional.bounds
     kernel_contributions = optional.kernel_contributions
     _training_bounds = kernel_sum_bounds
     kernel_coef_ = Fitted(lambda model: model.function.separate_coef)
     margin_ = Fitted(lambda model: model.details.margin)
     C_ = Fitted(lambda model: model.details.cost)
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        nu: float | None = None,
-        normalize: str | None = "auto",
-        solver: str = "auto",
-        stabilize: bool = True,
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        backend: str | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.nu = nu
-        self.normalize = normalize
-        self.solver = solver
-        self.stabilize = stabilize
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.verbose = verbose
-        self.random_state = random_state
 
     def _recipe(self) -> Recipe:
         return Recipe(SoftMarginLoss(self.nu), KernelBoosting(self.solver, self.stabilize))

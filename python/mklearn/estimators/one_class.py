@@ -1,5 +1,6 @@
 """Novelty detection with a learned kernel."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from sklearn.base import OutlierMixin
@@ -7,7 +8,8 @@ from sklearn.base import OutlierMixin
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
-from mklearn.estimators.base import Estimator, Fitted, penalized
+from mklearn.estimators.arguments import declares_arguments
+from mklearn.estimators.base import Estimator, Fitted, penalized, predict
 from mklearn.estimators.docstrings import NEW_ROWS, SHARED, TRAINING_ROWS
 from mklearn.fitting.fit import Recipe
 from mklearn.fitting.losses import NoveltyLoss
@@ -16,6 +18,7 @@ from mklearn.model.fitted import FittedModel
 
 
 @fill_docstring(SHARED)
+@declares_arguments
 class OneClassMKL(OutlierMixin, Estimator):
     """A one-class support vector machine that learns how much each kernel counts.
 
@@ -74,44 +77,26 @@ class OneClassMKL(OutlierMixin, Estimator):
     array([ 1, -1])
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    nu: float = 0.5
+    penalty: Any = "l2"
+    normalize: str | None = "mean_diagonal"
+    solver: str = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    backend: str | None = None
+    warm_start: bool = False
+    verbose: int = 0
+    random_state: Any = None
+
     bounds = optional.bounds
     kernel_contributions = optional.kernel_contributions
     offset_ = Fitted(lambda model: -float(model.function.intercept[0]))
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        nu: float = 0.5,
-        penalty: Any = "l2",
-        normalize: str | None = "mean_diagonal",
-        solver: str = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        backend: str | None = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.nu = nu
-        self.penalty = penalty
-        self.normalize = normalize
-        self.solver = solver
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.random_state = random_state
 
     @fill_docstring(TRAINING_ROWS)
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> "OneClassMKL":
@@ -174,7 +159,7 @@ class OneClassMKL(OutlierMixin, Estimator):
         ndarray of shape (n_rows,)
             1 for inliers, which include the rows on the boundary, and -1 for outliers.
         """
-        return super().predict(X)
+        return predict(self, X)
 
     def _recipe(self) -> Recipe:
         return Recipe(NoveltyLoss(self.nu), penalized(self), FOR_NOVELTY)

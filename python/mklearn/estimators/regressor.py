@@ -1,9 +1,11 @@
 """Support vector regression with a learned kernel."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import (
     Regressor,
     penalized,
@@ -14,6 +16,7 @@ from mklearn.fitting.losses import RegressionLoss
 
 
 @fill_docstring(SHARED, REGRESSION)
+@declares_arguments
 class MKLRegressor(Regressor):
     """Support vector regression that learns how much each kernel counts.
 
@@ -55,47 +58,28 @@ class MKLRegressor(Regressor):
     (1, True)
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    C: float | None = None
+    epsilon: float | None = None
+    penalty: Any = "l1"
+    normalize: str | None = "auto"
+    solver: str = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    backend: str | None = None
+    warm_start: bool = False
+    verbose: int = 0
+    random_state: Any = None
+
     C_ = optional.C_
     epsilon_ = optional.epsilon_
     bounds = optional.bounds
     kernel_contributions = optional.kernel_contributions
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        C: float | None = None,
-        epsilon: float | None = None,
-        penalty: Any = "l1",
-        normalize: str | None = "auto",
-        solver: str = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        backend: str | None = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.C = C
-        self.epsilon = epsilon
-        self.penalty = penalty
-        self.normalize = normalize
-        self.solver = solver
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.random_state = random_state
 
     def _recipe(self) -> Recipe:
         return Recipe(RegressionLoss(self.C, self.epsilon), penalized(self))

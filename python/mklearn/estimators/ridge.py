@@ -1,5 +1,6 @@
 """Kernel ridge regression with a learned kernel."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from sklearn.base import MultiOutputMixin
@@ -7,6 +8,7 @@ from sklearn.base import MultiOutputMixin
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_choice, check_flag
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import (
     Regressor,
     penalized,
@@ -18,6 +20,7 @@ from mklearn.kernels.standardized import has_standardized
 
 
 @fill_docstring(SHARED)
+@declares_arguments
 class MKLRidge(MultiOutputMixin, Regressor):
     """Kernel ridge regression that learns how much each kernel counts.
 
@@ -68,47 +71,27 @@ class MKLRidge(MultiOutputMixin, Regressor):
     (1, (200, 2))
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    alpha: float = 1.0
+    covariates: Any = None
+    penalty: Any = "l1"
+    normalize: str | None = "auto"
+    standardize_targets: bool | str = "auto"
+    solver: str = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    n_jobs: int | None = None
+    backend: str | None = None
+    warm_start: bool = False
+    verbose: int = 0
+    random_state: Any = None
+
     kernel_contributions = optional.kernel_contributions
     covariate_names_, covariate_coef_ = optional.covariate_names_, optional.covariate_coef_
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        alpha: float = 1.0,
-        covariates: Any = None,
-        penalty: Any = "l1",
-        normalize: str | None = "auto",
-        standardize_targets: bool | str = "auto",
-        solver: str = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        n_jobs: int | None = None,
-        backend: str | None = None,
-        warm_start: bool = False,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.alpha = alpha
-        self.covariates = covariates
-        self.penalty = penalty
-        self.normalize = normalize
-        self.standardize_targets = standardize_targets
-        self.solver = solver
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.backend = backend
-        self.warm_start = warm_start
-        self.verbose = verbose
-        self.random_state = random_state
 
     def _recipe(self) -> Recipe:
         standardizes: Any = self.standardize_targets

@@ -1,10 +1,12 @@
 """Kernel weights of either sign."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import (
     Classifier,
 )
@@ -16,6 +18,7 @@ from mklearn.kernels.proposal import FOR_FEW_KERNELS
 
 
 @fill_docstring(SHARED)
+@declares_arguments
 class SignFreeMKLClassifier(Classifier):
     """The semidefinite programme of Lanckriet et al. (2004), whose weights may be negative.
 
@@ -66,37 +69,22 @@ class SignFreeMKLClassifier(Classifier):
     (True, True)
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    C: float = 1.0
+    normalize: str = "mean_diagonal"
+    multi_class: str = "ovr"
+    class_weight: Mapping[Any, float] | str | None = None
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    verbose: int = 0
+    random_state: Any = None
+
     bounds = optional.bounds
     kernel_contributions = optional.kernel_contributions
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        C: float = 1.0,
-        normalize: str = "mean_diagonal",
-        multi_class: str = "ovr",
-        class_weight: Mapping[Any, float] | str | None = None,
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.C = C
-        self.normalize = normalize
-        self.multi_class = multi_class
-        self.class_weight = class_weight
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.verbose = verbose
-        self.random_state = random_state
 
     def _recipe(self) -> Recipe:
         loss = HingeLoss(self.C, self.multi_class, self.class_weight)

@@ -17,13 +17,14 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import warn
 from mklearn.fitting.settings import Settings
 from mklearn.inputs.covariates import Covariates, Design
+from mklearn.inputs.digest import row_hashes
 from mklearn.inputs.duplicates import number_subjects
 from mklearn.inputs.matrices import Matrices, StackSchema
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.statistics import column_moments
 from mklearn.inputs.survey import find_numeric_ids
 from mklearn.inputs.table import Rows, dense_numbers
-from mklearn.kernels import Kernel, KernelSum, StackSum
+from mklearn.kernels import Kernel, KernelSum, Precomputed, StackSum
 from mklearn.kernels.binding import (
     find_uncentred,
     measure_kernels,
@@ -32,6 +33,7 @@ from mklearn.kernels.binding import (
 )
 from mklearn.kernels.normalization import Normalization
 from mklearn.kernels.proposal import Proposal
+from mklearn.kernels.requests import leaves_of
 from mklearn.kernels.standardized import has_standardized
 from mklearn.kernels.supplied import as_kernels_see
 from mklearn.model.expansion import Expansion, RowExpansion, StackExpansion
@@ -110,10 +112,27 @@ class TrainingSet:
 
     def sample(self, size: int) -> "TrainingSet":
         """Return `size` random training rows, with the kernels still bound to all the rows."""
-        places = np.sort(np.random.RandomState(0).permutation(len(self.rows))[:size])
+        return self.on(np.random.RandomState(0).permutation(len(self.rows))[:size])
+
+    def on(self, places: Indices) -> "TrainingSet":
+        """Return the rows at some `places` among those with weight, with the same bound kernels."""
+        places = np.sort(places)
         sample = replace(self, rows=self.rows[places], row_weights=self.row_weights[places])
         sample.kernels = self.kernels
         return sample
+
+    def as_read(self, rows: Indices) -> Any:
+        """Return some rows of X in the form that the model's function takes."""
+        return self.X[rows]
+
+    def distinct_rows(self) -> tuple[Indices, Indices]:
+        """Number the distinct rows by their contents. Return the numbers, and a row for each."""
+        # A ready matrix is read in full only if it comes first.
+        ready = ([leaf] for leaf in leaves_of(self.resolved) if isinstance(leaf, Precomputed))
+        seen = (as_kernels_see(own, self.X, None)[0] for own in (self.resolved, *ready))
+        hashes = np.sum([row_hashes(rows) for rows in seen], axis=0)
+        _, firsts, numbers = np.unique(hashes, return_index=True, return_inverse=True)
+        return numbers, firsts
 
     def without_counters(self) -> Floats:
         """Return dense training rows with 0 in any column that only numbers them, and warn.
@@ -216,6 +235,10 @@ class StackTrainingSet(TrainingSet):
 
     def new_rows(self, rows: Indices) -> Rows:
         return self.X[rows]
+
+    def as_read(self, rows: Indices) -> Matrices:
+        is_all = np.array_equal(rows, self.rows)
+        return self.matrices if is_all else [matrix[rows] for matrix in self.matrices]
 
     @cached_property
     def digest(self) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from mklearn.common.arrays import Floats, Indices
 from mklearn.kernels import Kernel
+from mklearn.model.clusters import Clusters
 
 
 @dataclass(frozen=True)
@@ -113,4 +114,6 @@ class VarianceComponents:
         return "iterative" if self.log_evidence is None else "exact"
 
 
-Details: TypeAlias = MarginDetails | GridDetails | Feedback | BaselineHazard | VarianceComponents
+Details: TypeAlias = (
+    MarginDetails | GridDetails | Feedback | BaselineHazard | VarianceComponents | Clusters
+)

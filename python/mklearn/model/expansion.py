@@ -1,7 +1,7 @@
 """A fitted function that is a weighted sum of kernels, expanded on some training rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -76,6 +76,10 @@ class Expansion(ABC, Generic[RowsT]):
     def grams(self, rows: RowsT) -> list[Floats]:
         """Return each kept kernel times its weight, between the rows and the support."""
 
+    def gram(self, rows: RowsT) -> Floats:
+        """Return the learned kernel between the rows and the support."""
+        return np.sum(self.grams(rows), axis=0)
+
     @abstractmethod
     def _kernel(self, weights: Floats) -> KernelSum | StackSum: ...
 
@@ -91,9 +95,17 @@ class Expansion(ABC, Generic[RowsT]):
         return coef if self.factors is None else coef * self.factors[place, :, None]
 
     @property
+    def view_weights(self) -> dict[Hashable, float]:
+        """The sum of the weights of each view's kernels."""
+        totals = dict.fromkeys(self.views.tolist(), 0.0)
+        for view, weight in zip(self.views.tolist(), self.weights.tolist(), strict=True):
+            totals[view] += weight
+        return totals
+
+    @property
     def shared_coef(self) -> Floats | None:
-        """The coefficients if all the kernels share them, and otherwise None."""
-        return self.coef if self.coef.ndim == 2 else None
+        """The coefficients if there are outputs, and all the kernels share them; otherwise None."""
+        return self.coef if self.coef.ndim == 2 and len(self.coef) else None
 
     @property
     def separate_coef(self) -> Floats | None:
@@ -134,6 +146,10 @@ class RowExpansion(Expansion[Rows]):
     def grams(self, rows: Rows) -> list[Floats]:
         found = dict(self.kernel.terms.grams(stored_like(rows, self.support_rows), self.prepared))
         return [weight * found.pop(j) for j, weight in enumerate(self.kernel.weights)]
+
+    def gram(self, rows: Rows) -> Floats:
+        rows = stored_like(rows, self.support_rows)
+        return self.kernel.terms.weighted_sum(self.kernel.weights, rows, self.prepared)
 
     def _kernel(self, weights: Floats) -> KernelSum:
         kept = self.weights != 0

@@ -1,13 +1,14 @@
 """Everything that one fit produced. An estimator's fitted attributes are views of it."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mklearn.common.arrays import Floats, Indices
+from mklcore.threads import call_each
+from mklearn.common.arrays import LEAST_SIDE, Floats, Indices, spans
 from mklearn.common.memory import require_memory
 from mklearn.inputs.codings import Coding, LabelCoding, RealCoding
 from mklearn.inputs.columns import Header, plain_labels
@@ -99,6 +100,24 @@ class FittedModel:
         terms = np.zeros(shape)
         terms[:, weights != 0] = self._terms(rows, memory_limit)
         return terms
+
+    def gram(self, X: Any, memory_limit: float | None = None) -> Floats:
+        """Return the learned kernel between new rows and the support."""
+        assert isinstance(self.function, Expansion)
+        rows, remedy = self.read(X), "Ask for fewer rows at a time."
+        n_bytes = 16.0 * self._count(rows) * len(self.function.support)
+        require_memory(n_bytes, "The Gram matrix", remedy)
+        return self.by_blocks(lambda function, block: function.gram(block), rows)
+
+    def by_blocks(self, compute: Callable[[Expansion, Any], Floats], rows: Any) -> Floats:
+        """Join `compute(function, block)` over blocks of rows that have been read, on threads."""
+        function, is_stack = self.function, isinstance(self.schema, StackSchema)
+        assert isinstance(function, Expansion)
+
+        def on(part: slice) -> Floats:
+            return compute(function, [matrix[part] for matrix in rows] if is_stack else rows[part])
+
+        return np.concatenate(call_each(on, spans(self._count(rows), LEAST_SIDE)))
 
     def with_target_labels(self, y: Any) -> "FittedModel":
         """Return the model that knows its targets' labels, if y was a dataframe of several."""

@@ -37,6 +37,7 @@ from mklearn.inputs.schema import Schema
 from mklearn.inputs.table import take_columns, widen
 from mklearn.kernels import Kernel, Precomputed
 from mklearn.kernels.normalization import Normalization
+from mklearn.model.clusters import Clusters, Neighbourhoods
 from mklearn.model.details import (
     Approximation,
     BaselineHazard,
@@ -74,6 +75,8 @@ PARTS: dict[str, type] = {
     "margin": MarginDetails,
     "grid": GridDetails,
     "feedback": Feedback,
+    "clusters": Clusters,
+    "neighbourhoods": Neighbourhoods,
     "variances": VarianceComponents,
     "target covariances": TargetCovariances,
     "correlated posterior": CorrelatedPosterior,

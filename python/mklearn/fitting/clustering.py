@@ -1,0 +1,140 @@
+"""Spectral clustering on the neighbours that the consensus of the kernels gives each row."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.manifold import spectral_embedding
+from sklearn.utils import check_random_state
+
+from mklcore.deadline import check_deadline
+from mklearn.common.arrays import LEAST_SIDE, Floats, Indices, spans
+from mklearn.common.memory import Budget
+from mklearn.common.messages import name_rows, warn
+from mklearn.fitting.combining import (
+    ROWS_IN_A_HURRY,
+    checked_bank,
+    consensus,
+    in_time,
+    model_of_kernel,
+    on_views,
+    one_for_each_view,
+)
+from mklearn.fitting.data import open_rows
+from mklearn.fitting.settings import Settings
+from mklearn.fitting.training_set import TrainingSet
+from mklearn.kernels.evaluation import KernelSet
+from mklearn.model.clusters import (
+    Clusters,
+    Neighbourhoods,
+    has_view,
+    kernel_distances,
+    nearest_distances,
+    on_sphere,
+)
+from mklearn.model.fitted import FittedModel
+
+# docs/architecture.md says what each of the first three is worth.
+MOST_NEIGHBOURS = 20
+HUBNESS = 0.5  # the share of a row's mean distance to its neighbours that is forgiven
+REGULARISATION = 0.25  # each row's link to all the others, as a share of those to its neighbours
+MOST_IN_GRAPH, MOST_WEIGHED = 5000, 500  # distinct rows: in the graph, and for the kernel weights
+N_STARTS = 5  # of k-means
+N_MATRICES = 2  # of the graph's size, at a time
+
+
+def fit_clusters(settings: Settings, n_clusters: int, views: Any, X: Any) -> FittedModel:
+    """Cluster the rows of X. The model's `details` are its `Clusters`."""
+    cutoff = settings.start_clock().cutoff
+    data = open_rows(settings, X, on_views(one_for_each_view, views, settings))
+    training = data.training_set(np.arange(data.n_rows), np.ones(data.n_rows))
+    random = check_random_state(settings.random_state or 0)
+    # Copies would be each other's only neighbours, so the graph has one node for them all.
+    # The nodes are shuffled from a sorted order, which makes that of the rows irrelevant.
+    node_of, firsts = training.distinct_rows()
+    if len(firsts) < max(n_clusters, 2):
+        raise ValueError(
+            f"X has {len(firsts)} distinct rows among n_samples={data.n_rows}, which is too few "
+            f"for n_clusters={n_clusters}. Ask for fewer clusters, or give more rows."
+        )
+    budget, least = Budget.within(settings.memory_limit), max(ROWS_IN_A_HURRY, 2 * n_clusters)
+    budget.require(8 * N_MATRICES * min(len(firsts), least) ** 2)
+    size = min(max(MOST_IN_GRAPH, least), math.isqrt(int(budget.left / 8 / N_MATRICES)))
+    training.warn_of_omissions()
+    training.warn_of_misuse()
+    counts, shuffled = np.bincount(node_of), firsts[random.permutation(len(firsts))]
+
+    def learn(size: int) -> tuple[FittedModel, Neighbourhoods, Floats, Floats]:
+        support = np.sort(shuffled[:size])
+        model = _weighed(training, shuffled[:MOST_WEIGHED], support)
+        graph, links = _graph(model, training, counts[node_of[support]], n_clusters)
+        order = np.searchsorted(support, shuffled[:size])
+        vectors = np.empty((len(support), n_clusters))
+        vectors[order] = _eigenvectors(links[order][:, order], graph.counts[order], n_clusters)
+        return model, graph, vectors, on_sphere(links @ vectors)
+
+    model, graph, vectors, placed = in_time(learn, min(size, len(firsts)), least, settings, cutoff)
+    points = np.empty((len(firsts), n_clusters))
+    points[node_of[np.sort(shuffled[: len(placed)])]] = placed
+    if len(others := shuffled[len(placed) :]):
+        embed = partial(graph.embed, vectors)
+        points[node_of[others]] = model.by_blocks(embed, training.as_read(others))
+    if len(lost := np.flatnonzero(~points[node_of].any(axis=1))):
+        warn(f"The label is -1 for {name_rows(lost.tolist())}, where every view is missing.")
+    nodes = node_of[shuffled[points[node_of[shuffled]].any(axis=1)]]
+    centres = _centres(points[nodes], counts[nodes], random)
+    return replace(model, details=Clusters(graph, vectors, centres, points[node_of]))
+
+
+def _weighed(training: TrainingSet, sample: Indices, support: Indices) -> FittedModel:
+    """Return the model of the consensus kernel, whose parts have the variance 1 on a `sample`."""
+    bank = checked_bank(few := training.on(sample))
+    weights, variances = consensus(bank, few)
+    normalization = replace(bank.normalization, rule="variance", scales=bank.scales / variances)
+    return model_of_kernel(training, weights, normalization, support)
+
+
+def _graph(
+    model: Any, training: TrainingSet, counts: Indices, n_clusters: int
+) -> tuple[Neighbourhoods, Any]:
+    """Return the support rows' neighbourhoods, and the links among them."""
+    function, terms = model.function, KernelSet(training.kernels)
+    rows, factors = training.X[function.support], function.normalization.scaled(function.weights)
+    kept = np.flatnonzero(factors).tolist()
+    diagonals = np.array([factors[j] * terms.diagonal(j, rows) for j in kept])
+    for j, own in zip(kept, diagonals, strict=True):
+        own[~has_view(training.kernels[j], rows, own)] = np.nan
+    distances = model.by_blocks(
+        lambda function, block: kernel_distances(function, block, diagonals),
+        training.as_read(function.support),
+    )
+    count = min(MOST_NEIGHBOURS, max(len(rows) // n_clusters, 3), len(rows) - 1)
+    # In many dimensions a few central rows, the hubs, are near to all, and would join the clusters.
+    blocks = [distances[part] for part in spans(len(rows), LEAST_SIDE)]
+    nearest = np.vstack([nearest_distances(block, count)[:, 1:] for block in blocks])
+    reaches = np.ma.masked_invalid(nearest).mean(axis=1).filled(0.0)
+    graph = Neighbourhoods(diagonals, counts, HUBNESS * reaches, count)
+    return graph, sparse.vstack([graph.links(block) for block in blocks], format="csr")
+
+
+def _eigenvectors(links: Any, counts: Indices, count: int) -> Floats:
+    """Return the leading eigenvectors of the graph, in which one more node is linked to all.
+
+    Without that node, a few outlying rows that are each other's neighbours would be a cluster.
+    """
+    check_deadline()
+    masses, to_all = sparse.diags(counts / 2) @ links, REGULARISATION * counts[None]
+    graph = sparse.csr_matrix(sparse.bmat([[masses + masses.T, to_all.T], [to_all, None]]))
+    graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
+    return spectral_embedding(graph, n_components=count, drop_first=False, random_state=0)[:-1]
+
+
+def _centres(points: Floats, counts: Indices, random: np.random.RandomState) -> Floats:
+    """Return the centres of k-means, from that of the largest cluster down."""
+    means = KMeans(points.shape[1], n_init=N_STARTS, random_state=random)
+    sizes = np.bincount(means.fit_predict(points, sample_weight=counts), counts, points.shape[1])
+    return means.cluster_centers_[np.argsort(-sizes, kind="stable")]

@@ -1,0 +1,253 @@
+"""Kernel weights that are found before any predictor: alignment, EasyMKL and consensus."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.optimize import nnls
+from sklearn.exceptions import ConvergenceWarning
+
+from mklcore.deadline import OutOfTime, check_deadline, interrupt_at
+from mklcore.linalg import inner_products
+from mklcore.threads import call_each
+from mklearn.banks.bank import Bank
+from mklearn.banks.build import Reserve
+from mklearn.common.arrays import Floats, Indices, Mask, spans
+from mklearn.common.memory import require_memory
+from mklearn.common.messages import warn
+from mklearn.fitting.data import DefaultKernels, open_rows
+from mklearn.fitting.losses import read_classes
+from mklearn.fitting.settings import Settings
+from mklearn.fitting.training_set import Banks, TrainingSet
+from mklearn.inputs.codings import ClassCoding, RealCoding
+from mklearn.inputs.row_labels import require_same_rows
+from mklearn.inputs.source import Source
+from mklearn.inputs.targets import read_present, read_real_targets, require_targets
+from mklearn.kernels import Laplacian, Standardized
+from mklearn.kernels.binding import warn_of_indefinite
+from mklearn.kernels.evaluation import KernelSet, PreparedRows
+from mklearn.kernels.masked import count_missing_rows
+from mklearn.kernels.normalization import CONSTANT, Normalization
+from mklearn.kernels.proposal import FOR_FEW_KERNELS, Menu, Proposal
+from mklearn.model.clusters import has_view
+from mklearn.model.fitted import FittedModel
+from mklearn.solvers.solution import Solution
+from mklearn.tasks.hinge import Hinge
+from mklearn.tasks.targets import spread
+
+TILE_ENTRIES = 2**21  # of all the kernels together
+MOST_CODES = 20  # So few distinct whole numbers are classes.
+ROWS_IN_A_HURRY = 300  # on which a fit finishes once `max_time` has passed
+ACCURACY = 1e-8  # of EasyMKL's margins
+ONE_FOR_EACH_VIEW = Menu((Standardized(Laplacian("scale", multiplier=1 / 4)),))
+
+Result = TypeVar("Result")
+
+
+def fit_combination(
+    settings: Settings, method: str, lam: float, views: Any, X: Any, y: Any
+) -> FittedModel:
+    """Return a model whose function has no outputs: only a kernel, and all the training rows."""
+    cutoff = settings.start_clock().cutoff
+    menu: Any = one_for_each_view if method == "consensus" else FOR_FEW_KERNELS
+    data = open_rows(settings, X, on_views(menu, views, settings))
+    rows, targets = np.arange(data.n_rows), None
+    require_memory(8.0 * len(rows) ** 2, "The combined Gram matrix", "Use fewer rows.")
+    if method != "consensus":
+        require_targets(f"{settings.owner}(method={method!r})", y)
+        require_same_rows(data.row_labels, y=y)
+        targets = _read_targets(y, len(rows), method)
+    training = data.training_set(rows, np.ones(len(rows)))
+    training.warn_of_omissions()
+    training.warn_of_misuse()
+
+    def learn(size: int) -> FittedModel:
+        bank = checked_bank(sample := training.sample(size))
+        if targets is None:
+            weights = consensus(bank, sample)[0]
+        elif method == "alignment":
+            weights = _alignment(bank, sample, targets[:, sample.rows])
+        else:
+            weights = _easymkl(bank, targets[:, sample.rows], lam)
+        if targets is not None and not weights.any():
+            warn("No kernel is related to y, so they all get the same weight.")
+        return model_of_kernel(training, weights, bank.normalization, rows)
+
+    return in_time(learn, len(rows), ROWS_IN_A_HURRY, settings, cutoff)
+
+
+def one_for_each_view(
+    source: Source, rows: Indices, reserved: Any, y: Floats | None, views: Any
+) -> Proposal:
+    """Propose one kernel on each set of columns. Several would pass for views that agree."""
+    proposal = ONE_FOR_EACH_VIEW(source, rows, reserved, views=views)
+    last = {(kernel.view, kernel.columns): kernel for kernel in proposal.kernels}
+    return replace(proposal, kernels=list(last.values()))
+
+
+def on_views(menu: Callable[..., Proposal], views: Any, settings: Settings) -> DefaultKernels:
+    """Return the default kernels for an estimator's argument `views`."""
+    if views is not None and settings.kernels is not None:
+        raise ValueError(
+            "views is for the default kernels. To put your own on each view, pass "
+            "kernels=mklearn.kernels.per_view(kernels, views)."
+        )
+    return partial(menu, views=views)
+
+
+def in_time(
+    learn: Callable[[int], Result], size: int, least: int, settings: Settings, cutoff: float
+) -> Result:
+    """Learn from `size` rows; or if that passes the `cutoff`, from `least`, with a warning."""
+    try:
+        with interrupt_at(cutoff if size > least else math.inf):
+            return learn(size)
+    except OutOfTime:
+        warn(
+            f"The fit reached max_time={settings.max_time}, so it has learned from only {least} of "
+            "the rows. Raise max_time, or use fewer kernels.",
+            ConvergenceWarning,
+        )
+    return learn(least)
+
+
+def checked_bank(training: TrainingSet) -> Bank:
+    """Return the bank, with room for a few matrices of kernels by kernels and kernels by rows."""
+    count = len(training.resolved)
+    bank = Banks(training, Reserve(32 * count * (count + len(training.rows)))).listed
+    warn_of_indefinite([training.kernels[j] for j in bank.indefinite])
+    return bank
+
+
+def model_of_kernel(
+    training: TrainingSet, weights: Floats, normalization: Normalization, support: Indices
+) -> FittedModel:
+    """Return the model of a weighted sum against the rows `support`. Its weights sum to 1."""
+    weights = weights if weights.any() else np.ones(len(weights))
+    nothing = np.zeros((0, len(support)))
+    solution = Solution(weights / weights.sum(), nothing, np.zeros(0), nothing, support)
+    return FittedModel(
+        training.schema,
+        training.expansion(training.kernels, solution, normalization),
+        RealCoding(),
+        view_missing_rows=count_missing_rows(training.kernels, training.features),
+    )
+
+
+def consensus(bank: Bank, training: TrainingSet) -> tuple[Floats, Floats]:
+    """Return STATIS weights, and each kernel's variance on the rows that have its view.
+
+    The weights are the leading eigenvector of the cosines between the centred kernels. Any two
+    kernels share a large diagonal, even if one is noise. So the diagonals are left out, by the
+    U-centring of Székely and Rizzo, under which independent views have a mean cosine of 0.
+    """
+    pairs = zip(training.kernels, bank.diagonals(), strict=True)
+    present = np.array([has_view(kernel, training.features, own) for kernel, own in pairs])
+    products, diagonals = _centred_products(bank, training, present)
+    n, traces = len(training.rows), diagonals.sum(axis=1)
+    varies = traces > CONSTANT * n * bank.mean_diagonals()
+    cosines = np.zeros(products.shape)
+    if n > 3:
+        least = CONSTANT * products.diagonal() + 1e-300
+        products += np.outer(traces, traces) / (n - 1) / (n - 2)
+        products -= n / (n - 2) * diagonals @ diagonals.T
+        norms = np.sqrt(np.maximum(products.diagonal(), least))
+        cosines = np.clip(products / norms / norms[:, None], 0, 1)
+    np.fill_diagonal(cosines, 1.0)
+    # Chance gives cosines of about 1 / n. Views that agree no better than that get equal weights.
+    leading = np.linalg.eigh((cosines + 2 / n) * np.outer(varies, varies))[1][:, -1]
+    return np.abs(leading) * varies, np.where(varies, traces / present.sum(axis=1).clip(1), 1.0)
+
+
+def _alignment(bank: Bank, training: TrainingSet, targets: Floats) -> Floats:
+    """Return the v ≥ 0 that minimises v M v − 2 v a, for M_jl = ⟨K_j, K_l⟩ and a_j = y K_j y."""
+    everywhere = np.ones((bank.n_kernels, bank.n_rows), dtype=bool)
+    products, diagonals = _centred_products(bank, training, everywhere)
+    varies = diagonals.mean(axis=1) > CONSTANT * bank.mean_diagonals()
+    to_unit = varies / np.sqrt(np.where(varies, products.diagonal(), 1.0))
+    fits = to_unit * bank.price(np.ascontiguousarray(targets - targets.mean(axis=1, keepdims=True)))
+    if not fits.any():
+        return fits
+    values, vectors = np.linalg.eigh(products * to_unit * to_unit[:, None])
+    # The floor divides the weight equally among kernels that repeat each other.
+    roots = np.sqrt(np.maximum(values, 1e-12 * values[-1]))
+    solution = nnls(roots[:, None] * vectors.T, fits @ vectors / roots, maxiter=50 * len(fits))[0]
+    return to_unit * solution
+
+
+def _easymkl(bank: Bank, signs: Floats, lam: float) -> Floats:
+    """Return each kernel's squared distance between the nearest points of the classes' hulls.
+
+    Those points, in the space of (1 − λ) Σ K_j + λ I, are a hard-margin SVM's coefficients scaled
+    to sum to 1 in each class. The ridge keeps the coefficients below n / λ.
+    """
+    signs = signs[np.ptp(signs, axis=1) > 0]  # A sample can lack a class.
+    if len(signs) == 0:
+        return np.zeros(bank.n_kernels)
+    task = Hinge(signs, np.full(bank.n_rows, bank.n_rows / lam))
+    kernel = bank.combine(np.full(bank.n_kernels, max(1 - lam, 1e-12)), lam)
+    coef = task.solve(kernel, task.start(), 0.0, ACCURACY, math.inf).coef
+    return bank.price(2 * coef / np.abs(coef).sum(axis=1, keepdims=True))
+
+
+def _centred_products(bank: Bank, training: TrainingSet, present: Mask) -> tuple[Floats, Floats]:
+    """Return the centred kernels' inner products ⟨K_j, K_l⟩, and their diagonals.
+
+    Kernel j is centred on the rows `present[j]`, and is 0 on the others.
+    """
+    shares = present / present.sum(axis=1, keepdims=True).clip(1)
+    distinct, which = np.unique(shares, axis=0, return_inverse=True)
+    means = bank.products(distinct)[np.arange(len(shares)), which.ravel()]
+    means -= (means * shares).sum(axis=1, keepdims=True) / 2
+    side = int(np.clip(math.sqrt(TILE_ENTRIES / bank.n_kernels), 16, 256))
+    tiles = list(
+        zip(spans(bank.n_rows, side), PreparedRows(training.features).tiles(side), strict=True)
+    )
+    terms = KernelSet(training.kernels, bank.normalization)
+
+    def strip(count: int) -> Floats:
+        (down, left), total = tiles[count], np.zeros((bank.n_kernels,) * 2)
+        for across, right in tiles[: count + 1]:
+            check_deadline()
+            stack = np.empty((bank.n_kernels, len(left), len(right)))
+            for j, gram in terms.grams(left, right):
+                gram = np.multiply(gram, bank.scales[j], out=stack[j])
+                gram -= means[j, down, None]
+                gram -= means[j, across]
+            stack[~present[:, down]] = stack.swapaxes(1, 2)[~present[:, across]] = 0.0
+            flat = stack.reshape(bank.n_kernels, -1)
+            total += (1 if right is left else 2) * inner_products(flat, flat)
+        return total
+
+    products = np.sum(call_each(strip, range(len(tiles))), axis=0)
+    return products, (bank.diagonals() - 2 * means) * present
+
+
+def _read_targets(y: Any, n_rows: int, method: str) -> Floats:
+    """Return signs for classes, or numbers in units of their spread: (n_outputs, n_rows)."""
+    values = read_present(y, "y")
+    values = np.array(values.tolist()) if values.dtype == object else values
+    is_categorical = str(getattr(y, "dtype", "")) == "category"
+    if values.dtype.kind in "biuf" and not (is_categorical or _are_codes(values)):
+        if method == "easymkl":
+            raise ValueError(
+                'method="easymkl" needs one column of classes, but y holds numbers. Use '
+                'method="alignment"; or if they are classes, give them as strings.'
+            )
+        columns = read_real_targets(y, n_rows, several=True).reshape(n_rows, -1).T
+        return np.array([(own - own[0]) / spread(own, np.ones(n_rows)) for own in columns])
+    classes, codes = read_classes(y, n_rows)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. It needs two or more.")
+    return ClassCoding(classes).signs(codes)
+
+
+def _are_codes(numbers: Any) -> bool:
+    """Say whether numbers stand for classes: they are whole, and few or all repeated."""
+    if numbers.ndim == 0 or numbers.size > len(numbers) or np.modf(numbers * 1.0)[0].any():
+        return False
+    counts = np.unique(numbers, return_counts=True)[1]
+    return len(counts) <= MOST_CODES or counts.min() > 1

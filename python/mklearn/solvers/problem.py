@@ -5,7 +5,7 @@ import math
 import time
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.penalties import Penalty, Uniform
 from mklearn.penalties.capabilities import HasScaledSimplices, HasSimplices, HasStepRule
 from mklearn.tasks.base import Fit, Task
-from mklearn.tasks.pair_form import PairForm
 
 FINEST_ACCURACY = 1e-13
 NORM_FLOOR = 1e-6  # the `floor` of `first_weights`, for solvers with multiplicative updates
@@ -183,10 +182,6 @@ class Problem:
     def equal_weights(self) -> Floats:
         ones = np.ones(self.bank.n_kernels)
         return self.penalty.weights(ones, ones)
-
-    def pair_forms(self) -> list[PairForm]:
-        """Return the task's form for each output. The solver must list `PAIR_FORM` as a need."""
-        return cast(Any, self.task).pair_forms
 
     def simplices(self) -> Indices:
         """Return each kernel's simplex. The solver must list `SIMPLEX` or `SCALED_SIMPLEX`."""

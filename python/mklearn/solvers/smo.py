@@ -14,6 +14,7 @@ from mklcore.smooth_duals import ElasticDual
 from mklearn.penalties.capabilities import HasSmoothDual
 from mklearn.solvers.problem import NO_ANCHOR, Iterate, Problem, simplices_of
 from mklearn.tasks.base import Fit
+from mklearn.tasks.pair_task import PairTask
 
 FIRST_TOLERANCE, LEAST_TOLERANCE = 0.1, 1e-13
 LEAST_DENSE = 1e-9
@@ -72,15 +73,16 @@ def smo_workspace(n_kernels: int, n_outputs: int, n_rows: int) -> int:
 
 
 def _dual_smo(problem: Problem) -> DualSMO:
-    bank, forms = problem.bank, problem.pair_forms()
+    bank, task = problem.bank, problem.task
+    assert isinstance(task, PairTask)
     row_bytes = 8 * bank.n_kernels * bank.n_rows  # one row of every kernel
     return DualSMO(
         bank.single_rows(),
         bank.diagonals(),
-        np.array([form.target for form in forms]),
-        np.array([form.lower for form in forms]),
-        np.array([form.upper for form in forms]),
-        forms[0].epsilon,
-        np.zeros(bank.n_rows) if forms[0].ridge is None else forms[0].ridge,
+        task.form.target,
+        task.form.lower,
+        task.form.upper,
+        task.form.epsilon,
+        np.zeros(bank.n_rows) if task.ridge is None else task.ridge,
         capacity=bank.budget.take_cache(row_bytes, bank.n_rows),
     )

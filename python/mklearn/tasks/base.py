@@ -97,7 +97,7 @@ class Task(ABC):
 
     def output_size(self, coef: Floats, outputs: Floats) -> float:
         """Return the size against which errors in the outputs count."""
-        return 1.0
+        return self.spread
 
 
 @runtime_checkable

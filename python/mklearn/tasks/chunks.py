@@ -54,7 +54,7 @@ def improve(
     if is_dear or size > MOST_WHOLE or size > kernel.capacity or 8 * size**2 > kernel.room:
         return _ChunkSolver(form, kernel, coef, outputs, deadline).run(tolerance)
     start = coef.copy()
-    kernel.keep(form.free_rows(coef))
+    kernel.keep(np.flatnonzero(form.are_free(coef)))
     intercept = form.solve(kernel, coef, outputs, tolerance, deadline)
     return Move(intercept, kernel.dot((coef - start)[None])[0], np.abs(coef - start))
 
@@ -69,7 +69,7 @@ class _ChunkSolver:
         self._coef, self._outputs = coef, outputs
         # There must be room for a block, and for the next one or the factor of its free rows.
         self._largest = self._most = int(min(math.sqrt(kernel.room / 16), LARGEST_CHUNK))
-        if len(form.free_rows(coef)) <= FREE_SHARE * USUAL_CHUNK:
+        if form.are_free(coef).sum() <= FREE_SHARE * USUAL_CHUNK:
             self._most = min(self._largest, USUAL_CHUNK)
         self._random = np.random.default_rng(0)
 
@@ -90,24 +90,21 @@ class _ChunkSolver:
             if not violation > tolerance or is_late or idle > MOST_IDLE:
                 break
 
-            free = self._form.free_rows(coef)
+            free = np.flatnonzero(self._form.are_free(coef))
             intercept = np.median(gains[free]) if len(free) else _intercept_between(highest, lowest)
             violations = np.array([gains - intercept, intercept - losses])
             violators = np.flatnonzero(violations.max(axis=0) >= 0)
-            rough = max(tolerance, PROGRESS * violation)
+            rough, fine = (max(tolerance, share * violation) for share in (PROGRESS, PROGRESS**2))
             if len(violators) > (most := max(affordable, SPARE)):
                 some = self._random.choice(violators, int(most), replace=False)
-                rows, values = self._solve_samples(some, max(tolerance, PROGRESS**2 * violation))
+                rows, values = self._solve_samples(some, fine)
             elif 2 * min(ENTERING, self._most) < len(violators) - len(free) < most_violators:
                 most_violators = 0.7 * (len(violators) - len(free))
-                rows, values = self._solve_samples(
-                    violators, max(tolerance, PROGRESS**2 * violation)
-                )
+                rows, values = self._solve_samples(violators, fine)
             else:
                 rows, is_complete = self._choose(violations, free)
-                part = self._kernel.chunk(rows)
-                values = self._solve(rows, part, tolerance if is_complete else rough)
-                del part
+                wanted = tolerance if is_complete else rough
+                values = self._solve(rows, self._kernel.chunk(rows), wanted)
 
             change = np.zeros(len(coef))
             change[rows] = step = values - coef[rows]

@@ -6,15 +6,110 @@ many entries reach or leave their bounds.
 """
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 
 from mklcore.class_sweeps import project_rows
-from mklearn.common.arrays import Floats
-from mklearn.tasks.class_face import CentredKernel, ClassFace, movable
+from mklcore.linalg import cholesky, inner_products, solve_triangular
+from mklcore.rows import RowCache
+from mklearn.common.arrays import Floats, Mask
+from mklearn.common.linalg import solve_with_factor
 
+CENTRE_ROWS = 32
 MAX_ROUNDS, MAX_STEPS, EASY_STEPS, MAX_SHRINKS = 60, 30, 6, 30
 FIRST_RIDGE, LEAST_RIDGE = 1e-3, 1e-10  # as shares of the kernel's stiffness
+
+
+class CentredKernel(NamedTuple):
+    """The matrix K[i, j] - shifts[i] - shifts[j]: K about a centre, plus the constant `stiffness`.
+
+    On vectors that sum to 0 it acts as K does, and it charges the others for their sum.
+    """
+
+    kernel: RowCache
+    centre: Floats  # each row's inner product with it
+    offset: float  # its squared norm
+    stiffness: float
+
+    @classmethod
+    def of(cls, kernel: RowCache, least_stiffness: float) -> "CentredKernel":
+        rows = np.linspace(0, kernel.size - 1, min(kernel.size, CENTRE_ROWS)).astype(np.intp)
+        shares = np.zeros((1, kernel.size))
+        shares[0, rows] = 1 / len(rows)
+        centre = kernel.dot(shares)[0]
+        offset, diagonal = float(centre[rows].mean()), kernel.submatrix(rows).trace() / len(rows)
+        variance = max(diagonal - offset, 1e-9 * abs(diagonal))
+        return cls(kernel, centre, offset, max(variance, least_stiffness))
+
+    @property
+    def shifts(self) -> Floats:
+        return self.centre - (self.offset + self.stiffness) / 2
+
+    def dot(self, coef: Floats) -> Floats:
+        shifts = self.shifts
+        sums, moments = coef.sum(axis=1, keepdims=True), (coef * shifts).sum(axis=1, keepdims=True)
+        return self.kernel.dot(coef) - sums * shifts - moments
+
+
+def movable(coef: Floats, upper: Floats) -> Mask:
+    """Mark the entries below their bound, in the rows that have at least two."""
+    below = coef < upper
+    return below & (below.sum(axis=0) > 1)
+
+
+def face_fits(free: Mask, kernel: RowCache) -> bool:
+    """Say whether the matrices of a `ClassFace` have room."""
+    blocks = free.sum(axis=1) ** 2.0
+    return bool(8 * (free.any(axis=0).sum() ** 2 + blocks.sum() + 3 * blocks.max()) <= kernel.room)
+
+
+class ClassFace:
+    """The inverse of a kernel plus `ridge` on moves of the `free` entries that keep each row's sum.
+
+    The classes share nothing but those sums. So each has a factor of its own, and one more matrix,
+    the Schur complement, gives the sums' multipliers. Raises LinAlgError if one has no factor.
+    """
+
+    def __init__(self, kernel: CentredKernel, free: Mask, ridge: float) -> None:
+        rows = np.flatnonzero(free.any(axis=0))
+        shifts = kernel.shifts[rows]
+        matrix = kernel.kernel.submatrix(rows)
+        matrix -= shifts
+        matrix -= shifts[:, None]
+        matrix.flat[:: len(rows) + 1] += ridge
+        self._positions = [np.flatnonzero(positions[rows]) for positions in free]
+        self._inverses = [_inverse(matrix[np.ix_(own, own)]) for own in self._positions]
+        matrix[:] = 0.0
+        for positions, inverse in zip(self._positions, self._inverses, strict=True):
+            matrix[np.ix_(positions, positions)] += inverse
+        self._schur = _factor(matrix)
+
+    def solve(self, vectors: Floats) -> Floats:
+        """Apply the inverse to each row of `vectors`, which is ordered as `free.nonzero()`."""
+        ends = np.cumsum([len(positions) for positions in self._positions])[:-1]
+        parts = [part.copy() for part in np.split(vectors, ends, axis=1)]
+        blocks = list(zip(self._positions, self._inverses, parts, strict=True))
+        multipliers = np.zeros((len(vectors), len(self._schur)))
+        for positions, inverse, part in blocks:
+            multipliers[:, positions] += inner_products(part, inverse)
+        solve_with_factor(self._schur, multipliers)
+        for positions, inverse, part in blocks:
+            part[:] = inner_products(part - np.take(multipliers, positions, axis=1), inverse)
+        return np.hstack(parts)
+
+
+def _factor(matrix: Floats) -> Floats:
+    if not cholesky(matrix):
+        raise np.linalg.LinAlgError
+    return matrix
+
+
+def _inverse(matrix: Floats) -> Floats:
+    columns = np.eye(len(matrix))
+    solve_triangular(_factor(matrix), columns, False)
+    columns = np.ascontiguousarray(columns.T)
+    return inner_products(columns, columns)
 
 
 def proximal_newton(
@@ -56,31 +151,31 @@ def proximal_newton(
     return coef, bias
 
 
-class _Subproblem:
+class _Subproblem(NamedTuple):
     """Maximise target·x - x·Qx / 2 - ridge |x - centre|² / 2 within each row's constraints."""
 
-    def __init__(
-        self, kernel: CentredKernel, target: Floats, upper: Floats, centre: Floats, ridge: float
-    ) -> None:
-        self.target = target
-        self._kernel, self._upper, self._centre, self._ridge = kernel, upper, centre, ridge
+    kernel: CentredKernel
+    target: Floats
+    upper: Floats
+    centre: Floats
+    ridge: float
 
     def solve(self, w: Floats, tolerance: float, deadline: float) -> tuple[Floats, Floats, int]:
         """Solve w = `_response`(Qw) by Newton's method. Return w, its response and the steps."""
-        outputs = self._kernel.dot(w)
+        outputs = self.kernel.dot(w)
         coef = self._response(outputs)
         for step in range(MAX_STEPS):
             move = coef - w
-            change = self._kernel.dot(move)
-            allowed = max(0.3 * self._ridge * np.abs(coef - self._centre).max(), 0.1 * tolerance)
+            change = self.kernel.dot(move)
+            allowed = max(0.3 * self.ridge * np.abs(coef - self.centre).max(), 0.1 * tolerance)
             if np.abs(change).max() <= allowed or time.perf_counter() > deadline:
                 return w, coef, step
-            free, correction = movable(coef, self._upper), np.zeros(w.shape)
+            free, correction = movable(coef, self.upper), np.zeros(w.shape)
             if free.any():
-                face = ClassFace(self._kernel, free, self._ridge)
+                face = ClassFace(self.kernel, free, self.ridge)
                 correction[free] = face.solve(change[free][None])[0]
             move -= correction
-            change -= self._kernel.dot(correction)
+            change -= self.kernel.dot(correction)
             length, coef = self._line_search(w, outputs, coef, move, change)
             if length == 0:  # Rounding leaves no descent direction.
                 return w, coef, step
@@ -91,7 +186,7 @@ class _Subproblem:
         """Return the best x when Qx is replaced by fixed `outputs`."""
         gradient = self.target - outputs
         gradient -= gradient.min(axis=0)
-        return project_rows(self._centre + gradient / self._ridge, self._upper)
+        return project_rows(self.centre + gradient / self.ridge, self.upper)
 
     def _line_search(
         self, w: Floats, outputs: Floats, coef: Floats, move: Floats, change: Floats

@@ -4,16 +4,14 @@ import time
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import eigh
 
 from mklcore.class_sweeps import project_rows, sweep_rows
 from mklcore.linalg import inner_products
 from mklcore.rows import RowCache
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, Mask
 from mklearn.tasks.base import Fit, Products, scattered_order
-from mklearn.tasks.class_face import CentredKernel, ClassFace, face_cost, face_fits, movable
-from mklearn.tasks.class_newton import proximal_newton
+from mklearn.tasks.class_newton import CentredKernel, ClassFace, face_fits, movable, proximal_newton
 from mklearn.tasks.faces import whiten
 from mklearn.tasks.hinge import MarginTask
 
@@ -98,8 +96,7 @@ class CrammerSinger(MarginTask):
             return vectors
         if not face_fits(free, kernel):
             # As if the classes could move alone. That errs towards shorter steps.
-            owns = (outputs == output for output in np.unique(outputs))
-            return np.hstack([whiten(kernel, rows[own], vectors[:, own]) for own in owns])
+            return whiten(kernel, free, vectors)
         # A class's sum is fixed, so a constant on its products changes nothing but the errors.
         for own in np.split(vectors, np.flatnonzero(np.diff(outputs)) + 1, axis=1):
             own -= own.mean(axis=1, keepdims=True)
@@ -117,14 +114,15 @@ class CrammerSinger(MarginTask):
 
     def _margins(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> Floats:
         worst = outputs + intercept[:, None] - self.signs * errors
-        return (worst * self._is_label).sum(axis=0) - np.where(self._is_label, -np.inf, worst).max(
-            axis=0
-        )
+        rival = np.where(self._is_label, -np.inf, worst).max(axis=0)
+        return (worst * self._is_label).sum(axis=0) - rival
 
     def _newton_step_work(self, coef: Floats) -> float:
         """Estimate the cost of one Newton step, in the units of `sweep_rows`' `max_work`."""
         products = 2.0 * np.count_nonzero(coef) * len(self.costs)
-        return face_cost(movable(coef, self._upper)) / 5 + products + 3e5 * len(coef)
+        free = movable(coef, self._upper)
+        factoring = float((free.sum(axis=1) ** 3.0).sum() + free.any(axis=0).sum() ** 3.0 / 3)
+        return factoring / 5 + products + 3e5 * len(coef)
 
 
 def balance_classes(coef: Floats, labels: Indices) -> Floats:
@@ -152,7 +150,7 @@ def balance_classes(coef: Floats, labels: Indices) -> Floats:
     return balanced
 
 
-def _path_to_deficit(flows: Floats, source: int, is_deficit: NDArray[np.bool_]) -> list[int]:
+def _path_to_deficit(flows: Floats, source: int, is_deficit: Mask) -> list[int]:
     """Return a shortest path of flows from `source` to a class in deficit, breadth first.
 
     It is empty only if the surplus is a rounding error.

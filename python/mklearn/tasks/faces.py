@@ -11,7 +11,7 @@ from scipy.linalg import eigh
 from mklcore.deadline import seconds_left
 from mklcore.linalg import cholesky, inner_products, matrix_product, solve_triangular
 from mklcore.rows import KernelRows, RowCache
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, Mask
 from mklearn.common.linalg import (
     ConjugateGradients,
     PartialFactor,
@@ -156,47 +156,51 @@ def whiten_in_span(vectors: Floats, basis: Floats, products: Floats) -> Floats:
     return inner_products(inner_products(vectors, basis), np.ascontiguousarray(mixing))
 
 
-def factor_face(kernel: KernelRows, free: Indices) -> Floats | None:
-    """Return a Cholesky factor that acts as K[free][:, free] on vectors that sum to zero."""
-    # A constant changes nothing on such vectors, and makes the matrix better conditioned.
-    return factor_block(kernel, free, lift=1.0) if len(free) > 1 else None
+def factor_face(kernel: KernelRows, free: Indices, balanced: bool = True) -> Floats | None:
+    """Return a Cholesky factor that acts as K[free][:, free], or None if there is none.
 
-
-def factor_block(kernel: KernelRows, free: Indices, lift: float = 0.0) -> Floats | None:
-    """Return the Cholesky factor of K[free][:, free] plus `lift` times its mean diagonal."""
+    If `balanced`, it does so only on the vectors that sum to 0.
+    """
 
     def shifted(ridge: float) -> Floats:
         matrix = kernel.submatrix(free)
-        matrix += lift * abs(matrix.trace()) / len(free)
+        if balanced:  # A constant changes nothing on those, and improves the condition.
+            matrix += abs(matrix.trace()) / len(free)
         matrix.flat[:: len(free) + 1] *= 1 + ridge
         return matrix
 
-    return first_factor(shifted, RIDGES)
+    return first_factor(shifted, RIDGES) if len(free) > balanced else None
 
 
-def whiten(kernel: RowCache, free: Indices, products: Floats) -> Floats:
-    """Return B with B @ B.T = products @ P @ products.T, where P inverts the kernel on the face."""
-    if not can_factor(kernel, len(free)):
-        return BlockSystem(kernel, free).whiten(products)
-    factor = factor_face(kernel, free)
-    if factor is None:
-        return products[:, :0]
-    vectors = np.empty((len(products) + 1, len(free)))
-    vectors[0] = 1.0
-    np.subtract(products, products.mean(axis=1, keepdims=True), out=vectors[1:])
-    solve_triangular(factor, vectors, True)
-    return off_constraint(vectors)
+def whiten(kernel: RowCache, free: Mask, vectors: Floats, balanced: bool = True) -> Floats:
+    """Return B with B @ B.T = vectors @ P @ vectors.T. It overwrites `vectors`.
+
+    Their columns are ordered as `free.nonzero()`. P inverts the kernel on each output's free rows,
+    for the moves that keep that output's sum if `balanced`.
+    """
+
+    def on_face(rows: Indices, part: Floats) -> Floats:
+        if not can_factor(kernel, len(rows)):
+            return BlockSystem(kernel, rows, balanced=balanced).whiten(part)
+        if (factor := factor_face(kernel, rows, balanced)) is None:
+            return part[:, :0]
+        if balanced:
+            part -= part.mean(axis=1, keepdims=True)
+            return whiten_balanced(factor, part)
+        part = np.ascontiguousarray(part)
+        solve_triangular(factor, part, True)
+        return part
+
+    parts = np.split(vectors, np.cumsum(free.sum(axis=1))[:-1], axis=1)
+    return np.hstack(list(map(on_face, map(np.flatnonzero, free), parts)))
 
 
-def whiten_freely(kernel: RowCache, free: Indices, vectors: Floats) -> Floats:
-    """Return B with B @ B.T = vectors @ inv(K[free][:, free]) @ vectors.T, in place."""
-    if not can_factor(kernel, len(free)):
-        return BlockSystem(kernel, free, balanced=False).whiten(vectors)
-    factor = factor_block(kernel, free)
-    if factor is None:
-        return vectors[:, :0]
-    solve_triangular(factor, vectors, True)
-    return vectors
+def whiten_balanced(factor: Floats, vectors: Floats) -> Floats:
+    """Whiten `vectors` by a Cholesky factor, for the moves that sum to 0."""
+    whitened = np.ones((len(vectors) + 1, len(factor)))
+    whitened[1:] = vectors
+    solve_triangular(factor, whitened, True)
+    return off_constraint(whitened)
 
 
 def off_constraint(vectors: Floats) -> Floats:

@@ -4,7 +4,6 @@ from abc import abstractmethod
 
 import numpy as np
 
-from mklcore.rows import RowCache
 from mklearn.common.arrays import Floats
 from mklearn.tasks.base import Fit, Task
 from mklearn.tasks.pair_form import PairForm
@@ -60,26 +59,12 @@ class Hinge(MarginTask, PairTask):
     """The loss sum(costs * max(0, 1 - signs * predictions)), for signs of shape (n_outputs, n)."""
 
     name = "hinge"
+    gap_is_tolerance = True  # After `polish`, margins short by δ cost about δ of the objective.
 
     def __init__(self, signs: Floats, costs: Floats) -> None:
         super().__init__(signs, costs)
-        self.pair_forms = [
-            PairForm(y, np.minimum(y * costs, 0.0), np.maximum(y * costs, 0.0)) for y in self.signs
-        ]
-
-    def solve(
-        self,
-        kernel: RowCache,
-        start: Floats,
-        pull: Floats | float,
-        accuracy: float,
-        deadline: float,
-    ) -> Fit:
-        # Margins short by δ cost about δ of the objective, whatever C is, after `polish`.
-        return self._improve(kernel, start, kernel.dot(start), pull, accuracy, deadline)
-
-    def dual(self, coef: Floats) -> float:
-        return float((self.signs * coef).sum())  # The forms' sum, without a loop over the classes.
+        bounds = self.signs * costs
+        self.form = PairForm(self.signs, np.minimum(bounds, 0.0), np.maximum(bounds, 0.0))
 
     def _margins(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> Floats:
         return self.signs * (outputs + intercept[:, None]) - errors

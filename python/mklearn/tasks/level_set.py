@@ -25,8 +25,8 @@ class LevelSet(PairTask):
         self._shares = row_weights / row_weights.sum()
         # No coefficient can pass 1, so a row whose cap does is never an outlier, however small ν.
         self.caps = np.minimum(self._shares, 2 * nu) / nu
-        zeros = np.zeros(len(row_weights))
-        self.pair_forms = [PairForm(zeros, zeros, self.caps)]
+        zeros = np.zeros((1, len(row_weights)))
+        self.form = PairForm(zeros, zeros, self.caps[None])
 
     def start(self) -> Floats:
         # Few rows, each at its cap, so that few rows of the kernel are needed.

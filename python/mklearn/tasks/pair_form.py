@@ -2,14 +2,13 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from mklcore.face import climb_face
 from mklcore.rows import KernelRows
 from mklcore.smo import run_smo
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, Mask
 from mklearn.tasks.faces import factor_face
 
 MAX_ROUNDS = 200
@@ -21,34 +20,13 @@ ENTRIES_PER_CALL = 2e8  # SMO's work between two looks at the clock
 class PairForm:
     """Maximise target @ x - epsilon |x|_1 - x @ K @ x / 2 within the bounds, keeping sum(x).
 
-    `ridge`, if given, is added to the diagonal of K. `solve` is for forms that have none.
+    A task has a row of each array for each of its outputs, and `solve` is for one of those.
     """
 
     target: Floats
     lower: Floats
     upper: Floats
     epsilon: float = 0.0
-    ridge: Floats | None = None
-
-    def value(self, coef: Floats) -> float:
-        """Return the objective without its term in K."""
-        slope = self.target - self.epsilon * np.sign(coef)
-        return float(
-            (coef * (slope if self.ridge is None else slope - self.ridge * coef / 2)).sum()
-        )
-
-    def conic_value(self, coef: Any, unit: float) -> tuple[Any, list[Any]]:
-        """Return value(unit * coef) / unit² for a cvxpy vector, and its bounds."""
-        import cvxpy as cp
-
-        value = (self.target / unit) @ coef
-        if self.epsilon:
-            value -= self.epsilon / unit * cp.norm1(coef)
-        if self.ridge is not None:
-            value -= cp.sum_squares(cp.multiply(np.sqrt(self.ridge), coef)) / 2
-        if np.isinf(self.upper).all():
-            return value, []
-        return value, [coef >= self.lower / unit, coef <= self.upper / unit]
 
     def solve(
         self, kernel: KernelRows, coef: Floats, outputs: Floats, tolerance: float, deadline: float
@@ -73,17 +51,17 @@ class PairForm:
                 if violation <= tolerance or steps < allowed or time.perf_counter() > deadline:
                     return intercept
                 budget -= steps
-            free = self.free_rows(coef)
+            free = np.flatnonzero(self.are_free(coef))
             taken = self._newton_on_face(kernel, coef, gradient, free, face_steps)
             if taken == face_steps:
                 face_steps *= 2
             budget = 100 + len(free) * (2 + taken // 2) + len(free) ** 2 // 100
         return intercept
 
-    def on(self, rows: Indices, factor: float) -> "PairForm":
-        """Return the form on the coefficients of `rows` alone, with `value` times `factor`."""
-        target, epsilon = factor * self.target[rows], factor * self.epsilon
-        return PairForm(target, self.lower[rows], self.upper[rows], epsilon)
+    def on(self, part: Indices | int, factor: float = 1.0) -> "PairForm":
+        """Return the form on one output, or on some of its rows, with linear terms × `factor`."""
+        target, epsilon = factor * self.target[part], factor * self.epsilon
+        return PairForm(target, self.lower[part], self.upper[part], epsilon)
 
     def slopes(self, coef: Floats, outputs: Floats) -> tuple[Floats, Floats]:
         """Return the gain from raising each coefficient, and the loss from lowering it.
@@ -97,18 +75,10 @@ class PairForm:
         gains = np.where(coef < self.upper, gains, -np.inf)
         return gains, np.where(coef > self.lower, losses, np.inf)
 
-    def free_rows(self, coef: Floats) -> Indices:
-        """Return the rows at neither a bound nor the kink at zero."""
+    def are_free(self, coef: Floats) -> Mask:
+        """Mark the coefficients at neither a bound nor the kink at zero."""
         inside = (self.lower < coef) & (coef < self.upper)
-        return np.flatnonzero(inside & (coef != 0) if self.epsilon else inside)
-
-    def make_feasible(self, coef: Floats, start: Floats) -> Floats:
-        """Repair nearly feasible coefficients, so that they sum to what `start` does."""
-        coef = np.clip(coef, self.lower, self.upper)
-        excess = coef.sum() - start.sum()
-        # Coefficients that differ from `start` in the direction of the excess move back, pro rata.
-        surplus = np.maximum(np.sign(excess) * (coef - start), 0.0)
-        return coef - excess * surplus / (surplus.sum() or 1.0)
+        return inside & (coef != 0) if self.epsilon else inside
 
     def _newton_on_face(
         self, kernel: KernelRows, coef: Floats, gradient: Floats, free: Indices, max_steps: int

@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
+from scipy.sparse import diags
 
 from mklcore.rows import RowCache
 from mklearn.common.arrays import Floats
@@ -19,16 +20,23 @@ MOST_TRAVEL = 4
 
 
 class PairTask(Task):
-    """A task whose dual is one `PairForm` for each output. Subclasses add the primal loss."""
+    """A task whose dual is a `PairForm` for each output. Subclasses add the primal loss."""
 
-    pair_forms: list[PairForm]
+    form: PairForm  # with arrays of shape (n_outputs, n)
+    ridge: Floats | None = None  # added to the diagonal of K, by a task that has its own `solve`
+    gap_is_tolerance = False  # whether SMO's tolerance is about the relative gap, whatever C is
 
     def start(self) -> Floats:
-        return np.zeros((len(self.pair_forms), len(self.pair_forms[0].target)))
+        return np.zeros(self.form.target.shape)
 
     def make_feasible(self, coef: Floats) -> Floats:
-        rows = zip(self.pair_forms, coef, self.start(), strict=True)
-        return np.array([form.make_feasible(own, start) for form, own, start in rows])
+        """Clip the coefficients, and make each output's sum to what those of `start` do."""
+        coef, start = np.clip(coef, self.form.lower, self.form.upper), self.start()
+        excess = coef.sum(axis=1, keepdims=True) - start.sum(axis=1, keepdims=True)
+        # Coefficients that differ from `start` in the direction of the excess move back, pro rata.
+        surplus = np.maximum(np.sign(excess) * (coef - start), 0.0)
+        totals = surplus.sum(axis=1, keepdims=True)
+        return coef - excess * (surplus / np.where(totals > 0, totals, 1.0))
 
     def solve(
         self,
@@ -40,57 +48,51 @@ class PairTask(Task):
     ) -> Fit:
         """Run SMO with ever lower tolerances until the relative gap is within `accuracy`.
 
-        The gap that a given tolerance leaves depends on C, so it is measured after each run.
+        The gap that a given tolerance leaves can depend on C, so it is measured after each run.
         """
-        coef, outputs = start, kernel.dot(start)
+        coef, outputs = start.copy(), kernel.dot(start)
         size = self.output_size(coef, outputs)
-        tolerance = accuracy * size
+        tolerance, roots = accuracy * size, np.sqrt(np.abs(kernel.diagonal_entries()))
         while True:
-            fit = self._improve(kernel, coef, outputs, pull, tolerance, deadline)
-            coef, outputs = fit.coef, fit.outputs
+            before = np.abs(coef)
+            moves = [
+                improve(self.form.on(output), kernel, coef[output], pulled, tolerance, deadline)
+                for output, pulled in enumerate(outputs - pull)
+            ]
+            intercept, moved, travel = map(np.array, zip(*moves, strict=True))
+            excess = ((before + travel - MOST_TRAVEL * np.abs(coef)) * roots).sum(axis=1)
+            outputs = kernel.dot(coef) if (excess > 0).any() else outputs + moved
+            fit = Fit(coef, intercept, outputs)
+            if self.gap_is_tolerance or tolerance <= FINEST_TOLERANCE * size:
+                return fit
             dual, pulled = self.dual(coef), outputs - pull
-            gap = self.loss(pulled, fit.intercept, 0.0) - dual + float((coef * pulled).sum())
+            gap = self.loss(pulled, intercept, 0.0) - dual + float((coef * pulled).sum())
             allowed = accuracy * abs(dual - fit.squared_norm / 2)
-            is_finest = tolerance <= FINEST_TOLERANCE * size
-            if not gap > allowed or is_finest or time.perf_counter() > deadline:
+            if not gap > allowed or time.perf_counter() > deadline:
                 return fit
             tolerance *= max(0.3 * allowed / gap, 0.01)
 
-    def _improve(
-        self,
-        kernel: RowCache,
-        start: Floats,
-        outputs: Floats,
-        pull: Floats | float,
-        tolerance: float,
-        deadline: float,
-    ) -> Fit:
-        """Solve every output's form to `tolerance`, from `start` and its outputs = start @ K."""
-        coef = start.copy()
-        moves = [
-            improve(form, kernel, own, pulled, tolerance, deadline)
-            for form, own, pulled in zip(self.pair_forms, coef, outputs - pull, strict=True)
-        ]
-        intercept, moved, travel = map(np.array, zip(*moves, strict=True))
-        excess = np.abs(start) + travel - MOST_TRAVEL * np.abs(coef)
-        if ((excess * np.sqrt(np.abs(kernel.diagonal_entries()))).sum(axis=1) > 0).any():
-            return Fit(coef, intercept, kernel.dot(coef))
-        return Fit(coef, intercept, outputs + moved)
-
     def dual(self, coef: Floats) -> float:
-        return sum(form.value(own) for form, own in zip(self.pair_forms, coef, strict=True))
+        slope = self.form.target
+        if self.form.epsilon:
+            slope = slope - self.form.epsilon * np.sign(coef)
+        if self.ridge is not None:
+            slope = slope - self.ridge * coef / 2
+        return float((coef * slope).sum())
 
     def conic_dual(self, coef: Any, unit: float) -> tuple[Any, list[Any]]:
-        objective, constraints = 0, []
-        for output, (form, start) in enumerate(zip(self.pair_forms, self.start(), strict=True)):
-            value, bounds = form.conic_value(coef[output], unit)
-            objective += value
-            constraints += [*bounds, np.ones(len(start)) @ coef[output] == start.sum() / unit]
-        return objective, constraints
+        import cvxpy as cp
+
+        form, sums = self.form, cp.sum(coef, axis=1) == self.start().sum(axis=1) / unit
+        value = cp.sum(cp.multiply(form.target / unit, coef))
+        if form.epsilon:
+            value -= form.epsilon / unit * cp.sum(cp.abs(coef))
+        if self.ridge is not None:
+            value -= cp.sum_squares(coef @ diags(np.sqrt(self.ridge))) / 2
+        if np.isinf(form.upper).all():
+            return value, [sums]
+        return value, [coef >= form.lower / unit, coef <= form.upper / unit, sums]
 
     def curvature(self, kernel: RowCache, fit: Fit, products: Products) -> Floats:
-        faces = [form.free_rows(coef) for form, coef in zip(self.pair_forms, fit.coef, strict=True)]
-        sizes = [len(free) for free in faces]
-        outputs = np.repeat(np.arange(len(faces)), sizes)
-        parts = np.split(products(outputs, np.concatenate(faces)), np.cumsum(sizes)[:-1], axis=1)
-        return np.hstack([whiten(kernel, *pair) for pair in zip(faces, parts, strict=True)])
+        free = self.form.are_free(fit.coef)
+        return whiten(kernel, free, products(*np.nonzero(free)))

@@ -10,7 +10,7 @@ from mklearn.common.arrays import Floats
 from mklearn.common.linalg import first_factor
 from mklearn.common.linalg import solve_with_factor as solve_with_factor
 from mklearn.tasks.base import Fit, Products
-from mklearn.tasks.faces import BlockSystem, can_factor, narrowed, off_constraint
+from mklearn.tasks.faces import BlockSystem, can_factor, narrowed, whiten_balanced
 from mklearn.tasks.pair_form import PairForm
 from mklearn.tasks.pair_task import PairTask
 from mklearn.tasks.targets import spread, weighted_median
@@ -31,6 +31,7 @@ class Ridge(PairTask):
     name = "squared"
     remedy = "raise alpha"
     is_strictly_concave = True
+    ridge: Floats
 
     def __init__(self, y: Floats, row_weights: Floats, alpha: float) -> None:
         # The coefficients sum to 0 only up to rounding, which a large offset in y would magnify.
@@ -38,8 +39,8 @@ class Ridge(PairTask):
         self.y = self.targets = np.ascontiguousarray(y - self.origin[:, None])
         self.ridge = alpha / np.maximum(row_weights, 1e-100 * row_weights.max())
         self.wanted_room = 8 * len(row_weights) ** 2
-        far = np.full(len(row_weights), np.inf)
-        self.pair_forms = [PairForm(own, -far, far, ridge=self.ridge) for own in self.y]
+        far = np.full(self.y.shape, np.inf)
+        self.form = PairForm(self.y, -far, far)
         self._shares = row_weights / row_weights.sum()
         self.spread = spread(self.y.ravel(), np.tile(row_weights, len(y)))
 
@@ -59,11 +60,9 @@ class Ridge(PairTask):
     ) -> Fit:
         face: Floats | BlockSystem
         if can_factor(kernel, kernel.size):
-            face = factor = factor_with_ridge(kernel, self.ridge)
-            vectors = np.vstack([np.ones(kernel.size), self.y + pull])
-            solve_triangular(factor, vectors, True)
-            coef = off_constraint(vectors)
-            solve_triangular(factor, coef, False)
+            face = factor_with_ridge(kernel, self.ridge)
+            coef = whiten_balanced(face, self.y + pull)
+            solve_triangular(face, coef, False)
         else:
             coef, face = self._iterate(kernel, self.y + pull, start, accuracy, deadline)
         coef = self.make_feasible(coef)
@@ -96,31 +95,23 @@ class Ridge(PairTask):
     def polish(self, fit: Fit, errors: Floats, penalty: float) -> tuple[float, Floats]:
         return 1.0, self._means(self.y - fit.outputs)
 
-    def output_size(self, coef: Floats, outputs: Floats) -> float:
-        return self.spread
-
     def curvature(self, kernel: RowCache, fit: Fit, products: Products) -> Floats:
         """Return the Hessian's factor. A batch of targets shares kernel values and one solve."""
-        face, (n_outputs, n_rows) = fit.face, fit.coef.shape
-        normal, parts, first, size = np.ones((1, n_rows)), list[Floats](), 0, 1
-        if not isinstance(face, BlockSystem):
-            solve_triangular(face, normal, True)
+        n_outputs, n_rows = fit.coef.shape
+        parts, first, size = list[Floats](), 0, 1
         while first < n_outputs:
             outputs, rows = np.indices((min(size, n_outputs - first), n_rows)).reshape(2, -1)
-            vectors = products(first + outputs, rows)
+            vectors, first = products(first + outputs, rows), first + size
             n_kernels, vectors = len(vectors), vectors.reshape(-1, n_rows)
-            if isinstance(face, BlockSystem):
-                vectors = face.whiten(vectors)
+            if isinstance(fit.face, BlockSystem):  # Its whitening would couple a batch's targets.
+                vectors = fit.face.whiten(vectors)
             else:
-                solve_triangular(face, vectors, True)
-                vectors = off_constraint(np.vstack([normal, vectors]))
+                vectors = whiten_balanced(fit.face, vectors)
+                room = min(BATCH_ENTRIES, (kernel.room / 8 - n_rows**2) / N_COPIES)
+                size = max(int(room / (n_kernels * n_rows)), 1)
             parts.append(vectors.reshape(n_kernels, -1))
             if len(parts) > 1:
                 parts = [narrowed(np.hstack(parts))]
-            first += size
-            if not isinstance(face, BlockSystem):  # Its whitening would couple a batch's targets.
-                room = min(BATCH_ENTRIES, (kernel.room / 8 - n_rows**2) / N_COPIES)
-                size = max(int(room / (n_kernels * n_rows)), 1)
         return parts[0]
 
     def _means(self, values: Floats) -> Floats:

@@ -10,7 +10,7 @@ from mklcore.rows import RowCache, SignedRows
 from mklearn.common.arrays import Floats
 from mklearn.tasks.base import Fit, Products, Task, fill, scattered_order
 from mklearn.tasks.chunks import improve
-from mklearn.tasks.faces import off_constraint, whiten_freely
+from mklearn.tasks.faces import off_constraint, whiten
 from mklearn.tasks.pair_form import PairForm
 
 LONGEST_STEP = 30.0  # as a factor on the margin
@@ -27,12 +27,8 @@ class MarginSearch:
 
     def __init__(self) -> None:
         self._low, self._high = 0.0, math.inf
-        self._next: float | None = None
+        self.next: float | None = None  # the ρ to solve at, once there has been a solve
         self._last: tuple[float, Floats] | None = None
-
-    def propose(self, first_guess: float) -> float:
-        """Return the next ρ to solve at, which is `first_guess` before any solve."""
-        return first_guess if self._next is None else self._next
 
     def extrapolate(self, margin: float, masses: Floats, tolerance: float) -> Floats:
         """Take the dual variables at `margin`, choose the next ρ, and return its warm start."""
@@ -48,17 +44,14 @@ class MarginSearch:
         rise = total - float(last_masses.sum())
         if rise * (margin - last_margin) > 0:
             step = (1 - total) / rise
-            self._next = margin + step * (margin - last_margin)
-            low, high = (
-                max(self._low, margin / LONGEST_STEP),
-                min(self._high, margin * LONGEST_STEP),
-            )
-            if low < self._next < high:
+            self.next = margin + step * (margin - last_margin)
+            is_near = margin / LONGEST_STEP < self.next < margin * LONGEST_STEP
+            if is_near and self._low < self.next < self._high:
                 return masses + step * (masses - last_masses)
         if self._low > 0 and self._high < math.inf:
-            self._next = math.sqrt(self._low * self._high)
+            self.next = math.sqrt(self._low * self._high)
         else:
-            self._next = margin / LONGEST_STEP if total > 1 else 2 * margin
+            self.next = margin / LONGEST_STEP if total > 1 else 2 * margin
         return masses
 
 
@@ -123,17 +116,22 @@ class SoftMargin(Task):
             # The tolerance is a share of the optimal value, which is known only afterwards.
             assumed = min(assumed, max(float((coef * outputs).sum()), least))
             tolerance = max(accuracy * assumed / 2, least / 10)
-            masses, slopes = self.signs * coef, self.signs * (outputs - pull)
-            if len(masses) == 1:
-                self._solve_each(kernel, masses, slopes, None, tolerance, deadline)
-            else:
-                rho = search.propose(max(self.margin(outputs - pull)[1], assumed))
-                self._solve_each(kernel, masses, slopes, rho, tolerance, deadline)
+            rho = None
+            if len(coef) > 1:
+                rho = search.next or max(self.margin(outputs - pull)[1], assumed)
+            # SMO keeps the sum of its variables, so each output has one more, as a slack.
+            masses, slopes = np.zeros((2, len(coef), kernel.size + 1))
+            masses[:, :-1], slopes[:, :-1] = self.signs * coef, self.signs * (outputs - pull)
+            form = self._form_at(rho)
+            for signs, own, slope in zip(self.signs, masses, slopes, strict=True):
+                improve(form, SignedRows(kernel, signs), own, slope, tolerance, deadline)
+            masses = masses[:, :-1]
+            if rho is not None:
                 masses = self._with_unit_sum(search.extrapolate(rho, masses, tolerance))
             coef = self.signs * masses
             outputs = kernel.dot(coef)
             value = float((coef * outputs).sum())
-            solved = len(masses) == 1 or not self._gap(coef, outputs - pull) > 2 * tolerance
+            solved = rho is None or not self._gap(coef, outputs - pull) > 2 * tolerance
             if (solved and not max(value, least) < assumed / 2) or time.perf_counter() > deadline:
                 break
         return Fit(coef, np.zeros(len(coef)), outputs)
@@ -141,25 +139,12 @@ class SoftMargin(Task):
     def _gap(self, coef: Floats, outputs: Floats) -> float:
         return float((coef * outputs).sum()) - self.margin(outputs)[0]
 
-    def _solve_each(
-        self,
-        kernel: RowCache,
-        masses: Floats,
-        slopes: Floats,
-        rho: float | None,
-        tolerance: float,
-        deadline: float,
-    ) -> None:
-        """Improve each output's masses in place: at the margin `rho`, or keeping their sum."""
+    def _form_at(self, rho: float | None) -> PairForm:
+        """Return the form of one output's masses: at the margin `rho`, or keeping their sum."""
         slack = 0.0 if rho is None else self.caps[0].sum() + 1
-        zeros = np.zeros(masses.shape[1])
+        zeros = np.zeros(self.caps.shape[1])
         target = np.append(zeros + (rho or 0.0), 0.0)
-        form = PairForm(target, np.append(zeros, -slack), np.append(self.caps[0], slack))
-        for signs, own, slope in zip(self.signs, masses, slopes, strict=True):
-            padded = np.append(own, 0.0)
-            rows = SignedRows(kernel, signs)
-            improve(form, rows, padded, np.append(slope, 0.0), tolerance, deadline)
-            own[:] = padded[:-1]
+        return PairForm(target, np.append(zeros, -slack), np.append(self.caps[0], slack))
 
     def _with_unit_sum(self, masses: Floats) -> Floats:
         """Make `masses` feasible, if possible without moving any that is at a bound."""
@@ -181,11 +166,7 @@ class SoftMargin(Task):
 
     def curvature(self, kernel: RowCache, fit: Fit, products: Products) -> Floats:
         masses = self.signs * fit.coef
-        outputs, rows = np.nonzero((masses > 0) & (masses < self.caps))
-        vectors = np.vstack([self.signs[outputs, rows], products(outputs, rows)])
-        blocks = [
-            whiten_freely(kernel, rows[own], np.ascontiguousarray(vectors[:, own]))
-            for own in (outputs == output for output in np.unique(outputs))
-        ]
-        whitened = np.hstack([vectors[:, :0], *blocks])
+        free = (masses > 0) & (masses < self.caps)
+        vectors = np.vstack([self.signs[free], products(*np.nonzero(free))])
+        whitened = whiten(kernel, free, vectors, balanced=False)
         return off_constraint(whitened) if whitened[0].any() else vectors[1:, :0]

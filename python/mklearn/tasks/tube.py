@@ -16,20 +16,15 @@ class Tube(PairTask):
     def __init__(self, y: Floats, costs: Floats, epsilon: float) -> None:
         # The coefficients sum to 0 only up to rounding, which a large offset in y would magnify.
         self.origin = weighted_median(y, costs)
-        self.y = y - self.origin
+        self.y, self.costs, self.epsilon = y - self.origin, costs, epsilon
         self.targets = self.y[None]
-        self.costs = costs
-        self.epsilon = epsilon
-        self.pair_forms = [PairForm(self.y, -costs, costs, epsilon)]
+        self.form = PairForm(self.targets, -costs[None], costs[None], epsilon)
         self.spread = spread(y, costs)
 
     def probe(self) -> Floats:
-        shares, sides = self.costs / self.costs.sum(), np.clip(self.y / self.spread, -1, 1)
-        return (shares * (sides - (shares * sides).sum()))[None]
+        shares, sides = self.costs / self.costs.sum(), np.clip(self.targets / self.spread, -1, 1)
+        return shares * (sides - (shares * sides).sum())
 
     def loss(self, outputs: Floats, intercept: Floats, errors: Floats | float) -> float:
-        distances = np.abs(self.y - outputs - intercept[:, None]) + errors
+        distances = np.abs(self.targets - outputs - intercept[:, None]) + errors
         return float((self.costs * np.maximum(distances - self.epsilon, 0.0)).sum())
-
-    def output_size(self, coef: Floats, outputs: Floats) -> float:
-        return self.spread

@@ -51,9 +51,8 @@ class Profiled:
         if not self.rank:
             return np.zeros(shape)
         moments = inner_products(flattened(coef), self.design).reshape(-1, self._whitener.shape[1])
-        return matrix_product(inner_products(moments, self._whitener), self._whitener).reshape(
-            shape
-        )
+        whitened = inner_products(moments, self._whitener)
+        return matrix_product(whitened, self._whitener).reshape(shape)
 
     def hessian_times(self, vectors: Floats) -> Floats:
         """Return W v, with the effects held still."""

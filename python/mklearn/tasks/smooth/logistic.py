@@ -6,11 +6,10 @@ which keep their digits when the right one's is nearly 1.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import entr, expit, softmax, xlog1py
 
 from mklcore.linalg import inner_products
-from mklearn.common.arrays import Floats
+from mklearn.common.arrays import Floats, Mask
 from mklearn.tasks.smooth.loss import WIDEST, Diagonal, Local, SmoothLoss
 
 LEAST = np.exp(-WIDEST)
@@ -75,7 +74,7 @@ class Multinomial(SmoothLoss):
 class Softmax(Local):
     """Each row's Hessian is its cost times the covariance diag(p) - p pᵀ."""
 
-    def __init__(self, probabilities: Floats, is_right: NDArray[np.bool_], costs: Floats) -> None:
+    def __init__(self, probabilities: Floats, is_right: Mask, costs: Floats) -> None:
         wrong = costs * np.where(is_right, 0.0, probabilities)
         self.descent = is_right * wrong.sum(axis=0) - wrong
         self.size = float((wrong * (2 - probabilities) - wrong * wrong.sum(axis=0) / costs).sum())

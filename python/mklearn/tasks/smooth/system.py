@@ -36,7 +36,6 @@ BATCH_ENTRIES = 2**16  # of B at a time, which stay in the cache
 LEAST_PRIOR = 1e-11  # on a fixed effect, as a share of the curvature
 
 MOST_STEPS, USUAL_HESSIAN_STEPS = 1000, 6
-FORCING = 1e-3  # the squared residual of a step, as a share of its squared length
 FIRST_RANK = 32
 # Nanoseconds: for the calls of one iteration, for an entry of a vector, and for one of K.
 STEP_COST, ENTRY_COST, READ_COST = 8e4, 15.0, 0.3
@@ -105,7 +104,6 @@ class System:
 
     def __init__(self, kernel: RowCache, n_coupled: int) -> None:
         self._kernel, self._shape = kernel, (n_coupled, kernel.size)
-        self._rows = np.arange(kernel.size)
         self._inverse: Exact | LowRank | None = None
         self._whole, self._room = None, kernel.room / 8  # in numbers
         self._entry_cost = kernel.product_cost(kernel.size) / kernel.size
@@ -128,26 +126,22 @@ class System:
     def times(self, vectors: Floats) -> Floats:
         return vectors + self._near.transposed_root(self.times_kernel(self._near.root(vectors)))
 
-    def solve(
-        self, right: Floats, allowed: float, deadline: float, forcing: float = FORCING
-    ) -> Floats:
-        """Return u for B u = right, with a squared residual under `allowed` or small beside u."""
-        right = right.reshape(-1, *self._shape)
-        return self._iterate(right, allowed / len(right), forcing, MOST_STEPS, deadline)
-
     def whiten(self, vectors: Floats) -> Floats:
         """Return F, where F Fᵀ is about V inv(B) Vᵀ for the rows V, of shape (n_outputs, n)."""
         self._spent = USUAL_HESSIAN_STEPS * self._step_cost(vectors)
         if self._renew_preconditioner() and isinstance(self._inverse, Exact):
             return self._inverse.whiten(vectors)
         blocks = vectors.reshape(-1, *self._shape)
-        basis = self._iterate(blocks, 0.0, HESSIAN_ACCURACY, HESSIAN_STEPS, np.inf)
+        basis = self.solve(blocks, 0.0, np.inf, HESSIAN_ACCURACY, HESSIAN_STEPS)
         parts = (blocks, basis, self.times(basis))
         return whiten_in_span(*(own.reshape(len(vectors), -1) for own in parts))
 
-    def _iterate(
-        self, right: Floats, allowed: float, forcing: float, most: int, deadline: float
+    def solve(
+        self, right: Floats, allowed: float, deadline: float, forcing: float, most: int = MOST_STEPS
     ) -> Floats:
+        """Return u for B u = right, with a squared residual under `allowed` or `forcing` |u|²."""
+        right = right.reshape(-1, *self._shape)
+        allowed /= len(right)
         search = ConjugateGradients(self.times, np.zeros(right.shape), right)
         cost = self._step_cost(right)
         for _ in range(most):
@@ -186,12 +180,11 @@ class System:
             return False
         self._inverse = inverse = None  # Free the old one before the new one is built.
         self._is_fresh, self._spent, self._rank = True, 0.0, rank
-        if is_exact:
-            whole = (
-                self._kernel.submatrix(self._rows) if self._whole is None else self._whole.copy()
-            )
-            inverse = Exact(whole, self._near)
-        else:
+        if not is_exact:
             inverse = LowRank(self._kernel, self._near, n_coupled, rank)
+        elif self._whole is None:
+            inverse = Exact(self._kernel.submatrix(np.arange(n_rows)), self._near)
+        else:
+            inverse = Exact(self._whole.copy(), self._near)
         self._inverse = inverse if inverse.exists else None
         return True

@@ -22,6 +22,7 @@ from mklearn.tasks.smooth.loss import SmoothLoss
 from mklearn.tasks.smooth.system import System
 
 MOST_STEPS = 100
+FORCING = 1e-3  # the squared residual of a step, as a share of its squared length
 LOOSENESS = 5.0  # The solvers ask for far more accuracy in the prices than their gap needs.
 LEAST_GAP = 1e-12  # of the objective. Rounding hides a smaller one.
 SLACK_ROUNDING = 1e-12  # of the largest coefficient
@@ -127,7 +128,7 @@ class SmoothTask(Task):
 
     def curvature(self, kernel: RowCache, fit: Fit, products: Products) -> Floats:
         system, outputs = fit.face
-        system.move_to(near := self._near(outputs))
+        system.move_to(near := Profiled(self.smooth.near(outputs), self.design))
         vectors = products(*np.indices(fit.coef.shape).reshape(2, -1))
         return system.whiten(near.transposed_root(vectors.reshape(-1, *fit.coef.shape)))
 
@@ -154,9 +155,6 @@ class SmoothTask(Task):
         root = root.reshape(count, size, count * size)
         return root @ root.swapaxes(1, 2)
 
-    def _near(self, outputs: Floats) -> Profiled:
-        return Profiled(self.smooth.near(outputs), self.design)
-
     def _newton_point(
         self,
         system: System,
@@ -167,10 +165,11 @@ class SmoothTask(Task):
         deadline: float,
     ) -> Point:
         """Return the optimum for the loss's quadratic model around the outputs `at`."""
-        system.move_to(near := self._near(at))
+        system.move_to(near := Profiled(self.smooth.near(at), self.design))
         shift = spread_out(effects, self.design) - pull - at
         right = near.transposed_root(system.times_kernel(near.descent) + shift)
-        coef = near.descent - near.root(system.solve(right, allowed, deadline).reshape(at.shape))
+        solved = system.solve(right, allowed, deadline, FORCING).reshape(at.shape)
+        coef = near.descent - near.root(solved)
         outputs = system.times_kernel(coef)
         if near.rank:
             effects = effects + near.step(near.local.descent - near.hessian_times(outputs + shift))

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import check_number
 from mklearn.penalties._groups import GroupPenalty
-from mklearn.penalties.base import Curvature, conic_norm, conjugate, one_simplex, p_norm
+from mklearn.penalties.base import one_simplex, p_norm
 
 
 class Composite(GroupPenalty):
@@ -50,18 +52,8 @@ class Composite(GroupPenalty):
         p, q = float(self.p), float(self.q)
         return 2 / (q + 1), min(max(2 / (p + q + 1), 1), 2)
 
-    def _factors(self, sizes: Any) -> Any:
-        return sizes ** (float(self.p) / 2)
-
-    def value(self, a: Floats) -> float:
-        groups, (u, v) = self._partition(len(a)), self._exponents
-        return p_norm(self._factors(groups.sizes) * groups.norms(a, u), v) ** 2
-
-    def dual(self, s: Floats) -> float:
-        groups, (u, v) = self._partition(len(s)), self._exponents
-        return p_norm(
-            groups.norms(s, conjugate(u) / 2) / self._factors(groups.sizes) ** 2, conjugate(v) / 2
-        )
+    def _factors(self, sizes: Indices) -> Floats:
+        return np.power(sizes, float(self.p) / 2)
 
     def weights(self, a: Floats, s: Floats) -> Floats:
         groups, (u, v) = self._partition(len(a)), self._exponents
@@ -69,21 +61,5 @@ class Composite(GroupPenalty):
         of_group = (inner / p_norm(factors * inner, v)) ** (2 - v) / factors**v
         return groups.shares(a, inner) ** (2 - u) * of_group[groups.codes]
 
-    def curvature(self, a: Floats, s: Floats, kernels: Indices) -> Curvature:
-        whole = self._partition()
-        groups, present = whole.subset(kernels)
-        factors = self._factors(whole.sizes[present])
-        return groups.mixed_norm_curvature(a, factors, *self._exponents)
-
     def simplices(self, n_kernels: int) -> Indices | None:
         return one_simplex(n_kernels) if (self.p, self.q) == (0, 1) else None
-
-    def conic_dual(self, z: Any) -> Any:
-        import cvxpy as cp
-
-        u, v = self._exponents
-        members = self._partition(z.size).members()
-        inner = [
-            conic_norm(z[group], conjugate(u)) / self._factors(len(group)) for group in members
-        ]
-        return cp.square(conic_norm(cp.hstack(inner), conjugate(v)))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.common.arrays import Floats, Indices
-from mklearn.penalties.base import Curvature, Penalty, p_norm
+from mklearn.common.arrays import Floats, Indices, group_places
+from mklearn.penalties.base import Curvature, Penalty, conic_norm, conjugate, p_norm
 
 
 class Groups:
@@ -38,15 +38,14 @@ class Groups:
 
     def norms(self, x: Floats, p: float) -> Floats:
         """Return the p-norm of x >= 0 in each group."""
+        if p in (1, np.inf):
+            return self.sums(x) if p == 1 else self.maxima(x)
         largest = self.maxima(x)
         return largest * self.sums(self.shares(x, largest) ** p) ** (1 / p)
 
     def shares(self, x: Floats, wholes: Floats) -> Floats:
         """Divide x by its group's entry of `wholes`, with 0 / 0 = 0."""
         return x / np.where(wholes > 0, wholes, 1.0)[self.codes]
-
-    def members(self) -> list[Indices]:
-        return np.split(np.argsort(self.codes, kind="stable"), np.cumsum(self.sizes)[:-1])
 
     def mixed_norm_curvature(self, a: Floats, factors: Floats, u: float, v: float) -> Curvature:
         """Differentiate half the squared v-norm, over groups, of factors * (the u-norm of a)."""
@@ -64,10 +63,44 @@ class Groups:
 
 
 class GroupPenalty(Penalty):
-    """A penalty with the parameter `groups`: one label for each kernel, or None for their views."""
+    """A mixed norm: the v-norm, over groups, of a factor times the u-norm inside each.
+
+    The parameter `groups` has one label for each kernel, or is None for their views.
+    """
 
     groups: Any
     _bound: Groups | None = None
+
+    @property
+    def _exponents(self) -> tuple[float, float]:
+        """The u and v of the mixed norm."""
+        raise NotImplementedError
+
+    def _factors(self, sizes: Indices) -> Floats:
+        """Return the factor of each group, from its size."""
+        return np.ones(len(sizes))
+
+    def value(self, a: Floats) -> float:
+        groups, (u, v) = self._partition(len(a)), self._exponents
+        return p_norm(self._factors(groups.sizes) * groups.norms(a, u), v) ** 2
+
+    def dual(self, s: Floats) -> float:
+        groups, (u, v) = self._partition(len(s)), self._exponents
+        inner = groups.norms(s, conjugate(u) / 2)
+        return p_norm(inner / self._factors(groups.sizes) ** 2, conjugate(v) / 2)
+
+    def curvature(self, a: Floats, s: Floats, kernels: Indices) -> Curvature:
+        whole = self._partition()
+        groups, present = whole.subset(kernels)
+        return groups.mixed_norm_curvature(a, self._factors(whole.sizes[present]), *self._exponents)
+
+    def conic_dual(self, z: Any) -> Any:
+        import cvxpy as cp
+
+        groups, (u, v) = self._partition(z.size), self._exponents
+        inner = [conic_norm(z[own], conjugate(u)) for own in group_places(groups.codes).values()]
+        scaled = cp.multiply(cp.hstack(inner), 1 / self._factors(groups.sizes))
+        return cp.square(conic_norm(scaled, conjugate(v)))
 
     @staticmethod
     def _check_groups(groups: Any) -> None:
@@ -95,10 +128,8 @@ class GroupPenalty(Penalty):
             The copy. This penalty is not changed.
         """
         bound = copy.copy(self)
-        if self.groups is None:
-            bound._bound = Groups.from_labels(views)
-        else:
-            bound._bound = self._partition(len(views))
+        is_by_view = self.groups is None
+        bound._bound = Groups.from_labels(views) if is_by_view else self._partition(len(views))
         return bound
 
     def _partition(self, n_kernels: int | None = None) -> Groups:

@@ -8,7 +8,7 @@ import numpy as np
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import check_number
 from mklearn.penalties._groups import GroupPenalty
-from mklearn.penalties.base import Curvature, conic_norm, conjugate, p_norm
+from mklearn.penalties.base import Curvature, conjugate, p_norm
 
 # A low-rank group can ask for infinite weight. This caps it, at a like cost in the relative gap.
 LEAST_GAMMA = 1e-8
@@ -41,11 +41,9 @@ class VSKL(GroupPenalty):
         self.q = q
         self.groups = groups
 
-    def value(self, a: Floats) -> float:
-        return p_norm(self._partition(len(a)).sums(a), 2 * self.q) ** 2
-
-    def dual(self, s: Floats) -> float:
-        return p_norm(self._partition(len(s)).maxima(s), conjugate(2 * self.q) / 2)
+    @property
+    def _exponents(self) -> tuple[float, float]:
+        return 1, 2 * float(self.q)
 
     def weights(self, a: Floats, s: Floats) -> Floats:
         groups = self._partition(len(a))
@@ -55,10 +53,9 @@ class VSKL(GroupPenalty):
         return groups.shares(shares, self._normalized(gamma))
 
     def curvature(self, a: Floats, s: Floats, kernels: Indices) -> Curvature:
+        if (power := self._exponents[1]) <= STEEPEST:
+            return super().curvature(a, s, kernels)
         groups, _ = self._partition().subset(kernels)
-        power = 2 * float(self.q)
-        if power <= STEEPEST:
-            return groups.mixed_norm_curvature(a, np.ones(len(groups.sizes)), 1, power)
         # A gentler norm stands in, with the same gradient where the prices say the optimum is.
         slopes = np.sqrt(groups.maxima(s))
         slopes /= p_norm(slopes, conjugate(power))
@@ -68,12 +65,6 @@ class VSKL(GroupPenalty):
 
     def simplices(self, n_kernels: int) -> Indices | None:
         return self.scaled_simplices(n_kernels) if self.q == 1 else None
-
-    def conic_dual(self, z: Any) -> Any:
-        import cvxpy as cp
-
-        maxima = cp.hstack([cp.max(z[group]) for group in self._partition(z.size).members()])
-        return cp.square(conic_norm(maxima, conjugate(2 * self.q)))
 
     def scaled_simplices(self, n_kernels: int) -> Indices:
         return self._partition(n_kernels).codes

@@ -1,32 +1,23 @@
-"""The optional methods of a penalty. Each protocol opens it to more solvers.
+"""Reading the optional methods of a penalty, each of which opens it to more solvers.
 
-`Penalty` documents the first four for users. The others serve the built-in penalties.
+`Penalty` documents those that are for users. The built-in penalties may also have:
+
+scaled_simplices(n_kernels)
+    Each kernel's group, if the weights are a factor times a simplex in each. For "mirror_descent".
+smooth_dual(n_kernels)
+    The dual norm in compiled form, or None if it is not differentiable. For "smo".
+weights_after_step(a, s, least_slope)
+    The weights for the norms and prices that a Newton step predicts.
 """
 
 from collections.abc import Hashable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
+
 from mklcore.smooth_duals import SmoothDual
-from mklearn.common.arrays import Floats, Indices
-from mklearn.penalties.base import Curvature, Penalty
-
-
-@runtime_checkable
-class HasCurvature(Protocol):
-    def curvature(self, a: Floats, s: Floats, kernels: Indices) -> Curvature:
-        """Return the gradient and Hessian of value(a) / 2, for Newton's method."""
-
-
-@runtime_checkable
-class HasSimplices(Protocol):
-    def simplices(self, n_kernels: int) -> Indices | None:
-        """Return each kernel's group, if the weights are any that sum to 1 in every group."""
-
-
-@runtime_checkable
-class HasConicDual(Protocol):
-    def conic_dual(self, z: Any) -> Any:
-        """Return dual(z ** 2) as a convex cvxpy expression."""
+from mklearn.common.arrays import Indices
+from mklearn.penalties.base import Penalty
 
 
 @runtime_checkable
@@ -35,19 +26,20 @@ class TakesViews(Protocol):
         """Return the penalty to use in a fit whose kernels have these views."""
 
 
-@runtime_checkable
-class HasScaledSimplices(Protocol):
-    def scaled_simplices(self, n_kernels: int) -> Indices:
-        """Return each kernel's group, if the weights are a factor times a simplex in each."""
+def has(owner: object, method: str) -> bool:
+    """Say whether there is such a method. A subclass withdraws one by setting it to None."""
+    return getattr(owner, method, None) is not None
 
 
-@runtime_checkable
-class HasSmoothDual(Protocol):
-    def smooth_dual(self, n_kernels: int) -> SmoothDual | None:
-        """Return the dual norm in compiled form for the solver "smo", if it is differentiable."""
+def simplices_of(penalty: Any, n_kernels: int, scaled: bool = False) -> Indices | None:
+    """Return each kernel's simplex, from 0; or None if the weights do not lie on simplices.
+
+    With `scaled`, each simplex may have a factor of its own, as under VSKL.
+    """
+    method = "scaled_simplices" if scaled and has(penalty, "scaled_simplices") else "simplices"
+    labels = getattr(penalty, method)(n_kernels) if has(penalty, method) else None
+    return None if labels is None else np.unique(labels, return_inverse=True)[1]
 
 
-@runtime_checkable
-class HasStepRule(Protocol):
-    def weights_after_step(self, a: Floats, s: Floats, least_slope: float) -> Floats:
-        """Return weights for the norms and prices that a Newton step predicts."""
+def smooth_dual_of(penalty: Any, n_kernels: int) -> SmoothDual | None:
+    return penalty.smooth_dual(n_kernels) if has(penalty, "smooth_dual") else None

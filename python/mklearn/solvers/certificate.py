@@ -32,11 +32,8 @@ class Certificate:
         self._problem = problem
         self.lower, self.lower_coef = -math.inf, first.fit.coef  # the coefficients that prove it
         # The best lower bound if the bank had no errors, and its coefficients.
-        self._error_free_lower, self._error_free_coef, self._n_rechecks = (
-            -math.inf,
-            first.fit.coef,
-            0,
-        )
+        self._error_free_lower, self._error_free_coef = -math.inf, first.fit.coef
+        self._n_rechecks = 0
         self.model = self._update_bounds(first)
         if not math.isfinite(self.model.upper - self.lower):
             raise ValueError(
@@ -78,9 +75,8 @@ class Certificate:
             return model
         self._n_rechecks += 1
         outputs, errors = bank.true_outputs(solution.coef, solution.weights)
-        true = self._model_of(
-            solution._replace(outputs=outputs), errors, model.source, model.penalty
-        )
+        solution = solution._replace(outputs=outputs)
+        true = self._model_of(solution, errors, model.source, model.penalty)
         model = true if true.upper < model.upper else model
         if self.gap_of(model) > tol:
             self._raise_lower(self._error_free_coef, bank.true_prices(self._error_free_coef))
@@ -101,9 +97,8 @@ class Certificate:
         parts = t * t * penalty.value(iterate.norms) / 2, t * t * highest_penalty / 2
         model = self._model_of(solution, t * errors, iterate, parts)
         self._raise_lower(coef, iterate.prices + price_errors)
-        if (
-            error_free := task.dual(coef) - penalty.dual(iterate.prices) / 2
-        ) > self._error_free_lower:
+        error_free = task.dual(coef) - penalty.dual(iterate.prices) / 2
+        if error_free > self._error_free_lower:
             self._error_free_lower, self._error_free_coef = error_free, coef
         if (witness := iterate.witness) is not None:
             prices = bank.price_from_above(witness) + bank.price_errors(witness)

@@ -2,92 +2,55 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import nnls
 
 from mklcore.linalg import cholesky, inner_products, solve_triangular
 from mklcore.simplex import project
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.solvers.linear_program import LinearProgram
 from mklearn.solvers.problem import Iterate, Problem
 
-LEVEL = 0.5  # between the model's lowest value (0) and the best value found (1)
 MAX_STEPS = 50
 
 
-class Lowest(NamedTuple):
-    """The minimum of the cutting-plane model."""
+def cutting_planes(problem: Problem, level: float) -> Iterator[Iterate]:
+    """Yield iterates of the extended level method: the last weights, projected on a level set.
 
-    weights: Floats
-    value: float  # in the model's `unit`
-    coef: Floats  # the cuts' coefficients, mixed so that their dual value is at least `value`
-
-
-class CuttingPlanes:
-    """The linear programme: minimise θ over the simplices, with θ + slopes @ η >= offsets.
-
-    Every solve gives a valid cut, however inexact.
+    `level` lies between the model's lowest value (0) and the best value found (1). At 0 this is the
+    semi-infinite linear programme, which minimises θ over the simplices with θ + slopes @ η >=
+    offsets. Every solve gives a valid cut, however inexact.
     """
-
-    def __init__(self, problem: Problem, first: Iterate) -> None:
-        self._task = problem.task
-        self.groups = problem.simplices()
-        self.unit = abs(problem.value(first)) or 1.0  # HiGHS's tolerances are absolute.
-        self.slopes: list[Floats] = []
-        self.offsets: list[float] = []
-        self._coefs: list[Floats] = []
-        self._lp = LinearProgram(np.full(len(self.groups), np.inf))
-        for group in range(self.groups.max() + 1):
-            members = np.flatnonzero(self.groups == group)
-            self._lp.add_row(members, np.ones(len(members)), 1.0, 1.0)
-
-    def cut_and_minimize(self, iterate: Iterate) -> Lowest | None:
-        """Add an iterate's cut and return the model's lowest point, or None if the LP fails."""
-        self.slopes.append(iterate.prices / (2 * self.unit))
-        self.offsets.append(self._task.dual(iterate.fit.coef) / self.unit)
-        self._coefs.append(iterate.fit.coef)
-        row = np.append(self.slopes[-1], 1.0)
-        added = self._lp.add_row(np.arange(len(row)), row, self.offsets[-1])
-        vertex = self._lp.minimize() if added else None
-        if vertex is None:
-            return None
-        weights, value = np.maximum(vertex.point[:-1], 0.0), float(vertex.point[-1])
-        shares = np.maximum(vertex.multipliers[-len(self._coefs) :], 0.0)
-        coef = sum(shares[t] * self._coefs[t] for t in np.flatnonzero(shares).tolist())
-        weights /= np.bincount(self.groups, weights)[self.groups]
-        return Lowest(weights, value, coef / shares.sum())
-
-
-def silp(problem: Problem) -> Iterator[Iterate]:
-    """Yield iterates of the semi-infinite linear programme, each where the model is lowest."""
     iterate = problem.solve(problem.first_weights())
     yield iterate
-    planes = CuttingPlanes(problem, iterate)
-    while lowest := planes.cut_and_minimize(iterate):
-        iterate = problem.solve(lowest.weights, iterate).with_witness(lowest.coef)
-        yield iterate
-
-
-def level(problem: Problem) -> Iterator[Iterate]:
-    """Yield iterates of the extended level method: the last weights, projected on a level set."""
-    iterate = problem.solve(problem.first_weights())
-    yield iterate
-    planes = CuttingPlanes(problem, iterate)
-    best = math.inf
-    while lowest := planes.cut_and_minimize(iterate):
-        best = min(best, problem.value(iterate) / planes.unit)
-        weights = None
-        if best > lowest.value:
-            depth = LEVEL * (best - lowest.value)
-            floors = np.array(planes.offsets) - (lowest.value + depth)
-            slopes = np.array(planes.slopes)
-            weights = project_above(iterate.weights, planes.groups, slopes, floors, 0.01 * depth)
-        else:  # An inexact solve understated the best value, so forget it.
+    groups, unit = problem.simplices(), abs(problem.value(iterate)) or 1.0
+    programme = LinearProgram(np.full(len(groups), np.inf))
+    for members in group_places(groups).values():
+        programme.add_row(members, np.ones(len(members)), 1.0, 1.0)
+    slopes, offsets, coefs, best = [], [], [], math.inf
+    while True:
+        # Values are in the first one's unit, because HiGHS's tolerances are absolute.
+        slopes.append(iterate.prices / (2 * unit))
+        offsets.append(problem.task.dual(iterate.fit.coef) / unit)
+        coefs.append(iterate.fit.coef)
+        cut = np.append(slopes[-1], 1.0)
+        is_added = programme.add_row(np.arange(len(cut)), cut, offsets[-1])
+        if not is_added or (vertex := programme.minimize()) is None:
+            return
+        weights, lowest = np.maximum(vertex.point[:-1], 0.0), float(vertex.point[-1])
+        weights /= np.bincount(groups, weights)[groups]
+        best = min(best, problem.value(iterate) / unit)
+        if not best > lowest:  # An inexact solve understated the best value, so forget it.
             best = math.inf
-        iterate = problem.solve(lowest.weights if weights is None else weights, iterate)
-        iterate = iterate.with_witness(lowest.coef)
+        elif depth := level * (best - lowest):
+            floors = np.array(offsets) - (lowest + depth)
+            near = project_above(iterate.weights, groups, np.array(slopes), floors, 0.01 * depth)
+            weights = weights if near is None else near
+        iterate = problem.solve(weights, iterate)
+        # Mixed by the cuts' multipliers, the coefficients have a dual value of at least `lowest`.
+        shares = np.maximum(vertex.multipliers[-len(coefs) :], 0.0)
+        iterate.witness = sum(shares[t] * coefs[t] for t in np.flatnonzero(shares)) / shares.sum()
         yield iterate
 
 

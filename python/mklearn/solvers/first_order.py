@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -73,7 +74,7 @@ def projected_subgradient(problem: Problem) -> Iterator[Iterate]:
             step = math.sqrt(2 * len(sizes) / count) / length
             witness = mean.add(iterate.fit.coef, step)
             weights = project(weights + step * ascent, groups)
-        iterate = problem.solve(weights, iterate).with_witness(witness)
+        iterate = replace(problem.solve(weights, iterate), witness=witness)
 
 
 def mirror_descent(problem: Problem) -> Iterator[Iterate]:
@@ -90,7 +91,8 @@ def mirror_descent(problem: Problem) -> Iterator[Iterate]:
     step = 2 / (float(iterate.prices.max()) or 1.0)
     for count in itertools.count(1):
         shares = np.exp(logs)
-        iterate = _settle_factors(problem, iterate, shares).with_witness(witness)
+        iterate = _settle_factors(problem, iterate, shares)
+        iterate.witness = witness
         yield iterate
         factors = np.bincount(groups, iterate.weights)[groups].astype(np.float64)
         gradient = -factors * iterate.prices / 2

@@ -16,7 +16,6 @@ from collections.abc import Generator, Iterator
 import numpy as np
 
 from mklearn.common.arrays import Floats
-from mklearn.solvers.interior_point import minimize_model
 from mklearn.solvers.loss_model import LossModels
 from mklearn.solvers.problem import LEAST_ANCHOR_SIZE, Anchor, Iterate, Problem
 from mklearn.solvers.working_set import working_set
@@ -103,7 +102,7 @@ def _step(
     noise = abs(merit) * (1e-13 + current.accuracy**2)
     while True:
         norms, prices = np.zeros_like(current.norms), current.prices.copy()
-        norms[kernels] = minimize_model(penalty, kernels, model, damping * metric, gap)
+        norms[kernels] = model.minimize(penalty, damping * metric, gap)
         prices[kernels] = np.maximum(model.slopes_at(norms[kernels]), 0.0) ** 2
         weights = _weights_after_step(problem, norms, prices) if norms.any() else current.weights
         trial = problem.solve(weights, current, anchor)
@@ -124,10 +123,8 @@ def _step(
 
 
 def _weights_after_step(problem: Problem, norms: Floats, prices: Floats) -> Floats:
-    if problem.step_rule is not None:
-        return problem.step_rule.weights_after_step(
-            norms, prices, problem.least_slope(norms, prices)
-        )
+    if rule := getattr(problem.penalty, "weights_after_step", None):
+        return rule(norms, prices, problem.least_slope(norms, prices))
     return problem.weights_for(norms, prices)
 
 

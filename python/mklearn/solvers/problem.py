@@ -1,6 +1,5 @@
 """What every solver is given, and what it yields."""
 
-import copy
 import math
 import time
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats, Indices
 from mklearn.penalties import Penalty, Uniform
-from mklearn.penalties.capabilities import HasScaledSimplices, HasSimplices, HasStepRule
+from mklearn.penalties.capabilities import simplices_of
 from mklearn.tasks.base import Fit, Task
 
 FINEST_ACCURACY = 1e-13
@@ -44,7 +43,7 @@ class Start(NamedTuple):
     coef: Floats
 
 
-@dataclass(frozen=True)
+@dataclass
 class Iterate:
     """Kernel weights, and the model fitted on that combination."""
 
@@ -56,12 +55,6 @@ class Iterate:
     weight_size: float = 1.0  # Divided by this, the weights have the size that the penalty gives.
     witness: Floats | None = None  # other feasible coefficients, to be tried for the lower bound
     is_pooled: bool = False  # whether `prices` are all their mean, which is enough for Uniform
-
-    def with_witness(self, witness: Floats | None) -> "Iterate":
-        """Return a copy that has this `witness`, and keeps the prices if they are known."""
-        changed = copy.copy(self)
-        object.__setattr__(changed, "witness", witness)
-        return changed
 
     @cached_property
     def prices(self) -> Floats:
@@ -125,11 +118,6 @@ class Problem:
         return self.task.curvature(kernel, fit, partial(self.bank.apply, fit.coef, kernels))
 
     @cached_property
-    def step_rule(self) -> HasStepRule | None:
-        """The penalty if it has `weights_after_step`, or None. Protocol checks are slow."""
-        return self.penalty if isinstance(self.penalty, HasStepRule) else None
-
-    @cached_property
     def first_coef(self) -> Floats:
         return self.task.start() if self.start is None else self.task.make_feasible(self.start.coef)
 
@@ -188,16 +176,3 @@ class Problem:
         groups = simplices_of(self.penalty, self.bank.n_kernels, scaled=True)
         assert groups is not None
         return groups
-
-
-def simplices_of(penalty: Any, n_kernels: int, scaled: bool = False) -> Indices | None:
-    """Return each kernel's simplex, from 0; or None if the weights do not lie on simplices.
-
-    With `scaled`, each simplex may have a factor of its own, as under VSKL.
-    """
-    labels = None
-    if scaled and isinstance(penalty, HasScaledSimplices):
-        labels = penalty.scaled_simplices(n_kernels)
-    elif isinstance(penalty, HasSimplices):
-        labels = penalty.simplices(n_kernels)
-    return None if labels is None else np.unique(labels, return_inverse=True)[1]

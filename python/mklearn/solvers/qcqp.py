@@ -4,6 +4,8 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -42,7 +44,7 @@ def qcqp(problem: Problem) -> Iterator[Iterate]:
     problem.gap = 0.0
     weights = problem.weights_for(norms, prices) if norms.any() else problem.equal_weights()
     problem.tighten(1e-9)
-    yield problem.solve(weights, coef).with_witness(coef)
+    yield replace(problem.solve(weights, coef), witness=coef)
 
 
 def _solve_programme(problem: Problem) -> tuple[Floats, Floats]:
@@ -73,10 +75,8 @@ def _solve_programme(problem: Problem) -> tuple[Floats, Floats]:
             "time_limit": max(problem.deadline - time.perf_counter(), 1e-3),
         }
         result = _interruptibly(lambda: chain.solve_via_data(programme, data, solver_opts=options))
-        try:
+        with suppress(cp.SolverError):  # It leaves the variables without values.
             programme.unpack_results(result, chain, inverse)
-        except cp.SolverError:
-            return np.zeros(len(cones)), start
     if coef.value is None or cones[0].dual_value is None:
         return np.zeros(len(cones)), start
     norms = np.maximum([np.ravel(cone.dual_value)[0] for cone in cones], 0.0)

@@ -1,22 +1,18 @@
 """The solvers by name, what each can take, and the choice behind `solver="auto"`."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from mklearn.penalties import Lp, Penalty, PriorBall
-from mklearn.penalties.capabilities import HasConicDual, HasCurvature
-from mklearn.solvers.cutting_planes import level, silp
-from mklearn.solvers.first_order import (
-    alternating,
-    mirror_descent,
-    projected_subgradient,
-    simplemkl,
-)
+from mklearn.penalties.capabilities import has, simplices_of
+from mklearn.solvers import first_order
+from mklearn.solvers.cutting_planes import cutting_planes
 from mklearn.solvers.newton import newton
-from mklearn.solvers.problem import Iterate, Problem, simplices_of
+from mklearn.solvers.problem import Iterate, Problem
 from mklearn.solvers.qcqp import check_qcqp, qcqp
 from mklearn.solvers.smo import can_smooth, smo, smo_workspace
-from mklearn.tasks.base import ConicTask, Task
+from mklearn.tasks.base import Task
 from mklearn.tasks.pair_task import PairTask
 
 # From this p upwards, alternation's cheaper steps outweigh Newton's fewer ones.
@@ -30,21 +26,15 @@ class Requirement(NamedTuple):
     is_met: Callable[[Any, Task, int], bool]  # by a penalty and a task, on so many kernels
 
 
-CURVATURE = Requirement(
-    "a penalty with a curvature method", lambda p, _, __: isinstance(p, HasCurvature)
-)
-CONIC = Requirement(
-    "a penalty with a conic_dual method", lambda p, _, __: isinstance(p, HasConicDual)
-)
+CURVATURE = Requirement("a penalty with a curvature method", lambda p, *_: has(p, "curvature"))
+CONIC = Requirement("a penalty with a conic_dual method", lambda p, *_: has(p, "conic_dual"))
 SIMPLEX = Requirement("L1, or VSKL with q=1", lambda p, _, n: simplices_of(p, n) is not None)
 SCALED_SIMPLEX = Requirement(
     "L1 or VSKL", lambda p, _, n: simplices_of(p, n, scaled=True) is not None
 )
 SMOOTH = Requirement("L1, Lp, Uniform, ElasticNet or PriorBall", lambda p, _, n: can_smooth(p, n))
 PAIR_FORM = Requirement("a task that SMO can solve", lambda _, task, __: isinstance(task, PairTask))
-CONIC_TASK = Requirement(
-    "a task with a conic form", lambda _, task, __: isinstance(task, ConicTask)
-)
+CONIC_TASK = Requirement("a task with a conic form", lambda _, task, __: has(task, "conic_dual"))
 
 
 class Solver(NamedTuple):
@@ -60,12 +50,12 @@ class Solver(NamedTuple):
 
 SOLVERS = {
     "newton": Solver(newton, (CURVATURE,), max_iter=500),
-    "alternating": Solver(alternating),
-    "mirror_descent": Solver(mirror_descent, (SCALED_SIMPLEX,), patience=300),
-    "projected_subgradient": Solver(projected_subgradient, (SIMPLEX,), patience=3000),
-    "simplemkl": Solver(simplemkl, (SIMPLEX,), max_iter=2000, patience=100),
-    "silp": Solver(silp, (SIMPLEX,), max_iter=2000, patience=100),
-    "level": Solver(level, (SIMPLEX,), max_iter=2000, patience=100),
+    "alternating": Solver(first_order.alternating),
+    "mirror_descent": Solver(first_order.mirror_descent, (SCALED_SIMPLEX,), patience=300),
+    "projected_subgradient": Solver(first_order.projected_subgradient, (SIMPLEX,), patience=3000),
+    "simplemkl": Solver(first_order.simplemkl, (SIMPLEX,), max_iter=2000, patience=100),
+    "silp": Solver(partial(cutting_planes, level=0.0), (SIMPLEX,), max_iter=2000, patience=100),
+    "level": Solver(partial(cutting_planes, level=0.5), (SIMPLEX,), max_iter=2000, patience=100),
     "smo": Solver(smo, (SMOOTH, PAIR_FORM), max_iter=2000, workspace=smo_workspace),
     "qcqp": Solver(qcqp, (CONIC, CONIC_TASK), check=check_qcqp),
 }

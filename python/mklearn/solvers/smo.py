@@ -11,8 +11,8 @@ import numpy as np
 
 from mklcore.dual_smo import DualSMO
 from mklcore.smooth_duals import ElasticDual
-from mklearn.penalties.capabilities import HasSmoothDual
-from mklearn.solvers.problem import NO_ANCHOR, Iterate, Problem, simplices_of
+from mklearn.penalties.capabilities import simplices_of, smooth_dual_of
+from mklearn.solvers.problem import NO_ANCHOR, Iterate, Problem
 from mklearn.tasks.base import Fit
 from mklearn.tasks.pair_task import PairTask
 
@@ -26,21 +26,14 @@ def can_smooth(penalty: Any, n_kernels: int) -> bool:
     """Say whether the penalty's dual is differentiable, or is ℓ1's, which `smo` smooths."""
     labels = simplices_of(penalty, n_kernels)
     is_l1 = labels is not None and not labels.any()
-    return is_l1 or _smooth_dual_of(penalty, n_kernels) is not None
-
-
-def _smooth_dual_of(penalty: Any, n_kernels: int) -> Any:
-    return penalty.smooth_dual(n_kernels) if isinstance(penalty, HasSmoothDual) else None
+    return is_l1 or smooth_dual_of(penalty, n_kernels) is not None
 
 
 def smo(problem: Problem) -> Iterator[Iterate]:
     bank, coef = problem.bank, problem.first_coef
     solver = _dual_smo(problem)
-    exact_dual, dense, tolerance = (
-        _smooth_dual_of(problem.penalty, bank.n_kernels),
-        1.0,
-        FIRST_TOLERANCE,
-    )
+    exact_dual = smooth_dual_of(problem.penalty, bank.n_kernels)
+    dense, tolerance = 1.0, FIRST_TOLERANCE
     step_entries = bank.n_kernels * (bank.n_rows + SEARCH_ENTRIES)
     max_steps = max(int(ENTRIES_PER_ITERATION / step_entries), bank.n_rows)
     while True:

@@ -17,15 +17,14 @@ NOISE = 1e-12  # A smaller gap drifts down by rounding alone, which is no progre
 # An iteration is futile if all but this share of the gap is due to storage errors and rounding.
 # The search ends after MOST_FUTILE of them in a row.
 FUTILE, MOST_FUTILE = 0.003, 8
-SCALING_ADVICE = (
-    "improve the scaling (standardise the features, normalise the kernels, and give precomputed "
-    "ones in double precision)."
-)
 
 
 def stall_advice_for(task: Task) -> str:
     """Return what a user can change when a search on this task stops improving."""
-    return f"raise tol, {task.remedy}, or {SCALING_ADVICE}"
+    return (
+        f"raise tol, {task.remedy}, or improve the scaling (standardise the features, normalise "
+        "the kernels, and give precomputed ones in double precision)."
+    )
 
 
 class WeightSearch:
@@ -34,7 +33,7 @@ class WeightSearch:
     def __init__(self, problem: Problem, solver: Solver) -> None:
         self.max_iter, self.patience = solver.max_iter, solver.patience
         self.stall_advice = stall_advice_for(problem.task)
-        self._problem, self._n_futile = problem, 0
+        self.problem, self._n_futile = problem, 0
         if problem.bank.n_kernels == 1:
             problem.tighten(problem.task.lone_accuracy)
         self._iterates = solver.iterates(problem)
@@ -55,15 +54,15 @@ class WeightSearch:
     def summary(self) -> dict[str, Any]:
         return {
             "objective": self.certificate.model.objective,
-            "gap": math.nan if self._problem.bank.indefinite else self.certificate.gap,
+            "gap": math.nan if self.problem.bank.indefinite else self.certificate.gap,
             "active_kernels": int(np.count_nonzero(self.solution().weights)),
-            "svm_solves": self._problem.n_solves,
+            "svm_solves": self.problem.n_solves,
         }
 
     def advance(self, idle: int) -> bool:
-        gap = self._problem.gap = self.certificate.gap
+        gap = self.problem.gap = self.certificate.gap
         # A gap that stands still may be held up by the inner solves' errors.
-        self._problem.tighten(LEAD * min(gap, 1.0) / 10 ** min(10 * idle // self.patience, 12))
+        self.problem.tighten(LEAD * min(gap, 1.0) / 10 ** min(10 * idle // self.patience, 12))
         iterate = next(self._iterates, None)
         if iterate is None:
             return False
@@ -78,7 +77,7 @@ class WeightSearch:
 
     def _prune(self, tol: float) -> None:
         """Prefer the model without its negligible kernels, if that one is certified too."""
-        problem, certificate = self._problem, self.certificate
+        problem, certificate = self.problem, self.certificate
         best = certificate.model.source
         weights = pruned_weights(problem.penalty, best.weights, best.prices)
         if weights is not None and problem.n_solves > 0:  # A solver without SVM solves stays so.

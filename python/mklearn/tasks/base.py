@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,8 @@ class Fit(NamedTuple):
 class Task(ABC):
     """A loss L and its dual: for one kernel K, maximise dual(coef) - coef @ K @ coef / 2.
 
-    The solver "smo" also needs it to be a `PairTask`, and "qcqp" needs `ConicTask`.
+    The solver "smo" also needs it to be a `PairTask`. "qcqp" needs `conic_dual(coef, unit)`, which
+    returns dual(unit * coef) / unit² and the constraints on `coef`, in cvxpy.
     """
 
     name: str
@@ -98,12 +99,6 @@ class Task(ABC):
     def output_size(self, coef: Floats, outputs: Floats) -> float:
         """Return the size against which errors in the outputs count."""
         return self.spread
-
-
-@runtime_checkable
-class ConicTask(Protocol):
-    def conic_dual(self, coef: Any, unit: float) -> tuple[Any, list[Any]]:
-        """Return dual(unit * coef) / unit² and the constraints on `coef`, in cvxpy."""
 
 
 def fill(caps: Floats, total: float) -> Floats:

@@ -16,7 +16,7 @@ class Bracket:
         self._task = task
         self.upper = math.inf
         self.is_void = False
-        self._empty()
+        self.keep(learners.combine([], np.zeros(0)))
         self._has_candidate = False
 
     @property
@@ -45,11 +45,8 @@ class Bracket:
     def declare_void(self) -> None:
         """Record that the optimum is 0, which the zero function attains."""
         self.is_void = True
-        self._empty()
+        self.keep(self._learners.combine([], np.zeros(0)))
 
     def summary(self) -> dict[str, float]:
         gap = self.gap if self._learners.is_exact else math.nan
         return {"objective": self.objective, "gap": gap, **self._learners.counts(self.ensemble)}
-
-    def _empty(self) -> None:
-        self.keep(self._learners.combine([], np.zeros(0)))

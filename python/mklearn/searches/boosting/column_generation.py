@@ -63,13 +63,10 @@ class Master:
         margins = (self._task.signs[column.outputs] * (column.values - medians[:, None])).ravel()
         entries = np.flatnonzero(margins)
         sums = self._size + np.arange(n_outputs)[column.outputs]
-        added = self._lp.add_row(
-            np.concatenate(
-                [column.outputs.start * n_rows + entries, sums, [self._size + n_outputs]]
-            ),
-            np.concatenate([-margins[entries], -medians, [self._unit]]) / self._unit,
-            -self._size * medians.sum() / self._unit,
-        )
+        variables = [column.outputs.start * n_rows + entries, sums, [self._size + n_outputs]]
+        values = np.concatenate([-margins[entries], -medians, [self._unit]]) / self._unit
+        least = -self._size * medians.sum() / self._unit
+        added = self._lp.add_row(np.concatenate(variables), values, least)
         if added:
             self._columns.append(column)
             self._idle = np.append(self._idle, 0)
@@ -86,16 +83,14 @@ class Master:
         weights = vertex.multipliers[self._first_row :]
         used = np.flatnonzero(weights > 1e-12)
         edge = float(vertex.point[-1]) * self._unit / self._size
-        saddle = Saddle(
-            coef, edge, [self._columns[p] for p in used], weights[used] / weights[used].sum()
-        )
+        columns = [self._columns[p] for p in used]
         self._idle += 1
         self._idle[used] = 0
         # While the edge stands still, dropping columns could make the rounds cycle.
         if edge > self._edge + 1e-9 * abs(edge) and self._idle.max() >= 2 * IDLE_SOLVES:
             self._drop_idle_columns()
         self._edge = edge
-        return saddle
+        return Saddle(coef, edge, columns, weights[used] / weights[used].sum())
 
     def _drop_idle_columns(self) -> None:
         stays = self._idle < IDLE_SOLVES

@@ -8,7 +8,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from mklcore.deadline import check_deadline
 from mklearn.common.arrays import Floats
-from mklearn.searches.boosting.learners import Column, Offer, Voters
+from mklearn.searches.boosting.learners import Column, Learners, Offer
 from mklearn.searches.boosting.stumps import Stump
 
 
@@ -27,22 +27,16 @@ def check_learner(estimator: Any) -> None:
         )
 
 
-class FittedLearners(Voters):
+class FittedLearners(Learners):
     """Clones of a classifier, each fitted to the labels ±1 on the rows that have weight."""
 
     is_exact = False
 
     def __init__(
-        self,
-        estimator: BaseEstimator,
-        X: Floats,
-        n_outputs: int,
-        random_state: np.random.RandomState,
+        self, estimator: BaseEstimator, X: Floats, n_outputs: int, seeds: np.random.RandomState
     ) -> None:
-        super().__init__((n_outputs, len(X)))
-        self._estimator = estimator
-        self._X = X
-        self._random_state = random_state
+        super().__init__(n_outputs, len(X))
+        self._estimator, self._X, self._seeds = estimator, X, seeds
 
     def offer(self, coef: Floats) -> Offer:
         columns = []
@@ -61,7 +55,7 @@ class FittedLearners(Voters):
         learner = clone(self._estimator)
         for key, seed in learner.get_params().items():
             if key.split("__")[-1] == "random_state" and seed is None:
-                learner.set_params(**{key: self._random_state.randint(2**31 - 1)})
+                learner.set_params(**{key: self._seeds.randint(2**31 - 1)})
         # Weights that average 1 over all rows leave its regularisation as the user meant it.
         weights *= len(coef) / weights.sum()
         try:

@@ -10,17 +10,17 @@ from mklearn.common.arrays import Floats
 from mklearn.penalties import L1
 from mklearn.searches.boosting.bracket import Bracket
 from mklearn.searches.boosting.column_generation import ColumnGeneration
-from mklearn.searches.boosting.learners import NO_EDGE, Column, Ensemble, Offer
+from mklearn.searches.boosting.learners import NO_EDGE, Column, Ensemble, Learners, Offer
 from mklearn.solvers.problem import Problem
 from mklearn.solvers.registry import SOLVERS
 from mklearn.solvers.solution import Solution
-from mklearn.solvers.weight_search import SCALING_ADVICE, WeightSearch
+from mklearn.solvers.weight_search import WeightSearch
 from mklearn.tasks.soft_margin import SoftMargin
 
 STABILIZED_OFFER = 5  # kernels in each round; the published algorithm takes one
 
 
-class KernelLearners:
+class KernelLearners(Learners):
     """The best edge in kernel j's ball is sqrt(s_j), and coef @ K_j / sqrt(s_j) attains it.
 
     An ensemble's weights are the norms ‖f_j‖. Its members are the coefficients of f_j / ‖f_j‖, for
@@ -28,9 +28,8 @@ class KernelLearners:
     """
 
     def __init__(self, bank: Bank, n_outputs: int, n_offered: int = 1) -> None:
-        self._bank = bank
-        self._shape = (n_outputs, bank.n_rows)
-        self._n_offered = n_offered
+        super().__init__(n_outputs, bank.n_rows)
+        self._bank, self._n_offered = bank, n_offered
         self._negligible = NO_EDGE**2 * bank.largest_diagonals()
         sizes = bank.mean_diagonals()
         self.unit = float(np.sqrt(np.median(sizes[sizes > 0]))) if sizes.any() else 1.0
@@ -74,63 +73,46 @@ class KernelLearners:
 
     def worst_case(self, ensemble: Ensemble) -> tuple[Floats, float]:
         errors, total = np.zeros(self._shape), 0.0
-        for j, coef in zip(np.flatnonzero(ensemble.weights), ensemble.members, strict=True):
-            price_error, output_errors = self._bank.errors(
-                coef, ensemble.weights[[j]], np.array([j])
-            )
+        for j, coef in zip(np.argwhere(ensemble.weights), ensemble.members, strict=True):
+            price_errors, output_errors = self._bank.errors(coef, ensemble.weights[j], j)
             errors += output_errors
-            total += ensemble.weights[j] * np.sqrt(1 + price_error[0])
+            total += float(ensemble.weights[j] @ np.sqrt(1 + price_errors))
         return errors, total or 1.0
 
     def counts(self, ensemble: Ensemble) -> dict[str, int]:
         return {"active_kernels": len(ensemble.members), "svm_solves": 0}
 
-    def solution(self, ensemble: Ensemble) -> Solution:
-        weights, coef, outputs = ensemble
-        return Solution(weights, coef, np.zeros(len(outputs)), outputs)
-
 
 class KernelColumns(ColumnGeneration):
     """Column generation, with the kernels' unit balls as learners."""
-
-    _learners: KernelLearners
 
     def __init__(self, bank: Bank, task: SoftMargin, stabilize: bool, deadline: float) -> None:
         learners = KernelLearners(bank, len(task.signs), STABILIZED_OFFER if stabilize else 1)
         super().__init__(learners, task, stabilize, deadline)
 
     def solution(self) -> Solution:
-        return self._learners.solution(self.bracket.ensemble)
+        return _as_solution(self.bracket.ensemble)
 
 
-class FastRoute:
+class FastRoute(WeightSearch):
     """Newton's method on ℓ1 kernel learning with the soft-margin loss.
 
     If LPBoost's optimum is γ, that problem's is -γ² / 2, and the same function up to scale attains
     both.
     """
 
-    stall_advice = f"raise tol or nu, or {SCALING_ADVICE}"
-
     def __init__(self, bank: Bank, task: SoftMargin, deadline: float) -> None:
-        self._problem = Problem(bank, task, L1(), deadline=deadline)
         self._learners = KernelLearners(bank, len(task.signs))
-        self._search = WeightSearch(self._problem, SOLVERS["newton"])
-        self.max_iter, self.patience = self._search.max_iter, self._search.patience
         self.bracket = Bracket(self._learners, task)
-
-    @property
-    def width(self) -> float:
-        return self._search.width
+        super().__init__(Problem(bank, task, L1(), deadline=deadline), SOLVERS["newton"])
 
     def settle(self, tol: float) -> bool:
-        self._search.settle((1 + tol) ** 2 - 1)
-        certificate = self._search.certificate
-        self.bracket.upper = math.sqrt(-2 * certificate.lower)
-        if self._learners.is_void(self._search.latest.prices):
+        super().settle((1 + tol) ** 2 - 1)
+        self.bracket.upper = math.sqrt(-2 * self.certificate.lower)
+        if self._learners.is_void(self.latest.prices):
             self.bracket.declare_void()
             return True
-        best = certificate.model.source
+        best = self.certificate.model.source
         total = best.norms.sum() or 1.0
         edges = np.sqrt(best.prices[best.norms > 0])
         members = best.fit.coef / edges[:, None, None]
@@ -138,10 +120,12 @@ class FastRoute:
         return self.bracket.gap <= tol
 
     def summary(self) -> dict[str, float]:
-        return {**self.bracket.summary(), "svm_solves": self._problem.n_solves}
-
-    def advance(self, idle: int) -> bool:
-        return self._search.advance(idle)
+        return {**self.bracket.summary(), "svm_solves": self.problem.n_solves}
 
     def solution(self) -> Solution:
-        return self._learners.solution(self.bracket.ensemble)
+        return _as_solution(self.bracket.ensemble)
+
+
+def _as_solution(ensemble: Ensemble) -> Solution:
+    weights, coef, outputs = ensemble
+    return Solution(weights, coef, np.zeros(len(outputs)), outputs)

@@ -1,7 +1,8 @@
 """What column generation needs from a family of weak learners."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,44 +38,37 @@ class Ensemble(NamedTuple):
     outputs: Floats  # on the training rows
 
 
-class Learners(Protocol):
-    """A family of weak learners. A learner's edge under `coef` is sum(coef * its values)."""
+class Learners(ABC):
+    """A family of weak learners. A learner's edge under `coef` is sum(coef * its values).
 
-    unit: float  # a typical size of their values
+    The methods here are for learners that each vote ±1 on one output.
+    """
+
+    unit = 1.0  # a typical size of their values
+
+    def __init__(self, n_outputs: int, n_rows: int) -> None:
+        self._shape = (n_outputs, n_rows)
 
     @property
     def is_exact(self) -> bool:
         """Whether `offer` finds the largest edge of the whole family."""
+        return True
 
+    @abstractmethod
     def offer(self, coef: Floats) -> Offer:
         """Return the learners of largest edge under `coef`."""
 
     def combine(self, columns: Sequence[Column], weights: Floats) -> Ensemble:
         """Return the weighted sum of `columns`, of which there may be none."""
-
-    def worst_case(self, ensemble: Ensemble) -> tuple[Floats | float, float]:
-        """Bound the errors in an ensemble's outputs, and its true total weight."""
-
-    def counts(self, ensemble: Ensemble) -> dict[str, int]:
-        """Return an ensemble's entries for the history."""
-
-
-class Voters:
-    """The common part of families whose learners each vote ±1 on one output."""
-
-    unit = 1.0
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._shape = shape
-
-    def combine(self, columns: Sequence[Column], weights: Floats) -> Ensemble:
         outputs = np.zeros(self._shape)
         for column, weight in zip(columns, weights, strict=True):
             outputs[column.outputs] += weight * column.values
         return Ensemble(weights, [(c.learner, c.outputs.start) for c in columns], outputs)
 
-    def worst_case(self, ensemble: Ensemble) -> tuple[float, float]:
+    def worst_case(self, ensemble: Ensemble) -> tuple[Floats | float, float]:
+        """Bound the errors in an ensemble's outputs, and its true total weight."""
         return 0.0, 1.0
 
     def counts(self, ensemble: Ensemble) -> dict[str, int]:
+        """Return an ensemble's entries for the history."""
         return {"active_learners": len(ensemble.weights)}

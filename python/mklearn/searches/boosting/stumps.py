@@ -7,7 +7,7 @@ import numpy as np
 
 from mklcore.stumps import StumpSearch
 from mklearn.common.arrays import Floats
-from mklearn.searches.boosting.learners import NO_EDGE, Column, Offer, Voters
+from mklearn.searches.boosting.learners import NO_EDGE, Column, Learners, Offer
 
 OFFERED = 5  # features whose best stump is offered, for each output
 
@@ -64,13 +64,11 @@ class Stump:
         return np.where(below, -float(self.sign), float(self.sign))
 
 
-class Stumps(Voters):
+class Stumps(Learners):
     """Every stump that separates the training rows differently, and the two constants."""
 
-    is_exact = True
-
     def __init__(self, X: Floats, n_outputs: int) -> None:
-        super().__init__((n_outputs, len(X)))
+        super().__init__(n_outputs, len(X))
         self._X = X
         self._search = StumpSearch(X)
 

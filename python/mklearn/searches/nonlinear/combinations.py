@@ -1,7 +1,6 @@
 """Kernels that depend non-linearly on their weights η >= 0."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 from scipy.linalg.blas import daxpy, dgemv
@@ -21,26 +20,11 @@ from mklearn.kernels.formulas import gamma_of, with_gamma
 MOST_PACKED_BYTES = 2**28
 
 
-class Combination(Protocol):
-    """A kernel K(η) on the training rows, as a differentiable function of the weights η."""
-
-    scales: Floats  # the base kernels' normalising factors
-
-    def rows(self, weights: Floats) -> tuple[list[RowSource], Floats]:
-        """Return K(η) on the training rows, and its diagonal. It may overflow."""
-
-    def slopes(self, weights: Floats, support: Indices, pairs: Floats, block: Floats) -> Floats:
-        """Return the gradient of sum(pairs * K(η)) on some rows, where K(η) there is `block`."""
-
-    def kernel(self, summed: KernelSum) -> Kernel:
-        """Return K(η), bound to all the columns, given Σ η_j K_j bound likewise."""
-
-
 class GaussianProduct:
     """Π K_j^η_j for Gaussians K_j: one Gaussian on rescaled columns, so no base kernel is built."""
 
     def __init__(self, kernels: Sequence[Kernel], X: Rows) -> None:
-        self.scales = np.ones(len(kernels))
+        self.scales = np.ones(len(kernels))  # the base kernels' normalising factors
         places: dict[int, Indices] = {}  # of each kernel's features, among all of them
         blocks, width = [], 0
         for group in group_by_geometry(kernels, range(len(kernels))):
@@ -54,6 +38,7 @@ class GaussianProduct:
         self._gammas = np.array(list(map(gamma_of, kernels)))[self._owners]
 
     def rows(self, weights: Floats) -> tuple[list[RowSource], Floats]:
+        """Return K(η) on the training rows, and its diagonal."""
         # A solve reads only its support rows, so they are computed as it goes.
         rates = np.bincount(self._columns, self._gammas * weights[self._owners])
         scaled, used, first = self._X * np.sqrt(rates), np.flatnonzero(rates), np.zeros(1, np.intp)
@@ -63,6 +48,7 @@ class GaussianProduct:
         return store.rows(first, np.ones(1)), np.ones(len(scaled))
 
     def slopes(self, weights: Floats, support: Indices, pairs: Floats, block: Floats) -> Floats:
+        """Return the gradient of sum(pairs * K(η)) on some rows, where K(η) there is `block`."""
         # Σ M_ab (x_a - x_b)² = 2 x @ L @ x, where L is the Laplacian of M.
         laplacian = -pairs * block
         np.fill_diagonal(laplacian, 0.0)
@@ -72,11 +58,11 @@ class GaussianProduct:
         return -np.bincount(self._owners, self._gammas * spreads[self._columns]).astype(np.float64)
 
     def kernel(self, summed: KernelSum) -> Kernel:
+        """Return K(η), bound to all the columns, given Σ η_j K_j bound likewise."""
         factors = zip(summed.kernels, summed.weights, strict=True)
         parts = [with_gamma(gaussian, weight * gamma_of(gaussian)) for gaussian, weight in factors]
-        return Product(
-            parts or [Exponential(summed, columns=summed.columns)], columns=summed.columns
-        )
+        columns = summed.columns
+        return Product(parts or [Exponential(summed, columns=columns)], columns=columns)
 
 
 class FunctionOfSum:
@@ -98,6 +84,7 @@ class FunctionOfSum:
                 bank.matrix(j).take(rows * bank.n_rows + columns, out=triangle, mode="clip")
 
     def rows(self, weights: Floats) -> tuple[list[RowSource], Floats]:
+        """As for `GaussianProduct`, but it may overflow."""
         total = self._sum(weights, np.arange(self._bank.n_rows), is_packed=True)
         with np.errstate(over="ignore"):
             total = np.exp(total, out=total) if self._degree is None else total**self._degree
@@ -128,3 +115,7 @@ class FunctionOfSum:
         if self._degree is None:
             return Exponential(summed, columns=summed.columns)
         return Power(summed, self._degree, columns=summed.columns)
+
+
+# A kernel K(η) on the training rows, as a differentiable function of the weights η.
+Combination = GaussianProduct | FunctionOfSum

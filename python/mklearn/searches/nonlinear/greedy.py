@@ -12,7 +12,6 @@ from mklearn.common.arrays import Floats
 from mklearn.kernels import Kernel
 from mklearn.solvers.certificate import Model
 from mklearn.solvers.loop import Limits, run
-from mklearn.solvers.problem import Problem
 from mklearn.solvers.solution import Solution
 from mklearn.solvers.weight_search import WeightSearch, stall_advice_for
 from mklearn.tasks.base import Task
@@ -42,11 +41,11 @@ class GreedySearch(ABC):
         self._round()
 
     @abstractmethod
-    def _restricted(self) -> tuple[list[Kernel], Problem, WeightSearch]:
+    def _restricted(self) -> tuple[list[Kernel], WeightSearch]:
         """Start a search on the kernels chosen so far."""
 
     @abstractmethod
-    def _conclude(self, problem: Problem, search: WeightSearch) -> Model:
+    def _conclude(self, search: WeightSearch) -> Model:
         """Return a finished round's model, and keep what the next round can start from."""
 
     @abstractmethod
@@ -93,11 +92,11 @@ class GreedySearch(ABC):
         return self._solution
 
     def _round(self) -> None:
-        kernels, problem, search = self._restricted()
+        kernels, search = self._restricted()
         now = time.perf_counter()
         run(search, Limits(self._accuracy, None, self._deadline - now, now))
-        model = self._conclude(problem, search)
-        self._n_solves += problem.n_solves
+        model = self._conclude(search)
+        self._n_solves += search.problem.n_solves
         if model.upper <= self._upper:
             kept = np.flatnonzero(model.solution.weights)
             self.kernels = [kernels[j] for j in kept]

@@ -84,7 +84,7 @@ class HierarchicalSearch(GreedySearch):
         self.node_of: dict[Kernel, Node] = {}
         super().__init__(task, make_bank, tol, deadline)
 
-    def _restricted(self) -> tuple[list[Kernel], Problem, WeightSearch]:
+    def _restricted(self) -> tuple[list[Kernel], WeightSearch]:
         nodes = self._grid.nodes
         n_new = len(nodes) - len(self._point)
         self.node_of |= {self._grid.kernel(node): node for node in nodes[len(self.node_of) :]}
@@ -93,12 +93,12 @@ class HierarchicalSearch(GreedySearch):
         kernels = list(self.node_of)
         bank = self._make_bank(kernels)
         problem = Problem(bank, self._task, region, self._start, deadline=self._deadline)
-        return kernels, problem, BarrierSearch(problem)
+        return kernels, BarrierSearch(problem)
 
-    def _conclude(self, problem: Problem, search: WeightSearch) -> Model:
+    def _conclude(self, search: WeightSearch) -> Model:
         """Return the model without the nodes of negligible λ, unless that makes it worse."""
+        problem, best, latest = search.problem, search.certificate.model, search.latest
         region: Any = problem.penalty
-        best, latest = search.certificate.model, search.latest
         self._point, self._start = region.point, Start(latest.weights, latest.fit.coef)
         point, is_ancestor = region.point, region.squared_costs > 0
         for threshold in PRUNING_THRESHOLDS:

@@ -1,27 +1,11 @@
 """Penalties and constraints that bound the weights of a non-linear combination."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from mklcore.simplex import project
 from mklearn.common.arrays import Floats
-
-
-class Restraint(Protocol):
-    """A feasible set for the weights, and a penalty r(η) on it."""
-
-    def project(self, weights: Floats) -> Floats:
-        """Return the nearest weights that are allowed."""
-
-    def charge(self, weights: Floats) -> tuple[float, Floats]:
-        """Return the penalty r(η), and its gradient."""
-
-    def first(self, n_kernels: int) -> Floats:
-        """Return the weights to start from."""
-
-    def scaling(self, weights: Floats) -> Floats:
-        """Return factors on the gradient under which `project` is still the right projection."""
 
 
 class Charge(NamedTuple):
@@ -31,16 +15,20 @@ class Charge(NamedTuple):
     power: int
 
     def project(self, weights: Floats) -> Floats:
+        """Return the nearest weights that are allowed."""
         return np.maximum(weights, 0.0)
 
     def charge(self, weights: Floats) -> tuple[float, Floats]:
+        """Return the penalty r(η), and its gradient."""
         gradient = self.strength * weights ** (self.power - 1)
         return float(gradient @ weights) / self.power, gradient
 
     def first(self, n_kernels: int) -> Floats:
+        """Return the weights to start from."""
         return np.full(n_kernels, 1 / n_kernels)
 
     def scaling(self, weights: Floats) -> Floats:
+        """Return factors on the gradient under which `project` is still the right projection."""
         # The objective is far more curved along small weights than along large ones.
         return weights / weights.max() + 0.01
 
@@ -70,3 +58,6 @@ class Ball(NamedTuple):
 
     def scaling(self, weights: Floats) -> Floats:
         return np.ones(len(weights))
+
+
+Restraint = Charge | Ball  # a feasible set for the weights, and a penalty r(η) on it

@@ -50,11 +50,10 @@ class WidthPrices:
         binned = bin_distances(distances, low, high)
         moments = binned.moments(coef).reshape(-1, N_POINTS)
         used = moments.any(axis=1)
-        nodes = nodes_of(binned, high)[used].ravel()
+        self._nodes = nodes_of(binned, high)[used].ravel()
         weights = np.linalg.solve(POWERS.T, moments[used].T).T.ravel()
-        self._nodes = nodes
         positive, negative = np.maximum(weights, 0.0), np.maximum(-weights, 0.0)
-        self._terms = np.array([positive, negative, -negative * nodes])
+        self._terms = np.array([positive, negative, -negative * self._nodes])
         self._error = ERROR * float(np.square(np.abs(coef).sum(axis=1)).sum())
 
     def maximize(self, floor: float, slack: float) -> Peaks:
@@ -80,9 +79,8 @@ class WidthPrices:
                 break
             left, middle, right = left[is_open], middle[is_open], right[is_open]
             left, right = np.append(left, middle), np.append(middle, right)
-        tried, first = np.unique(
-            np.concatenate(gammas).clip(self._low, self._high), return_index=True
-        )
+        clipped = np.concatenate(gammas).clip(self._low, self._high)
+        tried, first = np.unique(clipped, return_index=True)
         found = np.concatenate(prices)[first]
         padded = np.pad(found, 1, constant_values=-np.inf)
         peaks = np.flatnonzero((found > padded[:-2]) & (found >= padded[2:]))
@@ -130,16 +128,16 @@ class WidthSearch(GreedySearch):
         self._waiting: list[Kernel] = []
         super().__init__(task, make_bank, tol, deadline)
 
-    def _restricted(self) -> tuple[list[Kernel], Problem, WeightSearch]:
+    def _restricted(self) -> tuple[list[Kernel], WeightSearch]:
         views = {continuum.template.view: place for place, continuum in enumerate(self._continua)}
         order = sorted(self._chosen, key=lambda kernel: (views[kernel.view], gamma_of(kernel)))
         self._chosen = {kernel: self._chosen[kernel] for kernel in order}
         weights = np.array(list(self._chosen.values()))
         start = None if self._coef is None else Start(weights, self._coef)
         problem = Problem(self._make_bank(order), self._task, L1(), start, deadline=self._deadline)
-        return order, problem, WeightSearch(problem, SOLVERS["newton"])
+        return order, WeightSearch(problem, SOLVERS["newton"])
 
-    def _conclude(self, problem: Problem, search: WeightSearch) -> Model:
+    def _conclude(self, search: WeightSearch) -> Model:
         # Kernels without weight stay: they cost little, and keep the next coefficients in check.
         model = search.certificate.model
         self._chosen = dict(zip(self._chosen, model.solution.weights.tolist(), strict=True))

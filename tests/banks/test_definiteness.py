@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mklearn import LPBoostMKLClassifier, MKLClassifier
-from mklearn.banks import placement, tiled
+from mklearn.banks import definiteness
 from mklearn.banks.definiteness import least_eigenvalue
 from mklearn.kernels import Gaussian, Precomputed
 
@@ -65,8 +65,7 @@ def test_an_indefinite_matrix_without_weight_leaves_the_gap_but_no_bound():
 @pytest.mark.filterwarnings("ignore:With nu=")
 @pytest.mark.parametrize("estimator", [MKLClassifier, LPBoostMKLClassifier])
 def test_a_negative_price_is_proof_enough(monkeypatch, estimator):
-    monkeypatch.setattr(placement, "find_indefinite", lambda *_: [])
-    monkeypatch.setattr(tiled, "tested_in_place", lambda found, *_: found)
+    monkeypatch.setattr(definiteness, "least_eigenvalue", lambda *_: 0.0)
     assert_certifies_nothing(estimator("precomputed", max_iter=2), K)
 
 

@@ -1,21 +1,18 @@
 """The interface through which tasks and solvers read the training kernels, whatever their store."""
 
 import copy
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mklcore.rows import RowCache, RowSource
 from mklearn.banks.placement import StoredKernels
-from mklearn.common.arrays import Floats, Indices, spans, tile_side
+from mklearn.banks.stores import Grams
+from mklearn.common.arrays import Floats, Indices, Mask, spans, tile_side
 from mklearn.common.memory import Budget
-from mklearn.inputs.table import Rows
-from mklearn.kernels import Kernel
 from mklearn.kernels.evaluation import KernelSet
-from mklearn.kernels.normalization import CONSTANT, Normalization
+from mklearn.kernels.normalization import CONSTANT
 
 ROUNDING = float(np.finfo(np.float64).eps)
 TRUE_BATCH = 16  # kernels that are computed afresh at a time
@@ -26,33 +23,27 @@ class Bank:
     """D normalised kernels on n rows. Coefficients have shape (n_outputs, n) throughout."""
 
     def __init__(
-        self,
-        stored: StoredKernels,
-        cache: RowCache,
-        budget: Budget,
-        normalization: Normalization,
-        row_weights: Floats,
-        definition: tuple[Sequence[Kernel], Rows],
+        self, grams: Grams, stored: StoredKernels, cache: RowCache, budget: Budget, weights: Floats
     ) -> None:
-        self.n_kernels, self.n_rows = len(stored.roots.row_of), cache.size
+        """A normalisation that has no scales yet is fitted under the rows' `weights`."""
+        self.n_kernels, self.n_rows = len(grams.kernels), cache.size
         self.shelf, self.budget = stored.shelf, budget
         # A gap is a certificate only while this is empty. A negative price adds to it.
         self.indefinite = list(stored.indefinite)
         self._allowances = stored.allowances if np.isfinite(stored.allowances).any() else None
-        self._roots, self._test = stored.roots, stored.test  # The roots are of the diagonals.
-        self._cache, self._definition = cache, definition
+        self._roots, self._test = grams.diagonals, stored.test  # The roots are of the diagonals.
+        self._cache, self._grams = cache, grams
         self._combined: tuple[bytes, bytes, float] | None = None  # the sum that is in the cache
         self._everything = np.arange(self.n_kernels)
         self._precision = self.shelf.residuals + ROUNDING
 
         self.scales: Any = np.ones(self.n_kernels)
-        if normalization.scales is None:
-            shares = row_weights / row_weights.sum()
-            mean_entries = partial(self.price, shares[None])
-            normalization = normalization.fit(
-                self.mean_diagonals(shares), mean_entries, row_weights.sum()
-            )
-        self.normalization, self.scales = normalization, normalization.scales
+        self.normalization = grams.normalization
+        if self.normalization.scales is None:
+            shares = weights / weights.sum()
+            means, mean_entries = self.mean_diagonals(shares), partial(self.price, shares[None])
+            self.normalization = self.normalization.fit(means, mean_entries, weights.sum())
+        self.scales = self.normalization.scales
 
     @property
     def is_known_definite(self) -> bool:
@@ -156,15 +147,13 @@ class Bank:
         slack = (self._precision[kernels] * self.scales[kernels])[:, None] * magnitudes
         used = weights.nonzero()[0]
         amounts = np.abs(weights[used, None]) * slack[used]
-        outputs = np.einsum(
-            "jc,ji->ci", *self._by_diagonal(self._everything[kernels][used], amounts)
-        )
-        return (slack * magnitudes).sum(axis=1), outputs
+        totals, roots = self._by_diagonal(self._everything[kernels][used], amounts)
+        return (slack * magnitudes).sum(axis=1), np.einsum("jc,ji->ci", totals, roots)
 
     def true_outputs(self, coef: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """Return coef @ sum(weights * K), bypassing the stores, and bounds on its rounding."""
-        (kernels, X), used = self._definition, np.flatnonzero(weights * self.scales)
-        kept = KernelSet(kernels, self.normalization).subset(used.tolist())
+        X, used = self._grams.X, np.flatnonzero(weights * self.scales)
+        kept = KernelSet(self._grams.kernels, self.normalization).subset(used.tolist())
         scaled = weights[used] * self.scales[used]
         outputs = kept.expand(scaled.tolist(), X, X, coef, tile_side(self.budget.left)).T
         amounts = ROUNDING * np.abs(scaled)[:, None] * self._roots.against(np.abs(coef), used)
@@ -172,8 +161,9 @@ class Bank:
 
     def true_prices(self, coef: Floats) -> Floats:
         """Return upper bounds on all the prices, from the kernels and not from the stores."""
-        (kernels, X), support = self._definition, np.flatnonzero(coef.any(axis=0))
-        whole, rows, packed = KernelSet(kernels, self.normalization), X[support], coef[:, support]
+        whole = KernelSet(self._grams.kernels, self.normalization)
+        support = np.flatnonzero(coef.any(axis=0))
+        rows, packed = self._grams.X[support], coef[:, support]
         prices = ROUNDING * np.square(self._roots.against(np.abs(coef), slice(None))).sum(axis=1)
         for batch in spans(self.n_kernels if len(support) else 0, TRUE_BATCH):
             some, side = whole.subset(self._everything[batch].tolist()), tile_side(self.budget.left)
@@ -185,7 +175,7 @@ class Bank:
         """Bound the error that storage and rounding cause in each entry of `price(coef)`."""
         return self.errors(coef, np.zeros(self.n_kernels))[0]
 
-    def are_constant(self, row_weights: Floats) -> NDArray[np.bool_]:
+    def are_constant(self, row_weights: Floats) -> Mask:
         """Say which kernels are constant on the rows that have weight."""
         shares = row_weights / row_weights.sum()
         return self.price(shares[None]) >= (1 - CONSTANT) * self.mean_diagonals(shares)

@@ -7,6 +7,7 @@ from mklcore.rows import RowCache
 from mklearn.banks.bank import Bank
 from mklearn.banks.cluster import store_on_cluster
 from mklearn.banks.placement import least_bytes, store_kernels
+from mklearn.banks.stores import Grams
 from mklearn.banks.tiled import KeptGeometries
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget
@@ -54,14 +55,13 @@ def build_bank(
     budget.take(room)
     n_vectors = SPARE_VECTORS + SPARE_VECTORS_PER_OUTPUT * reserve.n_outputs
     budget.take_share(0.5, most=8 * n_rows * n_vectors)
+    grams = Grams(kernels, X, normalization)
     if backend is None:
-        stored = store_kernels(
-            kernels, X, normalization, budget, True, reserve.is_reread, kept, reserve.defers_tests
-        )
+        stored = store_kernels(grams, budget, True, reserve.is_reread, kept, reserve.defers_tests)
     else:
-        stored = store_on_cluster(kernels, X, normalization, budget, memory_limit)
+        stored = store_on_cluster(grams, budget, memory_limit)
     capacity = LEAST_CACHED_ROWS + budget.take_cache(8 * n_rows, n_rows, CACHE_SHARE)
     if capacity < n_rows:
         capacity -= min(capacity // 5, 128)  # New rows are staged before they replace others.
     cache = RowCache(n_rows, capacity, max(room + budget.left, LEAST_ROOM))
-    return Bank(stored, cache, budget, normalization, row_weights, (kernels, X))
+    return Bank(grams, stored, cache, budget, row_weights)

@@ -4,8 +4,8 @@ The fit on the combined kernel stays here, and builds its own copy of the kernel
 """
 
 import heapq
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from scipy.sparse import issparse
 
 from mklcore.rows import RowSource
 from mklearn.banks.low_rank import RESIDUAL
-from mklearn.banks.placement import StoredKernels, least_bytes, on_demand, store_kernels
-from mklearn.banks.stores import Block, Diagonals, OnDemand, PriceBounds, Shelf
+from mklearn.banks.placement import StoredKernels, least_bytes, store_copies, store_kernels
+from mklearn.banks.stores import Block, Grams, OnDemand, Shelf
 from mklearn.banks.workers import Residents, current_client, live_workers
 from mklearn.common.arrays import Floats, Indices, aligned
 from mklearn.common.memory import Budget, available_memory
@@ -29,32 +29,26 @@ WORKER_SHARE = 0.3
 TILE_LOAD = 10  # A kernel on several columns takes about this many times the work of one on one.
 
 
-def store_on_cluster(
-    kernels: Sequence[Kernel],
-    X: Rows,
-    normalization: Normalization,
-    budget: Budget,
-    worker_limit: float | None,
-) -> StoredKernels:
+def store_on_cluster(grams: Grams, budget: Budget, worker_limit: float | None) -> StoredKernels:
     """Store the kernels on the current Dask client's workers, within `worker_limit` bytes each."""
-    client = current_client()
+    client, kernels = current_client(), grams.kernels
     workers = live_workers(client)
     shares = share_out(kernels, len(workers))
     shards = [
-        WorkerShare([kernels[j] for j in share], X, normalization, worker_limit) for share in shares
+        WorkerShare([kernels[j] for j in share], grams.X, grams.normalization, worker_limit)
+        for share in shares
     ]
     residents = Residents(client, shards, workers[: len(shards)])
-    roots, indefinite = Diagonals.of_ones(kernels, len(X)), []
-    allowances = np.empty(len(kernels))
-    for k, part in residents.ask("describe", dict.fromkeys(range(len(shards)), ())).items():
-        roots.table[roots.row_of[shares[k]][part.roots.row_of > 0]] = part.roots.table[1:]
-        indefinite += shares[k][part.indefinite].tolist()
-        allowances[shares[k]] = part.allowances
-    store = Remote(residents, shares, on_demand(kernels, X, normalization, budget))
+    (table, row_of), indefinite, allowances = grams.diagonals, [], np.empty(len(kernels))
+    for k, answer in residents.ask("describe", dict.fromkeys(range(len(shards)), ())).items():
+        roots, failed, allowances[shares[k]] = answer
+        table[row_of[shares[k]][roots.row_of > 0]] = roots.table[1:]
+        indefinite += shares[k][failed].tolist()
+    local = OnDemand(partial(store_copies, grams), np.arange(len(kernels)), budget)
     # The copy here, or one rebuilt after a loss, may be stored in another way than the first.
     residuals = RESIDUAL * np.array([bool(kernel.profiled) for kernel in kernels])
-    shelf = Shelf([Block(store, np.arange(len(kernels)), residuals)], len(kernels))
-    return StoredKernels(shelf, roots, sorted(indefinite), allowances)
+    shelf = Remote(residents, shares, local, residuals)
+    return StoredKernels(shelf, sorted(indefinite), allowances)
 
 
 def share_out(kernels: Sequence[Kernel], n_workers: int) -> list[Indices]:
@@ -94,18 +88,23 @@ class WorkerShare:
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Run a method of this worker's `Shelf`. "describe" returns its other stored facts."""
-        with threads(_worker().state.nthreads):
+        from distributed import get_worker
+
+        with threads(get_worker().state.nthreads):
+            grams, stored = self._stored
             if method == "describe":
-                return self._stored._replace(shelf=Shelf([], 0), test=list)  # Neither can travel.
-            arguments = tuple(_aligned(array) for array in arguments)
-            return getattr(self._stored.shelf, method)(*arguments)
+                return grams.diagonals, stored.indefinite, stored.allowances
+            return getattr(stored.shelf, method)(*map(_aligned, arguments))
 
     @cached_property
-    def _stored(self) -> StoredKernels:
-        memory = min(_worker().memory_manager.memory_limit or np.inf, available_memory())
+    def _stored(self) -> tuple[Grams, StoredKernels]:
+        from distributed import get_worker
+
+        memory = min(get_worker().memory_manager.memory_limit or np.inf, available_memory())
         budget = Budget(WORKER_SHARE * memory if self._limit is None else self._limit)
         budget.take(least_bytes(self._kernels, len(self._X)))
-        return store_kernels(self._kernels, _aligned(self._X), self._normalization, budget)
+        grams = Grams(self._kernels, _aligned(self._X), self._normalization)
+        return grams, store_kernels(grams, budget)
 
 
 def _aligned(array: Any) -> Any:
@@ -115,44 +114,21 @@ def _aligned(array: Any) -> Any:
     return array if issparse(array) else aligned(array)
 
 
-def _worker() -> Any:
-    from distributed import get_worker
+class Remote(Shelf):
+    """A shelf whose prices and products come from the workers, and whose rows come from `local`."""
 
-    return get_worker()
-
-
-class Remote:
-    """A store whose prices and products come from shards, and whose rows come from `local`."""
-
-    def __init__(self, residents: Residents, shares: list[Indices], local: OnDemand) -> None:
+    def __init__(
+        self, residents: Residents, shares: list[Indices], local: OnDemand, residuals: Floats
+    ) -> None:
+        super().__init__([Block(local, own, residuals[own]) for own in shares], len(residuals))
         self._residents, self._local = residents, local
-        self._index = Shelf([Block(local, share, 0.0) for share in shares], sum(map(len, shares)))
-
-    def price(self, coef: Floats, kernels: Indices) -> Floats:
-        prices = np.empty(len(kernels))
-        for positions, answer in self._ask("price", coef, kernels):
-            prices[positions] = answer
-        return prices
-
-    def estimate(self, coef: Floats, kernels: Indices) -> PriceBounds:
-        prices, is_exact = np.empty(len(kernels)), np.empty(len(kernels), dtype=bool)
-        for positions, answer in self._ask("estimate", coef, kernels):
-            prices[positions], is_exact[positions] = answer
-        return PriceBounds(prices, is_exact)
-
-    def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats:
-        products = np.empty((len(kernels), len(rows)))
-        for positions, answer in self._ask("apply", coef, kernels, outputs, rows):
-            products[positions] = answer
-        return products
 
     def rows(self, kernels: Indices, weights: Floats) -> list[RowSource]:
         return self._local.rows(kernels, weights)
 
     def _ask(
         self, method: str, coef: Floats, kernels: Indices, *more: Indices
-    ) -> list[tuple[Indices, Any]]:
-        """Call each shard on its part of `kernels`. Return each part's positions and answer."""
-        parts = list(self._index.split(kernels))
+    ) -> Iterator[tuple[Indices, Any]]:
+        parts = list(self._split(kernels))
         answers = self._residents.ask(method, {k: (coef, share, *more) for k, _, share in parts})
-        return [(positions, answers[k]) for k, positions, _ in parts]
+        return ((positions, answers[k]) for k, positions, _ in parts)

@@ -51,10 +51,13 @@ def inspect_kernel(
     room: float,
     release: Callable[[], None] | None = None,
     defers: bool = False,
+    n_steps: int = 0,
 ) -> Findings:
     """Check the rows and columns `index` of a kernel's matrix, and raise at a plain fault.
 
-    With `defers`, a large matrix gets only the one pass that finds those.
+    With `defers`, a large matrix gets only the one pass that finds those. If BLAS can read a large
+    one, it gets `n_steps` of the Lanczos method here. It is still in the CPU's cache and only one
+    triangle is read, so that is three times as fast as `find_indefinite`.
     """
     label = kernel.label()
     largest, asymmetry, excess, diagonal = scan_matrix(Stored(matrix, index, False, release))
@@ -88,11 +91,23 @@ def inspect_kernel(
 
     def factored() -> Findings:
         indefinite = excess > small or not _is_semidefinite(block(), symmetrize, error)
-        return Findings(symmetrize, indefinite, diagonal, error, is_whole)
+        plain = matrix.T if matrix.flags.f_contiguous else matrix
+        is_plain = plain.dtype == np.float64 and plain.flags.c_contiguous and not symmetrize
+        is_plain = is_plain and np.array_equal(index, np.arange(len(plain)))
+        if indefinite or is_whole or not (n_steps and is_plain):
+            return Findings(symmetrize, indefinite, diagonal, error, is_whole)
+        least = least_eigenvalue(partial(symmetric_product, plain), len(index), n_steps)
+        allowance = eigenvalue_error(error, len(index))
+        return Findings(symmetrize, least < -allowance, diagonal, error, True)
 
     if defers and not is_whole and excess <= small:
         return Findings(symmetrize, False, diagonal, error, False, factored)
     return factored()
+
+
+def is_supplied(kernel: Kernel) -> bool:
+    """Say whether any part of a kernel is the user's own, so that no formula vouches for it."""
+    return any(leaf.is_supplied for leaf in kernel.leaves())
 
 
 def spread_sample(n_rows: int, room: float) -> Indices:
@@ -130,17 +145,13 @@ def least_eigenvalue(times: Callable[[Floats], Floats], n_rows: int, n_steps: in
 
 def _refuse_one_triangle(label: str, block: NDArray[Any]) -> None:
     is_blank = ~(np.abs(block) > 0)
-    lower, upper = (is_blank[indices].all() for indices in _triangles(len(block)))
+    lower, upper = (side[np.tril_indices(len(block), -1)].all() for side in (is_blank, is_blank.T))
     if lower != upper and len(block) > 2:
         raise ValueError(
             f"{label} is not symmetric: it is half filled, with nothing in its "
             f"{'lower' if lower else 'upper'} triangle. Set any NaN there to 0, and mirror the "
             "other: K + K.T - numpy.diag(K.diagonal())."
         )
-
-
-def _triangles(size: int) -> tuple[Any, Any]:
-    return np.tril_indices(size, -1), np.triu_indices(size, 1)
 
 
 def _is_semidefinite(block: Floats, symmetrize: bool, entry_error: float) -> bool:
@@ -170,25 +181,6 @@ def count_steps(n_kernels: int, n_rows: int, room: float) -> int:
     """Return the number of Lanczos steps for each kernel, given `room` bytes for their vectors."""
     affordable = min(ENTRIES_TO_READ / max(n_kernels * n_rows**2, 1), room / (8 * n_rows))
     return int(np.clip(affordable, LEAST_STEPS, MOST_STEPS))
-
-
-def tested_in_place(found: Findings, matrix: Any, index: Indices, n_steps: int) -> Findings:
-    """Add a Lanczos test for a negative eigenvalue to `found`, if BLAS can read the matrix.
-
-    The matrix is still in the CPU's cache and only one triangle is read, so this is three times as
-    fast as `find_indefinite`.
-    """
-    if later := found.later:
-        return found._replace(later=lambda: tested_in_place(later(), matrix, index, n_steps))
-    matrix = matrix.T if matrix.flags.f_contiguous else matrix
-    is_plain = matrix.dtype == np.float64 and matrix.flags.c_contiguous
-    if found.indefinite or found.is_complete or found.needs_symmetrizing or not is_plain:
-        return found
-    if not np.array_equal(index, np.arange(len(matrix))):
-        return found
-    least = least_eigenvalue(partial(symmetric_product, matrix), len(matrix), n_steps)
-    allowance = eigenvalue_error(found.entry_error, len(matrix))
-    return found._replace(indefinite=least < -allowance, is_complete=True)
 
 
 def find_indefinite(

@@ -1,6 +1,5 @@
 """Storing kernels as pivoted-Cholesky factors."""
 
-from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from mklcore.deadline import check_deadline
 from mklcore.factored import FactoredKernels
 from mklcore.pivoted_cholesky import pivoted_cholesky
 from mklcore.threads import call_each
-from mklearn.banks.stores import Block, Diagonals, row_factors
+from mklearn.banks.stores import Block, Grams, row_factors
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget
 from mklearn.inputs.table import Rows, dense_numbers, is_sparse, objects_of, packed_of, take_columns
@@ -21,6 +20,7 @@ from mklearn.kernels.normalization import Normalization
 
 # The share of the diagonal that a factor may leave out: little above the rounding in its own sums.
 RESIDUAL = 2e-14
+FACTOR_SHARE = 0.8  # of the memory that is left
 SLAB_BYTES = 2**28  # reserved for one batch of factors. What they do not fill is never touched.
 MOST_DENSE_COLUMNS = 16  # of a sparse matrix, copied while one kernel is factored
 N_WAVES = 16  # Batches are small enough for this many to fit in the room.
@@ -31,9 +31,9 @@ def rank_limit(n_rows: int) -> int:
     return min(n_rows, max(n_rows // 3, 48), 300)
 
 
-def low_rank_candidates(kernels: Sequence[Any], formulas: list[int], X: Rows) -> list[int]:
+def low_rank_candidates(grams: Grams, formulas: list[int]) -> list[int]:
     """Return the formulas that are smooth in few columns, or whose columns take few values."""
-    max_rank = rank_limit(len(X))
+    kernels, X, max_rank = grams.kernels, grams.X, rank_limit(len(grams.X))
     sample = X[np.linspace(0, len(X) - 1, min(len(X), 2 * max_rank)).astype(np.intp)]
 
     @cache
@@ -107,79 +107,60 @@ class Grade(NamedTuple):
 FINE = Grade()
 
 
-class Factoring(NamedTuple):
-    """Bound kernels on the rows X, some of which are to be factored."""
+def store_factors(grams: Grams, chosen: list[int], budget: Budget, grade: Grade = FINE) -> Block:
+    """Factor the `chosen` kernels within FACTOR_SHARE of the budget, and return them as a block.
 
-    kernels: Sequence[Any]
-    X: Rows
-    diagonals: Diagonals
-    normalization: Normalization
-
-    def store(self, chosen: list[int], budget: Budget, share: float, grade: Grade = FINE) -> Block:
-        """Factor the `chosen` kernels within `share` of the budget, and return them as a block.
-
-        A kernel is left out if its rank is too high, or if the memory has run out.
-        """
-        row_bytes, room = 8 * len(self.X), share * budget.left
-        most = max(int(grade.rank_share * rank_limit(len(self.X))), 1)
-        reserve = min(SLAB_BYTES, room / N_WAVES)
-        size = max(min(int(reserve / (most * row_bytes)), max(len(chosen) // N_WAVES, 64)), 1)
-        batches = [chosen[start : start + size] for start in range(0, len(chosen), size)]
-        slabs: list[Slab] = []
-        while batches and room >= 2 * row_bytes * size:
-            max_rank = int(min(most, room / (row_bytes * size)))
-            count = int(min(len(batches), max(room / (max_rank * row_bytes * size), 1)))
-            wave = call_each(partial(self.slab, max_rank=max_rank, grade=grade), batches[:count])
-            n_bytes = sum(slab.factors.nbytes for slab in wave)
-            budget.take(n_bytes)
-            slabs, batches, room = slabs + wave, batches[count:], room - n_bytes
-        ranks = np.array([rank for slab in slabs for rank in slab.ranks], dtype=np.intp)
-        return Block(
-            FactoredKernels(len(self.X), [slab.factors for slab in slabs], ranks),
-            np.array([j for slab in slabs for j in slab.kernels], dtype=np.intp),
-            np.array([residual for slab in slabs for residual in slab.residuals]),
-        )
-
-    def slab(self, chosen: list[int], max_rank: int, grade: Grade = FINE) -> Slab:
-        """Factor the `chosen` kernels into one array, except those of rank above `max_rank`."""
-        factors = np.empty((len(chosen) * max_rank, len(self.X)))
-        slab, used = Slab(factors, [], [], []), 0
-        key = source = None
-        for j in chosen:
-            check_deadline()
-            kernel = self.kernels[j]
-            if geometry_key(kernel) != key:
-                key, source = geometry_key(kernel), factor_source(kernel, self.X)
-            found = factor_kernel(
-                kernel,
-                source,
-                self.diagonals.of(j),
-                self.normalization,
-                factors[used : used + max_rank],
-                grade.tolerance,
-            )
-            if found:
-                slab.kernels.append(j)
-                slab.ranks.append(found[0])
-                slab.residuals.append(found[1])
-                used += found[0]
-        if grade.dtype != factors.dtype:
-            return slab._replace(factors=factors[:used].astype(grade.dtype))
-        factors.resize((used, len(self.X)), refcheck=False)  # No view of it is alive here.
-        return slab
+    A kernel is left out if its rank is too high, or if the memory has run out.
+    """
+    row_bytes, room = 8 * len(grams.X), FACTOR_SHARE * budget.left
+    most = max(int(grade.rank_share * rank_limit(len(grams.X))), 1)
+    reserve = min(SLAB_BYTES, room / N_WAVES)
+    size = max(min(int(reserve / (most * row_bytes)), max(len(chosen) // N_WAVES, 64)), 1)
+    batches = [chosen[start : start + size] for start in range(0, len(chosen), size)]
+    slabs: list[Slab] = []
+    while batches and room >= 2 * row_bytes * size:
+        max_rank = int(min(most, room / (row_bytes * size)))
+        count = int(min(len(batches), max(room / (max_rank * row_bytes * size), 1)))
+        wave = call_each(partial(factor_slab, grams, grade, max_rank), batches[:count])
+        n_bytes = sum(slab.factors.nbytes for slab in wave)
+        budget.take(n_bytes)
+        slabs, batches, room = slabs + wave, batches[count:], room - n_bytes
+    ranks = np.array([rank for slab in slabs for rank in slab.ranks], dtype=np.intp)
+    return Block(
+        FactoredKernels(len(grams.X), [slab.factors for slab in slabs], ranks),
+        np.array([j for slab in slabs for j in slab.kernels], dtype=np.intp),
+        np.array([residual for slab in slabs for residual in slab.residuals]),
+    )
 
 
-def store_products(
-    kernels: Sequence[Any],
-    chosen: list[int],
-    X: Rows,
-    diagonals: Diagonals,
-    normalization: Normalization,
-) -> Block:
-    """Return a block of rank-one kernels, held as their features. Fill in their `diagonals`."""
-    members = np.array(chosen, dtype=np.intp)
-    features = np.ascontiguousarray(features_of([kernels[j] for j in chosen], X))
-    diagonals.table[diagonals.row_of[members]] = features**2
-    if (factors := normalization.row_factors(features**2)) is not None:
+def factor_slab(grams: Grams, grade: Grade, max_rank: int, chosen: list[int]) -> Slab:
+    """Factor the `chosen` kernels into one array, except those of rank above `max_rank`."""
+    factors = np.empty((len(chosen) * max_rank, len(grams.X)))
+    slab, used = Slab(factors, [], [], []), 0
+    key = source = None
+    for j in chosen:
+        check_deadline()
+        kernel = grams.kernels[j]
+        if geometry_key(kernel) != key:
+            key, source = geometry_key(kernel), factor_source(kernel, grams.X)
+        diagonal, out = grams.diagonals.of(j), factors[used : used + max_rank]
+        found = factor_kernel(kernel, source, diagonal, grams.normalization, out, grade.tolerance)
+        if found:
+            slab.kernels.append(j)
+            slab.ranks.append(found[0])
+            slab.residuals.append(found[1])
+            used += found[0]
+    if grade.dtype != factors.dtype:
+        return slab._replace(factors=factors[:used].astype(grade.dtype))
+    factors.resize((used, len(grams.X)), refcheck=False)  # No view of it is alive here.
+    return slab
+
+
+def store_products(grams: Grams, chosen: list[int]) -> Block:
+    """Return a block of rank-one kernels, held as their features."""
+    members, (table, row_of) = np.array(chosen, dtype=np.intp), grams.diagonals
+    features = np.ascontiguousarray(features_of([grams.kernels[j] for j in chosen], grams.X))
+    table[row_of[members]] = features**2
+    if (factors := grams.normalization.row_factors(features**2)) is not None:
         features *= factors
-    return Block(FactoredKernels(len(X), [features], np.ones_like(members)), members, 0.0)
+    return Block(FactoredKernels(len(grams.X), [features], np.ones_like(members)), members, 0.0)

@@ -6,10 +6,9 @@ the size. It only ever bounds a price from above: whatever enters a model is com
 
 import numpy as np
 
-from mklcore.rows import RowSource
-from mklearn.banks.low_rank import Factoring, Grade, rank_limit
-from mklearn.banks.stores import Block, Diagonals, OnDemand, PriceBounds
-from mklearn.common.arrays import Floats, Indices
+from mklearn.banks.low_rank import FACTOR_SHARE, FINE, Grade, factor_slab, rank_limit, store_factors
+from mklearn.banks.stores import Build, Grams, OnDemand
+from mklearn.common.arrays import Floats, Indices, Mask
 from mklearn.common.memory import Budget
 
 # Exact factors have about twice the rank of these.
@@ -21,54 +20,36 @@ LEAST_BYTES = 2**26  # Exact factors smaller than this are priced as quickly.
 N_SAMPLED = 24
 
 
-def is_worth_sketching(factoring: Factoring, candidates: list[int], room: float) -> bool:
-    """Say, from a sample, whether exact factors of `candidates` pass LEAST_BYTES or `room`."""
-    n_rows, least = len(factoring.X), min(LEAST_BYTES, room)
+def is_worth_sketching(grams: Grams, candidates: list[int], budget: Budget) -> bool:
+    """Say, from a sample, whether exact factors of `candidates` pass LEAST_BYTES or their share."""
+    n_rows, least = len(grams.X), min(LEAST_BYTES, FACTOR_SHARE * budget.left)
     max_rank = min(rank_limit(n_rows), int(least / (8 * n_rows)))
     if len(candidates) < LEAST_KERNELS or max_rank < 1:
         return False
     sample = np.random.RandomState(0).choice(candidates, N_SAMPLED).tolist()
-    sampled_bytes = sum(factoring.slab([j], max_rank).factors.nbytes for j in sample)
+    sampled_bytes = sum(factor_slab(grams, FINE, max_rank, [j]).factors.nbytes for j in sample)
     return sampled_bytes * len(candidates) / N_SAMPLED > least
 
 
-def sketch_kernels(
-    factoring: Factoring, candidates: list[int], budget: Budget, share: float
-) -> Block:
-    """Return a block of coarse factors, for the candidates that are within float32's range."""
-    table, row_of = factoring.diagonals
-    largest = table.max(axis=1)
-    is_safe = ((largest > 1 / SINGLE_RANGE) & (largest < SINGLE_RANGE))[row_of]
-    return factoring.store([j for j in candidates if is_safe[j]], budget, share, COARSE)
+class Sketched(OnDemand):
+    """A store that bounds prices from coarse factors, and builds exact ones for all other work.
 
-
-class Sketched:
-    """A store that bounds prices from coarse `sketches`, and does all other work through `exact`.
-
-    `roots` may still hold the diagonals here, but must hold their square roots before any call.
+    It takes the candidates that are within float32's range. The diagonals of `grams` must have been
+    turned into their roots before any call.
     """
 
-    def __init__(self, sketches: Block, exact: OnDemand, roots: Diagonals) -> None:
-        self._sketches, self._exact, self._roots = sketches, exact, roots
-        self._residuals = np.asarray(sketches.residuals)
+    def __init__(self, grams: Grams, candidates: list[int], build: Build, budget: Budget) -> None:
+        table, row_of = self._roots = grams.diagonals
+        largest = table.max(axis=1)
+        is_safe = ((largest > 1 / SINGLE_RANGE) & (largest < SINGLE_RANGE))[row_of]
+        self._sketches = store_factors(grams, [j for j in candidates if is_safe[j]], budget, COARSE)
+        super().__init__(build, self._sketches.kernels, budget)
 
-    def estimate(self, coef: Floats, kernels: Indices) -> PriceBounds:
-        is_exact, prices = self._exact.held.holds(kernels), np.empty(len(kernels))
-        prices[is_exact] = self._exact.held.price(coef, kernels[is_exact])
-        others = kernels[~is_exact]
-        magnitudes = self._roots.against(np.abs(coef), self._sketches.kernels[others])
-        magnitudes = np.square(magnitudes).sum(axis=1)
-        norms = np.sqrt(self._sketches.store.price(coef, others)) + SINGLE_ROUNDING * np.sqrt(
-            magnitudes
-        )
-        prices[~is_exact] = norms**2 + self._residuals[others] * magnitudes
-        return PriceBounds(prices, is_exact)
-
-    def price(self, coef: Floats, kernels: Indices) -> Floats:
-        return self._exact.price(coef, kernels)
-
-    def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats:
-        return self._exact.apply(coef, kernels, outputs, rows)
-
-    def rows(self, kernels: Indices, weights: Floats) -> list[RowSource]:
-        return self._exact.rows(kernels, weights)
+    def estimate(self, coef: Floats, kernels: Indices) -> tuple[Floats, Mask]:
+        is_exact, prices = self._held.holds(kernels), np.empty(len(kernels))
+        prices[is_exact] = self._held.price(coef, kernels[is_exact])
+        others, (store, members, residuals) = kernels[~is_exact], self._sketches
+        magnitudes = np.square(self._roots.against(np.abs(coef), members[others])).sum(axis=1)
+        norms = np.sqrt(store.price(coef, others)) + SINGLE_ROUNDING * np.sqrt(magnitudes)
+        prices[~is_exact] = norms**2 + np.asarray(residuals)[others] * magnitudes
+        return prices, is_exact

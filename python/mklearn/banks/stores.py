@@ -1,19 +1,20 @@
 """What stores share: their protocol, the `Shelf` that joins them, and the kernels' diagonals."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mklcore.linalg import inner_products
 from mklcore.rows import RowSource
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, Mask, spans
 from mklearn.common.memory import Budget
+from mklearn.inputs.table import Rows
 from mklearn.kernels import Kernel
 from mklearn.kernels.normalization import Normalization
 
 BATCH = 1024  # kernels that are built together, just to be priced
+DEMAND_SHARE = 0.7  # of the memory that is left, for the kernels that are built on demand
 
 
 class Store(Protocol):
@@ -43,13 +44,6 @@ class Block(NamedTuple):
     residuals: Floats | float
 
 
-class PriceBounds(NamedTuple):
-    """Upper bounds on some prices, and which of them are exact."""
-
-    prices: Floats  # upper bounds
-    is_exact: NDArray[np.bool_]
-
-
 class Shelf:
     """Stores side by side, as one store of `n_kernels`. Only those that it `holds` may be used."""
 
@@ -63,40 +57,46 @@ class Shelf:
             self._local_number[block.kernels] = np.arange(len(block.kernels))
             self.residuals[block.kernels] = block.residuals
 
-    def holds(self, kernels: Indices) -> NDArray[np.bool_]:
+    def holds(self, kernels: Indices) -> Mask:
         return self._store_of[kernels] >= 0
 
     def price(self, coef: Floats, kernels: Indices) -> Floats:
         prices = np.empty(len(kernels))
-        for number, positions, local in self.split(kernels):
-            prices[positions] = self.stores[number].price(coef, local)
+        for positions, answer in self._ask("price", coef, kernels):
+            prices[positions] = answer
         return prices
 
-    def estimate(self, coef: Floats, kernels: Indices) -> PriceBounds:
-        """Return the prices, or upper bounds on them where those come cheaper."""
-        prices, is_exact = np.empty(len(kernels)), np.ones(len(kernels), dtype=bool)
-        for number, positions, local in self.split(kernels):
-            store = self.stores[number]
-            if hasattr(store, "estimate"):
-                prices[positions], is_exact[positions] = store.estimate(coef, local)
-            else:
-                prices[positions] = store.price(coef, local)
-        return PriceBounds(prices, is_exact)
+    def estimate(self, coef: Floats, kernels: Indices) -> tuple[Floats, Mask]:
+        """Return the prices, or upper bounds where those come cheaper; and which are exact."""
+        prices, is_exact = np.empty(len(kernels)), np.empty(len(kernels), dtype=bool)
+        for positions, answer in self._ask("estimate", coef, kernels):
+            prices[positions], is_exact[positions] = answer
+        return prices, is_exact
 
     def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats:
         products = np.empty((len(kernels), len(rows)))
-        for number, positions, local in self.split(kernels):
-            products[positions] = self.stores[number].apply(coef, local, outputs, rows)
+        for positions, answer in self._ask("apply", coef, kernels, outputs, rows):
+            products[positions] = answer
         return products
 
     def rows(self, kernels: Indices, weights: Floats) -> list[RowSource]:
         return [
             source
-            for number, positions, local in self.split(kernels)
+            for number, positions, local in self._split(kernels)
             for source in self.stores[number].rows(local, weights[positions])
         ]
 
-    def split(self, kernels: Indices) -> Iterator[tuple[int, Indices, Indices]]:
+    def _ask(
+        self, method: str, coef: Floats, kernels: Indices, *more: Indices
+    ) -> Iterator[tuple[Indices, Any]]:
+        """Call each store on its part of `kernels`. Yield each part's positions and answer."""
+        for number, positions, local in self._split(kernels):
+            if method == "estimate" and not hasattr(self.stores[number], method):
+                yield positions, (self.stores[number].price(coef, local), True)
+            else:
+                yield positions, getattr(self.stores[number], method)(coef, local, *more)
+
+    def _split(self, kernels: Indices) -> Iterator[tuple[int, Indices, Indices]]:
         """Group `kernels` by their store.
 
         Yields the store's number, the positions in `kernels` of those that it holds, and the
@@ -122,11 +122,6 @@ class Diagonals(NamedTuple):
         varies = np.array([not kernel.has_unit_diagonal for kernel in kernels], dtype=bool)
         return np.cumsum(varies, dtype=np.intp) * varies
 
-    @classmethod
-    def of_ones(cls, kernels: Sequence[Kernel], n_rows: int) -> "Diagonals":
-        row_of = cls.rows_for(kernels)
-        return cls(np.ones((row_of.max(initial=0) + 1, n_rows)), row_of)
-
     def of(self, kernel: int) -> Floats:
         return self.table[self.row_of[kernel]]
 
@@ -145,6 +140,18 @@ class Diagonals(NamedTuple):
         return inner_products(self.table, vectors)[rows]
 
 
+class Grams:
+    """Bound kernels on the rows X. Whatever stores one fills in its row of `diagonals`."""
+
+    def __init__(self, kernels: Sequence[Any], X: Rows, normalization: Normalization) -> None:
+        self.kernels, self.X, self.normalization = kernels, X, normalization
+        row_of = Diagonals.rows_for(kernels)
+        self.diagonals = Diagonals(np.ones((row_of.max(initial=0) + 1, len(X))), row_of)
+
+    def row_factors(self, j: int) -> Floats | None:
+        return row_factors(self.kernels[j], self.diagonals.of(j), self.normalization)
+
+
 def row_factors(kernel: Kernel, diagonal: Floats, normalization: Normalization) -> Floats | None:
     """Return the r for which the stored kernel is r[i] * K[i, l] * r[l], or None if it is K.
 
@@ -157,27 +164,26 @@ def row_factors(kernel: Kernel, diagonal: Floats, normalization: Normalization) 
     return np.sign(diagonal) if kernel.allows_missing and not diagonal.all() else None
 
 
-class OnDemand:
-    """A store of at most `room` bytes. `build` stores the kernels that it is newly asked for."""
+Build = Callable[[Indices, Budget], Shelf]  # stores some kernels, numbered from 0, within a budget
 
-    def __init__(
-        self, build: Callable[[Indices, Budget], Shelf], n_kernels: int, room: float
-    ) -> None:
-        self.held = Shelf([], n_kernels)
-        self._build, self._n_kernels, self._room = build, n_kernels, room
-        self._batches: list[tuple[Block, float]] = []  # with their bytes
+
+class OnDemand:
+    """A store of some `members` of the kernels. `build` stores those that it is newly asked for."""
+
+    def __init__(self, build: Build, members: Indices, budget: Budget) -> None:
+        self._build, self.members, self._room = build, members, budget.take_share(DEMAND_SHARE)
+        self._hold([])
 
     def price(self, coef: Floats, kernels: Indices) -> Floats:
-        if len(kernels) < self._n_kernels or self.held.holds(kernels).all():
+        if len(kernels) < len(self.members) or self._held.holds(kernels).all():
             return self._shelf_with(kernels).price(coef, kernels)
         # Pricing every kernel does not show which will be used, so these batches are not kept.
-        parts = np.split(kernels, range(BATCH, len(kernels), BATCH))
-        return np.concatenate(
-            [
-                self._build(part, self._free_budget()).price(coef, np.arange(len(part)))
-                for part in parts
-            ]
-        )
+        prices = np.empty(len(kernels))
+        for part in spans(len(kernels), BATCH):
+            chosen = self.members[kernels[part]]
+            local = np.arange(len(chosen))
+            prices[part] = self._build(chosen, self._free_budget()).price(coef, local)
+        return prices
 
     def apply(self, coef: Floats, kernels: Indices, outputs: Indices, rows: Indices) -> Floats:
         return self._shelf_with(kernels).apply(coef, kernels, outputs, rows)
@@ -193,18 +199,17 @@ class OnDemand:
 
         If over half of the room is taken, batches with none of `kernels` are dropped first.
         """
-        missing = np.unique(kernels[~self.held.holds(kernels)])
+        missing = np.unique(kernels[~self._held.holds(kernels)])
         if len(missing) == 0:
-            return self.held
+            return self._held
         if self._free_budget().left < self._room / 2:
-            self._batches = [
-                batch for batch in self._batches if np.isin(batch[0].kernels, kernels).any()
-            ]
-            self._rebuild_shelf()
+            self._hold([own for own in self._batches if np.isin(own[0].kernels, kernels).any()])
         budget = self._free_budget()
-        self._batches.append((Block(self._build(missing, budget), missing, 0.0), budget.used))
-        self._rebuild_shelf()
-        return self.held
+        block = Block(self._build(self.members[missing], budget), missing, 0.0)
+        self._hold([*self._batches, (block, budget.used)])
+        return self._held
 
-    def _rebuild_shelf(self) -> None:
-        self.held = Shelf([block for block, _ in self._batches], self._n_kernels)
+    def _hold(self, batches: list[tuple[Block, float]]) -> None:
+        """Keep these blocks, each given with its bytes, and no others."""
+        self._batches = batches
+        self._held = Shelf([block for block, _ in batches], len(self.members))

@@ -75,9 +75,8 @@ class Tabulated:
         products = np.empty((len(kernels), len(rows)))
         n_entries = len(np.unique(rows)) * int(np.count_nonzero(coef.any(axis=0)))
         binned_entries = np.count_nonzero(coef, axis=1)[outputs].sum()  # Each output bins its own.
-        for positions, binned, tables in self._split(
-            kernels, n_entries, len(rows), 3 * (binned_entries / max(n_entries, 1) - 1)
-        ):
+        extra_cost = 3 * (binned_entries / max(n_entries, 1) - 1)
+        for positions, binned, tables in self._split(kernels, n_entries, len(rows), extra_cost):
             if binned is None:
                 products[positions] = self._direct.apply(coef, kernels[positions], outputs, rows)
                 continue
@@ -108,10 +107,8 @@ class Tabulated:
         """
         groups, is_left = self._group_of[kernels], np.ones(len(kernels), dtype=bool)
         for group in np.flatnonzero(np.bincount(groups + 1)[1:] > 2).tolist():
-            positions, (first, binned, tables) = (
-                np.flatnonzero(groups == group),
-                self._widths[group],
-            )
+            positions = np.flatnonzero(groups == group)
+            first, binned, tables = self._widths[group]
             saving = self._direct.cost(kernels[positions]) - binned.cost - extra_cost
             overhead = CALL_COST + TERM_COST * n_products * binned.n_terms * (len(positions) + 4)
             if saving * n_entries > overhead:

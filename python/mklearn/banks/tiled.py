@@ -1,7 +1,7 @@
 """Kernels that are read in tiles: of the user's matrices, of our own, or computed from the rows."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,14 @@ from mklcore.threads import call_each
 from mklcore.tiled import TiledKernels
 from mklcore.tiles import whole_matrix
 from mklearn.banks.called import gram_in_tiles
-from mklearn.banks.definiteness import Findings, count_steps, inspect_kernel, tested_in_place
-from mklearn.banks.stores import Block, Diagonals, row_factors
+from mklearn.banks.definiteness import Findings, count_steps, inspect_kernel, is_supplied
+from mklearn.banks.stores import Block, Grams
 from mklearn.banks.tabulated import Tabulated, WidthTables, bin_distances
-from mklearn.common.arrays import Floats, Indices, spans
+from mklearn.common.arrays import Floats, Indices, Mask, spans
 from mklearn.common.memory import Budget
 from mklearn.common.memory_maps import page_releaser
 from mklearn.inputs.matrices import as_matrices
-from mklearn.inputs.table import Rows
 from mklearn.kernels.evaluation import geometry_key, geometry_of, group_by_geometry
-from mklearn.kernels.normalization import Normalization
 from mklearn.kernels.profile import IDENTITY, add_kernels
 
 # A geometry is stored if an entry costs at least max(LEAST_STORED_COST, COST_FOR_EACH_ROW * n)
@@ -30,46 +28,44 @@ from mklearn.kernels.profile import IDENTITY, add_kernels
 LEAST_STORED_COST, COST_FOR_EACH_ROW = 1.65, 1.2e-3
 MOST_VALUE_BYTES, STRIP_ENTRIES = 2**30, 2**14
 LEAST_WIDTHS, LEAST_TABLE_ROWS, WIDEST_RANGE = 5, 400, 1e12
-TABLE_SHARE, MOST_TABLE_BYTES = 0.1, 2**26
+MOST_TABLE_BYTES = 2**26
+CALLED_SHARE, GEOMETRY_SHARE, TABLE_SHARE = 0.9, 0.6, 0.1  # of the memory that is left
 
 # Whole matrices on one set of rows, by `geometry_key`, which one bank hands on to the next.
 KeptGeometries = dict[Hashable, Floats]
 
 
 class Tiling:
-    """Gathers kernels for one `TiledKernels`. It fills in the diagonals of ready matrices."""
+    """Gathers kernels for one `TiledKernels`, and checks the matrices that came from Python."""
 
-    def __init__(
-        self, kernels: Sequence[Any], X: Rows, diagonals: Diagonals, tests_in_place: bool
-    ) -> None:
-        self.findings: dict[int, Findings] = {}  # of the matrices that came from Python
-        self._tests_in_place = tests_in_place
-        self._kernels, self._X, self._diagonals = kernels, X, diagonals
-        self._matrix_bytes = 8 * len(X) ** 2
+    def __init__(self, grams: Grams, budget: Budget, tests_in_place: bool) -> None:
+        self.findings: dict[int, Findings] = {}
+        self._grams, self._kernels, self._X = grams, grams.kernels, grams.X
+        self._budget, self._tests_in_place = budget, tests_in_place
+        self._matrix_bytes = 8 * len(grams.X) ** 2
         self._geometries: list[Geometry] = []
         self._groups: list[list[int]] = []
         self._profiles: list[tuple[float, float, float]] = []
 
-    def add_given(self, chosen: list[int], budget: Budget, defers: bool) -> None:
+    def add_given(self, chosen: list[int], defers: bool) -> None:
         """Add `Precomputed` kernels, which are read where they lie."""
         kernels = [self._kernels[j] for j in chosen]
         indices = [kernel.row_numbers(self._X) for kernel in kernels]
         # Unpickling, as on a cluster, can leave a matrix unaligned.
         matrices = [as_matrices(kernel.K, "K") for kernel in kernels]
-        release = page_releaser(matrices, budget.limit)
-        self._add_matrices(chosen, matrices, indices, budget.left, release, defers)
+        release = page_releaser(matrices, self._budget.limit)
+        self._add_matrices(chosen, matrices, indices, release, defers)
 
-    def add_called(self, chosen: list[int], budget: Budget, share: float) -> list[int]:
+    def add_called(self, chosen: list[int]) -> list[int]:
         """Add the matrices of as many Python kernels as fit, and return the others."""
-        count = int(min(len(chosen), share * budget.left / self._matrix_bytes))
-        budget.take(count * self._matrix_bytes)
-        matrices = [gram_in_tiles(self._kernels[j], self._X, budget.left) for j in chosen[:count]]
-        self._add_matrices(chosen[:count], matrices, [np.arange(len(self._X))] * count, budget.left)
+        count = int(min(len(chosen), CALLED_SHARE * self._budget.left / self._matrix_bytes))
+        self._budget.take(count * self._matrix_bytes)
+        held, room = chosen[:count], self._budget.left
+        matrices = [gram_in_tiles(self._kernels[j], self._X, room) for j in held]
+        self._add_matrices(held, matrices, [np.arange(len(self._X))] * count)
         return chosen[count:]
 
-    def add_formulas(
-        self, chosen: list[int], budget: Budget, share: float, is_reread: bool, kept: KeptGeometries
-    ) -> None:
+    def add_formulas(self, chosen: list[int], is_reread: bool, kept: KeptGeometries) -> None:
         """Add kernels that have a profile, storing the geometries that are dearest to compute.
 
         With `is_reread`, a kernel that shares its geometry with no other has its values stored
@@ -86,8 +82,8 @@ class Tiling:
             k
             for k, (geometry, group) in enumerate(found)
             if geometry.cost >= least_cost or (keeps_values and len(group) == 1)
-        ][: int(min(share * budget.left / self._matrix_bytes, len(found)))]
-        budget.take(len(wanted) * self._matrix_bytes)
+        ][: int(min(GEOMETRY_SHARE * self._budget.left / self._matrix_bytes, len(found)))]
+        self._budget.take(len(wanted) * self._matrix_bytes)
         keys = {k: geometry_key(kernels[found[k][1][0]]) for k in wanted}
         known = {k: kept[key] for k, key in keys.items() if key in kept and not keeps_values}
         kept.clear()
@@ -111,29 +107,25 @@ class Tiling:
             self._groups.append(group)
             self._profiles += profiles
 
-    def block(self, normalization: Normalization, budget: Budget) -> Block:
+    def block(self) -> Block:
         """Return all the kernels that were added, as one store."""
         members = np.array([j for group in self._groups for j in group], dtype=np.intp)
-        factors = [
-            row_factors(self._kernels[j], self._diagonals.of(j), normalization) for j in members
-        ]
-        has_factors = np.array([factor is not None for factor in factors], dtype=bool)
+        factors = [self._grams.row_factors(j) for j in members]
+        has_factors = np.array([own is not None for own in factors], dtype=bool)
         store = TiledKernels(
             self._geometries,
             np.repeat(np.arange(len(self._groups)), [len(group) for group in self._groups]),
             np.array(self._profiles).reshape(-1, 3),
-            np.array([factor for factor in factors if factor is not None]).reshape(
-                -1, len(self._X)
-            ),
+            np.array([own for own in factors if own is not None]).reshape(-1, len(self._X)),
             np.where(has_factors, np.cumsum(has_factors, dtype=np.intp) - 1, -1),
         )
-        widths = list(self._widths(has_factors, budget)) if len(self._X) >= LEAST_TABLE_ROWS else []
+        widths = list(self._widths(has_factors)) if len(self._X) >= LEAST_TABLE_ROWS else []
         tabulated = Tabulated(store, widths) if widths else store
         return Block(tabulated, members, tabulated.residuals)
 
-    def _widths(self, has_factors: NDArray[np.bool_], budget: Budget) -> Iterator[WidthTables]:
+    def _widths(self, has_factors: Mask) -> Iterator[WidthTables]:
         """Tabulate each geometry whose kernels are many plain exponentials, while there is room."""
-        stop, room = 0, min(TABLE_SHARE * budget.left, MOST_TABLE_BYTES)
+        stop, room = 0, min(TABLE_SHARE * self._budget.left, MOST_TABLE_BYTES)
         for geometry, group in zip(self._geometries, self._groups, strict=True):
             first, stop = stop, stop + len(group)
             if len(group) < LEAST_WIDTHS or has_factors[first:stop].any():
@@ -144,7 +136,7 @@ class Tiling:
             binned = bin_distances(geometry, gammas.min(), gammas.max())
             if (room := room - (n_bytes := 8 * len(group) * binned.n_terms)) < 0:
                 return
-            budget.take(n_bytes)
+            self._budget.take(n_bytes)
             yield WidthTables.of(first, binned, gammas)
 
     def _add_matrices(
@@ -152,26 +144,24 @@ class Tiling:
         chosen: list[int],
         matrices: list[NDArray[Any]],
         indices: list[Indices],
-        room: float,
         release: Callable[[], None] | None = None,
         defers: bool = False,
     ) -> None:
         """Check the `chosen` kernels' Gram matrices, and add them without copying."""
-        n_steps = count_steps(len(chosen), len(self._X), room)
+        room = self._budget.left
+        is_in_place = self._tests_in_place and not release
+        n_steps = count_steps(len(chosen), len(self._X), room) if is_in_place else 0
 
         def inspect(k: int) -> Findings:
-            kernel = self._kernels[chosen[k]]
-            found = inspect_kernel(kernel, matrices[k], indices[k], room, release, defers)
-            is_supplied = any(leaf.is_supplied for leaf in kernel.leaves())
-            if self._tests_in_place and is_supplied and not release:
-                found = tested_in_place(found, matrices[k], indices[k], n_steps)
-            self._diagonals.of(chosen[k])[:] = found.diagonal
-            return found._replace(diagonal=self._diagonals.of(chosen[k]))
+            kernel, diagonal = self._kernels[chosen[k]], self._grams.diagonals.of(chosen[k])
+            steps = n_steps if is_supplied(kernel) else 0
+            found = inspect_kernel(kernel, matrices[k], indices[k], room, release, defers, steps)
+            diagonal[:] = found.diagonal
+            return found._replace(diagonal=diagonal)
 
         for k, found in enumerate(call_each(inspect, range(len(chosen)))):
-            self._geometries.append(
-                Stored(matrices[k], indices[k], found.needs_symmetrizing, release)
-            )
+            geometry = Stored(matrices[k], indices[k], found.needs_symmetrizing, release)
+            self._geometries.append(geometry)
             self._groups.append([chosen[k]])
             self._profiles.append(IDENTITY)
             self.findings[chosen[k]] = found

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from sklearn.svm import SVC
 
 from mklearn import LPBoostMKLClassifier, MKLClassifier, MKLClassifierCV, MKLRidge
-from mklearn.kernels import Gaussian, Linear, Polynomial, Precomputed, Sum, exp, per_view
+from mklearn.kernels import Gaussian, Linear, Masked, Polynomial, Precomputed, Sum, exp, per_view
 from tests import truth
 from tests.samples import classification
 
@@ -120,3 +120,9 @@ def test_the_parts_view_and_their_warnings_carry_over():
     assert MKLClassifier(kernels).fit(X, y).kernel_views_.tolist() == ["rna", "rna", "all"]
     with pytest.warns(UserWarning, match="nearly constant"):
         MKLClassifier([2 * Linear()], normalize="mean_diagonal").fit(X + 100, y)
+
+
+def test_a_masked_sum_matches_its_labelled_matrices():
+    K = pd.DataFrame(np.diag([1.0, 2.0, 3.0]), index=list("abc"), columns=list("abc"))
+    whole = Precomputed(K) + Precomputed(K.iloc[::-1, ::-1])
+    assert_allclose(Masked(whole)([[0], [1], [2]]), 2 * K)

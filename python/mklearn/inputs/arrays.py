@@ -13,16 +13,7 @@ from scipy.sparse import csr_matrix, issparse
 from sklearn.utils import check_array
 
 from mklearn.common.arrays import Floats
-from mklearn.inputs.table import (
-    Objects,
-    Rows,
-    Table,
-    as_rows,
-    flat_table,
-    objects_of,
-    presence,
-    with_nones,
-)
+from mklearn.inputs.table import Objects, Rows, Table, as_rows, flat_table, presence, with_nones
 
 NUMBER_TYPES = (numbers.Real, np.bool_, Decimal)
 OBJECT_KINDS = "OUST"  # of NumPy arrays
@@ -53,9 +44,8 @@ def read_array(X: Any, *, any_objects: bool = False, one_column: bool = False) -
     if is_numeric and not (array.dtype.kind in "iu" and lose_digits(array).any()):
         return read_numbers(array)
     table = read_columns(array.astype(object).T, len(array))
-    return (
-        read_flat(X) if any_objects and isinstance(X, list | tuple) and objects_of(table) else table
-    )
+    is_list = any_objects and isinstance(X, list | tuple) and isinstance(table, Table)
+    return read_flat(X) if is_list else table
 
 
 def read_flat(X: Any) -> Table:
@@ -135,10 +125,8 @@ def _exact_floats(column: Objects) -> Floats | None:
     if np.timedelta64 in types or not all(issubclass(kind, NUMBER_TYPES) for kind in types):
         return None
     values[values == 0] = present.astype(np.float64)
-    are_codes = lose_digits(values) and any(
-        not issubclass(kind, float | np.floating) for kind in types
-    )
-    return None if are_codes else values
+    are_floats = all(issubclass(kind, float | np.floating) for kind in types)
+    return None if not are_floats and lose_digits(values) else values
 
 
 def _as_array(X: Any) -> NDArray[Any]:
@@ -157,9 +145,8 @@ def _as_array(X: Any) -> NDArray[Any]:
 
 def _merges_codes(array: NDArray[Any]) -> bool:
     """Say whether NumPy may have rounded large integers, because floats stood beside them."""
-    return (
-        array.ndim == 2 and array.size > 0 and array.dtype.kind == "f" and lose_digits(array).any()
-    )
+    is_table = array.ndim == 2 and array.size > 0
+    return is_table and array.dtype.kind == "f" and lose_digits(array).any()
 
 
 def _has_array(X: object) -> bool:

@@ -65,7 +65,7 @@ def respell(X: Rows, columns: Collection[int], known: Known, label: Callable[[in
     for position in sorted((objects_of(X).keys() | known.keys()).intersection(columns)):
         values = column_values(X, position)
         with suppress(TypeError):
-            matched = Categories(known.get(position, ()), label(position)).match_all(values)
+            matched = match_known(values, known.get(position, ()), label(position))
             _require_same_type(matched, known.get(position), label(position))
             if matched is not values:
                 types = set(map(type, matched))
@@ -93,47 +93,31 @@ def _require_same_type(values: Objects, known: Sequence[Hashable] | None, name: 
         )
 
 
-class Categories:
-    """The categories of one column, which `name` describes in errors."""
+def match_known(values: Objects, known: Sequence[Hashable], name: str) -> Objects:
+    """Return `values` as the `known` categories where they stand for one, or the very same array.
 
-    def __init__(self, known: Sequence[Hashable], name: str) -> None:
-        self._known, self._name = known, name
+    Text matches up to case and outer blanks, and numbers match in single precision. In a column
+    that had no text, an unmatched numeral becomes its number. Raise if a match is ambiguous, or the
+    type of the column, which errors call `name`, has changed in a way that loses it.
+    """
+    if not (unseen := set(values).difference(known, [None])):
+        return values
+    by_text, by_number = defaultdict(list), defaultdict(list)
+    for category in known:
+        by_text[_folded(category)].append(category)
+        by_number[_in_single_precision(_number(category))].append(category)
+    by_text.pop(None, None)
 
-    def match_all(self, values: Objects) -> Objects:
-        """Return `values` as known categories where they stand for one, or the very same array."""
-        unseen = set(values).difference(self._known, [None])
-        if not unseen:
-            return values
-        by_text, by_number = defaultdict(list), defaultdict(list)
-        for category in self._known:
-            by_text[_folded(category)].append(category)
-            by_number[_in_single_precision(_number(category))].append(category)
-        by_text.pop(None, None)
-        matches = {value: self._match(value, by_text, by_number) for value in unseen}
-        return as_objects(matches.get(value, value) for value in values)
-
-    def _match(
-        self, value: Any, by_text: dict[Any, list[Any]], by_number: dict[Any, list[Any]]
-    ) -> Any:
-        """Return the known category that an unseen `value` stands for, or else the value.
-
-        Text matches up to case and outer blanks, and numbers match in single precision. In a column
-        that had no text, an unmatched numeral becomes its number. Raise if the match is ambiguous,
-        or the column's type has changed in a way that loses it.
-        """
-        if _is_date(value) and by_text and not any(map(_is_date, self._known)):
+    def match(value: Any) -> Any:
+        if _is_date(value) and by_text and not any(map(_is_date, known)):
             raise ValueError(
-                f"In fit, {self._name} held text, such as {show_value(self._known[0])}, but now it "
-                "has dates. Give it the same type in both."
+                f"In fit, {name} held text, such as {show_value(known[0])}, but now it has dates. "
+                "Give it the same type in both."
             )
-        if (
-            isinstance(value, float)
-            and abs(value) >= 2**53
-            and any(map(_is_long_code, self._known))
-        ):
+        if isinstance(value, float) and abs(value) >= 2**53 and any(map(_is_long_code, known)):
             raise ValueError(
-                f"In fit, {self._name} held long integer codes, but now it has floats, such as "
-                f"{value}, which have lost digits. Read it as integers, or as text."
+                f"In fit, {name} held long integer codes, but now it has floats, such as {value}, "
+                "which have lost digits. Read it as integers, or as text."
             )
         if len(alike := by_text.get(_folded(value), [])) == 1:
             return alike[0]
@@ -146,11 +130,13 @@ class Categories:
         equal = equal or [c for c in near if _in_single_precision(number) in (number, _number(c))]
         if len(set(map(category_key, equal))) > 1:
             raise ValueError(
-                f"In {self._name}, {show_value(value)} could be the category "
-                f"{show_value(equal[0])} or {show_value(equal[1])}. Give it the type that it had "
-                "in fit."
+                f"In {name}, {show_value(value)} could be the category {show_value(equal[0])} or "
+                f"{show_value(equal[1])}. Give it the type that it had in fit."
             )
         return equal[0] if equal else value if by_text else number
+
+    matches = {value: match(value) for value in unseen}
+    return as_objects(matches.get(value, value) for value in values)
 
 
 def _is_text(value: object) -> bool:
@@ -183,11 +169,9 @@ def _number(value: object) -> int | float | None:
 
 def _in_single_precision(number: int | float | None) -> int | float | None:
     """Round a fraction as float32 does. Whole numbers stay, since codes can have many digits."""
-    return (
-        number
-        if number is None or number % 1 == 0 or abs(number) > 1e30
-        else float(np.float32(number))
-    )
+    if number is None or number % 1 == 0 or abs(number) > 1e30:
+        return number
+    return float(np.float32(number))
 
 
 def _is_printed(text: object) -> bool:

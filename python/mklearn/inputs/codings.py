@@ -16,8 +16,21 @@ from mklearn.inputs.targets import Labels, read_labels, read_real_targets
 Link = tuple[float, float]
 
 
+class BaseCoding:
+    """What most codings do. Outputs have the shape (n_rows, ..., n_outputs)."""
+
+    reads_y = True
+
+    def shaped(self, outputs: Floats) -> Floats:
+        """Drop the last axis, that of the outputs, if there is only one."""
+        return outputs[..., 0] if outputs.shape[-1] == 1 else outputs
+
+    def predict(self, outputs: Floats) -> NDArray[Any]:
+        return self.shaped(outputs)
+
+
 @dataclass(frozen=True)
-class ClassCoding:
+class ClassCoding(BaseCoding):
     """One output for each class against the rest. Two classes have one, positive for the second."""
 
     classes: NDArray[Any]
@@ -26,7 +39,6 @@ class ClassCoding:
     ranks: Indices | None = None
 
     mistake = "misclassifies"  # completes "the model ... 5% of new rows"
-    reads_y = True
 
     @property
     def n_outputs(self) -> int:
@@ -51,10 +63,6 @@ class ClassCoding:
         """Return what the outputs should follow, of shape (n_outputs, n_rows)."""
         return self.signs(codes) if self.ranks is None else self.ranks[None, codes].astype(float)
 
-    def shaped(self, outputs: Floats) -> Floats:
-        """Drop the last axis, that of the outputs, if there is only one."""
-        return outputs[..., 0] if outputs.shape[-1] == 1 else outputs
-
     def predict(self, outputs: Floats) -> NDArray[Any]:
         return self.classes[self._winners(outputs)]
 
@@ -73,13 +81,11 @@ class ClassCoding:
 
 
 @dataclass(frozen=True)
-class LabelCoding:
+class LabelCoding(BaseCoding):
     """Multilabel targets: y has a column of 0 and 1 for each label, and an output its log-odds."""
 
     n_outputs: int
     labels: tuple[Hashable, ...] | None = None  # of y's columns, if it was a dataframe
-
-    reads_y = True
 
     @property
     def classes(self) -> NDArray[Any]:
@@ -108,7 +114,7 @@ class LabelCoding:
 
 
 @dataclass(frozen=True)
-class RealCoding:
+class RealCoding(BaseCoding):
     """One output for each column of y, which had `ndim` axes.
 
     For the bounds, a prediction is a mistake if it is off by more than `epsilon`.
@@ -118,8 +124,6 @@ class RealCoding:
     epsilon: float = 0.0
     cost: float | None = None  # the C of the fit, which like `epsilon` may have been measured on y
     labels: tuple[Hashable, ...] | None = None  # of y's columns, if it was a dataframe
-
-    reads_y = True
 
     @property
     def mistake(self) -> str:
@@ -137,15 +141,12 @@ class RealCoding:
         """Drop the last axis, that of the outputs, if y had none."""
         return outputs[..., 0] if self.ndim == 1 else outputs
 
-    def predict(self, outputs: Floats) -> Floats:
-        return self.shaped(outputs)
-
     def count_mistakes(self, outputs: Floats, targets: Floats) -> int:
         return int(np.count_nonzero(np.abs(self.shaped(outputs) - targets) > self.epsilon))
 
 
 @dataclass(frozen=True)
-class NoveltyCoding:
+class NoveltyCoding(BaseCoding):
     """One output, negative for outliers. There is no y: every given row counts as normal."""
 
     mistake = "rejects"
@@ -153,9 +154,6 @@ class NoveltyCoding:
 
     def read(self, y: Any, n_rows: int, name: str = "y") -> Floats:
         return np.ones(n_rows)
-
-    def shaped(self, outputs: Floats) -> Floats:
-        return outputs[..., 0]
 
     def predict(self, outputs: Floats) -> Indices:
         return np.where(outputs[:, 0] >= 0, 1, -1)
@@ -165,10 +163,8 @@ class NoveltyCoding:
 
 
 @dataclass(frozen=True)
-class SurvivalCoding:
+class SurvivalCoding(BaseCoding):
     """One output, the log hazard ratio. As numbers, y has a column of events and one of times."""
-
-    reads_y = True
 
     @staticmethod
     def as_numbers(records: Any) -> Floats:
@@ -180,12 +176,6 @@ class SurvivalCoding:
         _, places, counts = np.unique(times, return_inverse=True, return_counts=True)
         hazards = np.bincount(places, events) / np.cumsum(counts[::-1])[::-1]
         return (events - np.cumsum(hazards)[places])[None]
-
-    def shaped(self, outputs: Floats) -> Floats:
-        return outputs[..., 0]
-
-    def predict(self, outputs: Floats) -> Floats:
-        return outputs[:, 0]
 
 
 Coding: TypeAlias = ClassCoding | LabelCoding | RealCoding | NoveltyCoding | SurvivalCoding

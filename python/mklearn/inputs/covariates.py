@@ -17,13 +17,13 @@ from mklearn.inputs.columns import Header, freeze_columns
 from mklearn.inputs.kinds import Kind, Request
 from mklearn.inputs.needs import Need, Reads
 from mklearn.inputs.source import Source
+from mklearn.inputs.statistics import ROUNDING
 from mklearn.inputs.survey import survey_columns
-from mklearn.inputs.table import Rows, column_values, dense_numbers, objects_of, take_columns
+from mklearn.inputs.table import Rows, column_numbers, column_values, objects_of
 
 # A term is redundant if the earlier ones leave under this share of its deviation. Single precision
 # in the user's table leaves about a tenth of it.
 REDUNDANT = 1e-6
-ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
 
 def names_any(covariates: object) -> bool:
@@ -97,15 +97,10 @@ class Covariates:
         levels = tuple(
             _levels(X, k) if reads == Reads.CATEGORIES else None for k, reads in asked.items()
         )
-        names = tuple(
-            header.describe((k,)) + suffix
-            for k, categories in zip(asked, levels, strict=True)
-            for suffix in (
-                [""]
-                if categories is None
-                else [f"={category_key(level)}" for level in categories[1:]]
-            )
-        )
+        names: tuple[str, ...] = ()
+        for column, own in zip(asked, levels, strict=True):
+            suffixes = [""] if own is None else [f"={category_key(level)}" for level in own[1:]]
+            names += tuple(header.describe((column,)) + suffix for suffix in suffixes)
         remedy = "Give a column with many categories a Delta kernel instead."
         require_memory(32.0 * len(X) * len(names), f"Coding {len(names)} covariates", remedy)
         coding = cls(tuple(asked), levels, names, stratifiers=stratifiers)
@@ -206,7 +201,7 @@ class Covariates:
         for column, levels in zip(self.columns, self.levels, strict=True):
             _require_present(X, column, header, "is a covariate")
             if levels is None:
-                yield dense_numbers(take_columns(X, (column,)))
+                yield column_numbers(X, column)[:, None]
                 continue
             values = column_values(X, column).tolist()
             if (places := places_among(levels, values)).min() < 0:
@@ -240,7 +235,7 @@ class Design(NamedTuple):
 
 
 def _require_present(X: Rows, column: int, header: Header, role: str) -> None:
-    if (is_missing := np.isnan(dense_numbers(take_columns(X, (column,))))).any():
+    if (is_missing := np.isnan(column_numbers(X, column))).any():
         raise ValueError(
             f"Input X contains NaN in row {is_missing.argmax()}, {header.label(column)}, which "
             f"{role}. Impute it, or drop those rows."

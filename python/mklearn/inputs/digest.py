@@ -65,20 +65,13 @@ def _text_of(value: object) -> bytes:
     return value if isinstance(value, bytes) else b""
 
 
-def _distinct_bytes(value: object) -> bytes:
+def _distinct_bytes(value: Any) -> bytes:
     """Encode a value as `_text_of` does, unless that would merge it with different values."""
     # Text is the usual case, and a test against an abstract class is slow.
-    if (
-        type(value) is not str
-        and isinstance(value, numbers.Integral)
-        and float(int(value)) != int(value)
-    ):
+    is_integer = type(value) is not str and isinstance(value, numbers.Integral)
+    if is_integer and float(int(value)) != int(value):
         return str(int(value)).encode()  # a code with more digits than a float holds
-    return _text_of(value) or _pickled(value)
-
-
-def _pickled(value: object) -> bytes:
     try:
-        return pickle.dumps(value)
+        return _text_of(value) or pickle.dumps(value)
     except (pickle.PicklingError, TypeError, AttributeError):
         return str(id(value)).encode()

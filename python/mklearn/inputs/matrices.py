@@ -40,13 +40,6 @@ class LabelledMatrix(NamedTuple):
         rows = None if index is None else as_texts(index)
         return cls(name, as_matrices(frame.to_numpy(), name), rows, as_texts(frame.columns))
 
-    @property
-    def lacks_row_labels(self) -> bool:
-        """Whether the rows have no labels, or only the numbers that pandas gives by default."""
-        return not self.rows or (
-            _is_numbering(self.rows) and set(self.rows) != set(self.columns or ())
-        )
-
     def squared_up(self, strict: bool = True) -> "LabelledMatrix":
         """Return a square matrix with its columns in the order of its row labels.
 
@@ -57,7 +50,8 @@ class LabelledMatrix(NamedTuple):
             return self
         if not strict and set(self.rows or self.columns) != set(self.columns):
             return self
-        if self.lacks_row_labels:
+        # The rows may have only the numbers that pandas gives by default.
+        if not self.rows or (_is_numbering(self.rows) and set(self.rows) != set(self.columns)):
             return self._replace(rows=self.columns)
         return self.ordered(None, self.rows)._replace(columns=self.rows)
 
@@ -105,14 +99,11 @@ def as_matrices(values: Any, label: str) -> NDArray[Any]:
         require_memory(8.0 * np.prod(values.shape, dtype=float), f"Making {label} dense", remedy)
         values = values.toarray()
     try:
-        array = (
-            values.astype(np.float64).filled(np.nan)
-            if np.ma.is_masked(values)
-            else np.asarray(values)
-        )
-        if array.dtype.kind != "c" and not (
-            array.dtype in (np.float32, np.float64) and array.flags.aligned
-        ):
+        if np.ma.is_masked(values):
+            values = values.astype(np.float64).filled(np.nan)
+        array = np.asarray(values)
+        is_ready = array.dtype in (np.float32, np.float64) and array.flags.aligned
+        if array.dtype.kind != "c" and not is_ready:
             require_memory(8.0 * array.size, f"Converting {label}", "Store it as float32.")
             array = array.astype(np.float64)
     except (ValueError, TypeError) as error:

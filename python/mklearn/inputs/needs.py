@@ -10,6 +10,7 @@ from mklearn.inputs.columns import Header
 from mklearn.inputs.table import (
     Rows,
     as_rows,
+    count_missing,
     dense_numbers,
     is_sparse,
     numbers_of,
@@ -66,40 +67,33 @@ def require_values(X: Rows, needs: Sequence[Need], header: Header, remedy: str) 
 
 
 def _require_need(block: Rows, need: Need, header: Header, remedy: str) -> None:
-    n_missing = row_sums(block, np.isnan(stored_values(block)))
-    rows, fault = n_missing > 0, "NaN"
-    if (has_infinity := row_sums(block, np.abs(stored_values(block)) > LARGEST) > 0).any():
-        rows, fault, remedy = (
-            has_infinity,
-            "infinity",
-            f"Replace values beyond ±{LARGEST:g}.",
-        )
+    if (rows := row_sums(block, np.abs(stored_values(block)) > LARGEST) > 0).any():
+        fault, remedy = "infinity", f"Replace values beyond ±{LARGEST:g}."
     elif need.fills_missing:
         return
-    elif need.allows_missing:
-        rows, remedy = rows & (n_missing < len(need.columns)), PARTLY_MISSING
+    else:
+        n_missing = count_missing(block)
+        rows, fault = n_missing > 0, "NaN"
+        if need.allows_missing:
+            rows, remedy = rows & (n_missing < len(need.columns)), PARTLY_MISSING
     if rows.any():
         row, count = int(rows.argmax()), int(rows.sum())
         values = dense_numbers(block[row : row + 1])[0]
-        column = need.columns[
-            int((np.isnan(values) if fault == "NaN" else np.abs(values) > LARGEST).argmax())
-        ]
+        is_faulty = np.isnan(values) if fault == "NaN" else np.abs(values) > LARGEST
+        label = header.label(need.columns[is_faulty.argmax()])
         others = f", and in {count - 1} more rows" if count > 1 else ""
         raise ValueError(
-            f"Input X contains {fault} in row {row}, {header.label(column)}{others}. "
-            f"{need.reader} reads that column. {remedy}"
+            f"Input X contains {fault} in row {row}, {label}{others}. {need.reader} reads that "
+            f"column. {remedy}"
         )
 
 
 def needs_within(needs: Sequence[Need], columns: Collection[int]) -> tuple[Need, ...]:
     """Return the needs restricted to `columns`, without those that then no longer apply."""
-    narrowed = (
-        need._replace(columns=tuple(c for c in need.columns if c in columns)) for need in needs
-    )
-    # Whether a row lacks all of a kernel's columns or only some can be asked only of them all.
-    pairs = zip(needs, narrowed, strict=True)
-    return tuple(
-        part
-        for whole, part in pairs
-        if part.columns and (part == whole or whole.fills_missing or not whole.allows_missing)
-    )
+    kept = []
+    for need in needs:
+        part = need._replace(columns=tuple(c for c in need.columns if c in columns))
+        # Whether a row lacks all of a kernel's columns or only some can be asked only of them all.
+        if part.columns and (part == need or need.fills_missing or not need.allows_missing):
+            kept.append(part)
+    return tuple(kept)

@@ -1,4 +1,4 @@
-"""Reading numerals, dates and durations as floats, and naming the values that cannot be read.
+"""Reading numerals, dates, durations and vectors as floats, and naming what cannot be read.
 
 Times become seconds, whatever their unit or time zone.
 """
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from mklearn.common.arrays import Floats
 from mklearn.common.messages import show_value
+from mklearn.inputs.needs import LARGEST
 from mklearn.inputs.table import Objects
 
 PLAIN_NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
@@ -115,12 +116,28 @@ def in_seconds(times: NDArray[Any]) -> Floats:
     return np.asarray(whole.astype(np.int64) + fraction, dtype=np.float64)
 
 
-def in_ticks(times: NDArray[Any]) -> Floats:
-    """Return times as counts of their own unit, with NaN for NaT."""
-    return np.where(np.isnat(times), np.nan, times.astype(np.int64))
-
-
 def _in_utc(value: object) -> object:
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         return value.astimezone(datetime.timezone.utc).replace(tzinfo=None)
     return value
+
+
+def unpack_vectors(column: Objects, reader: str, length: int | None = None) -> Floats:
+    """Return the vectors as the rows of a matrix, with NaN for a missing one."""
+    is_present = np.array([cell is not None for cell in column], bool)
+    if not is_present.any():
+        return np.full((len(column), length or 1), np.nan)
+    try:
+        values = np.array(column[is_present].tolist(), np.float64)
+    except (TypeError, ValueError):
+        values = np.zeros(0)
+    if values.ndim != 2 or values.shape[1] != (length or max(values.shape[1], 1)):
+        raise ValueError(
+            f"{reader} reads a column of vectors, so each cell must be a list or an array of "
+            f"{length or 'equally many'} numbers, or be missing."
+        )
+    if (np.abs(values) > LARGEST).any():
+        raise ValueError(f"{reader} reads a column of vectors, and one of them has an infinity.")
+    result = np.full((len(column), values.shape[1]), np.nan)
+    result[is_present] = values
+    return result

@@ -13,31 +13,33 @@ from mklearn.inputs.arrays import read_numbers
 from mklearn.inputs.categories import known_categories, respell
 from mklearn.inputs.columns import Header, string_labels
 from mklearn.inputs.digest import lasting_digest
-from mklearn.inputs.kinds import (
-    CATEGORICAL,
-    QUANTITIES,
-    Kind,
-    Request,
-    learn_kinds,
-    positions_of,
-    refuse_numbers_for_others,
-    with_quantities,
-)
+from mklearn.inputs.kinds import Kind, Request
 from mklearn.inputs.needs import Need, Reads, needs_within, require_values
+from mklearn.inputs.quantities import as_times, describe_non_numbers, in_seconds, to_floats
 from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.source import Source, open_list, open_source
 from mklearn.inputs.table import (
     Rows,
     Table,
+    column_numbers,
     dense_numbers,
     is_sparse,
+    numbers_of,
     objects_of,
     packed_of,
     take_columns,
     to_sparse,
     widen,
+    with_columns,
     with_objects,
 )
+
+QUANTITIES = {
+    Kind.NUMBER: "numbers",
+    Kind.NUMBER_AND_CODE: "numbers",
+    Kind.DATE: "dates",
+    Kind.DURATION: "durations",
+}
 
 
 @dataclass(frozen=True)
@@ -71,9 +73,8 @@ class Schema:
         """
         header, columns = source.header(), np.flatnonzero(request.reads)
         as_given = set(columns[~request.is_quantity[columns]].tolist())
-        kinds, X = learn_kinds(
-            source.read_in_place(columns, as_given), request, header, counts_ticks
-        )
+        X = source.read_in_place(columns, as_given)
+        kinds, X = _learn_kinds(X, request, header, counts_ticks)
         if source.is_flat and request.reads[0] & Reads.NUMBERS:
             read_numbers(dense_numbers(X)[:, 0])  # It is refused, as any 1-D array of numbers is.
         require_values(X, request.needs, header, request.not_present)
@@ -122,24 +123,22 @@ class Schema:
         For the training rows, this repeats what `learn` returned.
         """
         source = self._open(X)
-        as_given = positions_of(self.kinds, (Kind.CATEGORY, Kind.OBJECT, Kind.TEXT))
+        as_given = self._holding(Kind.CATEGORY, Kind.OBJECT, Kind.TEXT)
+        needs = self.needs
         if self.labels is None or source.labels is None:
             self._check_unlabelled(source)
-            columns, needs = self.columns, self.needs
+            columns = self.columns
             rows = source.read_in_place(columns, as_given)
         else:
             columns = self.columns if columns is None else columns
-            positions, wanted = self._find(source, columns), set(columns.tolist())
+            positions = self._find(source, columns)
             moved = {int(p) for p, k in zip(positions, columns, strict=True) if k in as_given}
             rows = widen(source.read(positions, moved), columns, self.n_columns)
-            needs = (
-                self.needs
-                if len(columns) == len(self.columns)
-                else needs_within(self.needs, wanted)
-            )
+            if len(columns) < len(self.columns):
+                needs = needs_within(needs, set(columns.tolist()))
         if not isinstance(X, Table):  # That holds its dates as seconds already.
-            refuse_numbers_for_others(rows, self.kinds, self.header)
-        rows = with_quantities(rows, self.kinds, self.header, self.counts_ticks)
+            self._refuse_numbers_for_others(rows)
+        rows = self._with_quantities(rows)
         if not self.is_flat:
             rows = with_objects(rows, as_given.intersection(columns.tolist()))
         require_values(rows, needs, self.header, self.not_present)
@@ -147,7 +146,7 @@ class Schema:
 
     def with_known_categories(self, rows: Rows) -> Rows:
         """Return rows with their categories written as they were in the training rows."""
-        columns = positions_of(self.kinds, (Kind.NUMBER_CODE,)) | self.categories.keys()
+        columns = self._holding(Kind.NUMBER_CODE) | self.categories.keys()
         return respell(rows, columns, self.categories, self.header.label)
 
     def row_labels(self, X: Any) -> Any:
@@ -156,9 +155,8 @@ class Schema:
 
     def having_seen(self, rows: Rows) -> "Schema":
         """Return the schema whose known categories are those of these training rows."""
-        return replace(
-            self, categories=known_categories(rows, positions_of(self.kinds, CATEGORICAL))
-        )
+        columns = self._holding(Kind.NUMBER_CODE, Kind.NUMBER_AND_CODE, Kind.CATEGORY)
+        return replace(self, categories=known_categories(rows, columns))
 
     def restricted(self, columns: Indices) -> "Schema":
         """Return the schema that needs no values, and knows no categories, in any other column."""
@@ -177,6 +175,45 @@ class Schema:
         rows = self.stored_as_in_fit(rows)
         is_whole = self.is_sparse or self.kinds.all()
         return lasting_digest(rows if is_whole else take_columns(rows, self.columns))
+
+    def _holding(self, *kinds: Kind) -> set[int]:
+        """Return the positions of the columns of those kinds."""
+        is_wanted = np.zeros(len(Kind), bool)
+        is_wanted[list(kinds)] = True
+        return set(is_wanted[self.kinds].nonzero()[0].tolist())
+
+    def _with_quantities(self, X: Rows) -> Rows:
+        """Return new rows with floats in the columns that held numbers, dates or durations."""
+        converted, header = {}, self.header
+        for position, column in objects_of(X).items():
+            kind = Kind(self.kinds[position])
+            if kind in (*QUANTITIES, Kind.NUMBER_CODE) and (times := as_times(column)) is not None:
+                if not (self.counts_ticks or _kind_of_times(times) == kind):
+                    raise self._changed_kind(position, QUANTITIES[_kind_of_times(times)])
+                converted[position] = _times_as_floats(times, self.counts_ticks)
+            elif kind in (Kind.NUMBER, Kind.NUMBER_AND_CODE):
+                label, remedy = header.label(position), "It held numbers in fit."
+                converted[position] = _numbers(column, "The model", label, remedy)
+            elif kind in QUANTITIES:
+                converted[position] = column_numbers(X, position)
+                if not np.isnan(converted[position]).all():
+                    raise self._changed_kind(position, describe_non_numbers(column)[0])
+        return with_columns(X, converted)
+
+    def _refuse_numbers_for_others(self, X: Rows) -> None:
+        """Raise if a column that held dates, durations or text has only numbers."""
+        for position in self._holding(Kind.DATE, Kind.DURATION, Kind.TEXT) - objects_of(X).keys():
+            if not np.isnan(values := column_numbers(X, position)).all():
+                raise self._changed_kind(position, f"numbers, such as {np.nanmax(values):g}")
+
+    def _changed_kind(self, position: int, found: str) -> ValueError:
+        kind, label = Kind(self.kinds[position]), self.header.label(position)
+        held = QUANTITIES.get(kind, "text" if kind == Kind.TEXT else "numbers")
+        example = ", as pandas.to_datetime does" if kind == Kind.DATE else ""
+        return ValueError(
+            f"In fit, {label} of X held {held}, but now it has {found}. Convert it to "
+            f"{held}{example}."
+        )
 
     def _open(self, X: Any) -> Source:
         if self.is_flat:
@@ -218,3 +255,55 @@ class Schema:
                 "pass an array with the columns in the order of fit."
             )
         return np.array([position_of[label] for label in wanted], dtype=np.intp)
+
+
+def _learn_kinds(
+    X: Rows, request: Request, header: Header, counts_ticks: bool
+) -> tuple[NDArray[np.uint8], Rows]:
+    """Return the kind of each training column, and the rows with their quantities as floats."""
+    reads, is_quantity = request.reads, request.is_quantity
+    kinds = np.where(reads == Reads.CATEGORIES, Kind.NUMBER_CODE, Kind.NUMBER).astype(np.uint8)
+    kinds[(reads & Reads.NUMBERS > 0) & (reads & Reads.CATEGORIES > 0)] = Kind.NUMBER_AND_CODE
+    others = np.flatnonzero((reads > 0) & (reads & Reads.NUMBERS == 0))
+    if len(others) and not is_sparse(X):
+        kinds[others[np.isnan(numbers_of(take_columns(X, others))).all(axis=0)]] = Kind.UNTYPED
+    kinds[reads == 0] = Kind.UNREAD
+
+    converted = {}
+    for position, column in objects_of(X).items():
+        if is_quantity[position] and (times := as_times(column)) is not None:
+            kinds[position] = _kind_of_times(times)
+            converted[position] = _times_as_floats(times, counts_ticks)
+        elif reads[position] & Reads.NUMBERS:
+            reader = next(need.reader for need in request.needs if position in need.columns)
+            label = header.label(position)
+            converted[position] = _numbers(column, reader, label, request.not_numbers)
+        elif reads[position] & Reads.CATEGORIES and not reads[position] & Reads.ANYTHING:
+            kinds[position] = Kind.CATEGORY
+        else:
+            is_text = set(map(type, column)) <= {str, type(None)}
+            kinds[position] = Kind.TEXT if is_text else Kind.OBJECT
+    return kinds, with_columns(X, converted)
+
+
+def _times_as_floats(times: NDArray[Any], counts_ticks: bool) -> Floats:
+    """Return times in seconds, or else as counts of their own unit, with NaN for NaT."""
+    if counts_ticks:
+        return np.where(np.isnat(times), np.nan, times.astype(np.int64))
+    return in_seconds(times)
+
+
+def _kind_of_times(times: NDArray[Any]) -> Kind:
+    return Kind.DATE if times.dtype.kind == "M" else Kind.DURATION
+
+
+def _numbers(column: NDArray[Any], reader: str, label: str, remedy: str) -> Floats:
+    """Return a column of numbers and numerals as floats, or name the value that is neither."""
+    try:
+        return to_floats(column)
+    except (ValueError, TypeError) as error:
+        found, conversion = describe_non_numbers(column)
+        cause = f" ({error})" if isinstance(error, TypeError) else ""
+        raise type(error)(
+            f"{reader} needs numbers, but {label} of X has {found}{cause}. {conversion or remedy}"
+        ) from None

@@ -14,7 +14,7 @@ from scipy.stats import false_discovery_control, rankdata
 
 from mklcore.deadline import check_deadline
 from mklearn.common.arrays import Floats, Indices, Mask, centred_within, spans
-from mklearn.inputs.table import Rows, dense_numbers, stored_values, take_columns, with_values
+from mklearn.inputs.table import Rows, column_counts, dense_numbers, stored_values, take_columns
 
 MOST_ROWS, MOST_OUTPUTS, CHUNK_CELLS = 10_000, 8, 2**20
 LEAST_NONZERO = 5  # cells, for a column to be tested
@@ -62,7 +62,7 @@ def screen(X: Rows, is_category: Mask, y: Floats) -> Floats:
     """Return each column's false discovery rate. Categories are numbered from 0, or are NaN."""
     rows = np.linspace(0, len(X) - 1, min(len(X), MOST_ROWS)).astype(np.intp)
     X, y, p_values = X[rows], standard_outputs(y[:, rows]), np.ones(X.shape[1])
-    n_nonzero = np.ravel(with_values(X, stored_values(X) != 0).sum(axis=0))
+    n_nonzero = column_counts(X, stored_values(X) != 0)
     tested, scales = np.flatnonzero(n_nonzero >= LEAST_NONZERO), scales_for(len(X))[:5]
 
     def runs_of(columns: Indices) -> Iterator[Indices]:

@@ -42,9 +42,8 @@ def as_frame(X: Any) -> Any:
     """Return X as a narwhals dataframe, or None if it is no dataframe."""
     if isinstance(X, np.ndarray):
         return None
-    if (pyarrow := nw.dependencies.get_pyarrow()) and isinstance(
-        X, pyarrow.RecordBatch | pyarrow.Table
-    ):
+    pyarrow = nw.dependencies.get_pyarrow()
+    if pyarrow and isinstance(X, pyarrow.RecordBatch | pyarrow.Table):
         X = _without_views(X)
     try:
         frame = nw.from_native(X, pass_through=True)
@@ -158,13 +157,6 @@ class Source:
         unread = objects_of(self._rows).keys() - set(positions.tolist())
         return with_columns(self._rows, dict.fromkeys(unread, np.full(self.shape[0], np.nan)))
 
-    def reordered(self, positions: tuple[int, ...]) -> "Source":
-        """Return the source with its labelled columns in another order."""
-        if (frame := as_frame(self.given)) is not None:
-            return open_source(frame[:, list(positions)].to_native())
-        rows = take_columns(self._rows, positions)
-        return Source(plain(rows), rows, self.header().select(positions).labels)
-
     def declared_categories(self) -> list[int]:
         """Return the positions of the columns whose type says that they hold categories."""
         return []
@@ -196,9 +188,7 @@ class FrameSource(Source):
         if may_pack and (packed := self._read_packed(positions, dtypes, as_given)) is not None:
             return packed
         is_flag = np.array([isinstance(dtype, nw.Boolean) for dtype in dtypes], dtype=bool)
-        is_number = np.array(
-            [dtype.is_integer() or dtype.is_float() for dtype in dtypes], dtype=bool
-        )
+        is_number = np.array([own.is_integer() or own.is_float() for own in dtypes], dtype=bool)
         if len(positions) and is_number.all():
             numbers = self._read_numbers(positions)
         else:
@@ -234,10 +224,8 @@ class FrameSource(Source):
                 continue
             if (values := self._frame[:, positions[is_packed].tolist()].to_numpy()).itemsize > 1:
                 return None
-            codes, places = (
-                np.zeros((len(values), len(positions)), values.dtype),
-                np.flatnonzero(~is_packed),
-            )
+            codes = np.zeros((len(values), len(positions)), values.dtype)
+            places = np.flatnonzero(~is_packed)
             codes[:, is_packed] = values
             rest = self.read(positions[places], as_given)
             objects = {int(places[k]): column for k, column in objects_of(rest).items()}

@@ -9,7 +9,8 @@ from mklcore.deadline import check_deadline
 from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.inputs.table import Rows, column_blocks, is_sparse, numbers_of
 
-BLOCK_ENTRIES = 2**17  # at a time, so that the temporaries stay in the cache
+CACHED_ENTRIES = 2**17  # at a time, so that the temporaries stay in the cache
+ROUNDING = 8 * float(np.finfo(np.float64).eps)  # A column that varies by less is constant.
 HALF = 0.5 * np.array([1 - 1e-12, 1 + 1e-12])
 
 
@@ -25,44 +26,16 @@ class Moments(NamedTuple):
 
 def column_moments(X: Rows, weights: Floats) -> Moments:
     """Return each column's statistics under the rows' `weights`, skipping missing values."""
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        mean, variance, low, high, count = (_sparse_moments if is_sparse(X) else _dense_moments)(
-            X, weights
-        )
-    variance[low == high] = 0.0
-    return Moments(*np.where(count > 0, [mean, variance, low, high, count], 0.0))
-
-
-def _dense_moments(X: Rows, weights: Floats) -> Moments:
-    blocks = [_block_moments(own, weights) for own in column_blocks(X)]
-    return Moments(*np.hstack([np.zeros((5, 0)), *blocks]))
-
-
-def _block_moments(values: Floats, weights: Floats) -> Moments:
-    present = ~np.isnan(values)
-    count = np.einsum("i,ij->j", weights, present)
-    mean = np.einsum("i,ij->j", weights, np.where(present, values, 0.0)) / count
-    variance = np.einsum("i,ij->j", weights, np.where(present, values - mean, 0.0) ** 2) / count
-    return Moments(mean, variance, np.fmin.reduce(values), np.fmax.reduce(values), count)
-
-
-def _sparse_moments(X: Rows, weights: Floats) -> Moments:
-    entries, (n_rows, n_columns) = numbers_of(X).tocoo(), X.shape
-    has_zeros = np.bincount(entries.col, minlength=n_columns) < n_rows
-    zeros = has_zeros * (weights.sum() - np.bincount(entries.col, weights[entries.row], n_columns))
-    present = ~np.isnan(entries.data)
-    columns, values, entry_weights = (
-        entries.col[present],
-        entries.data[present],
-        weights[entries.row[present]],
-    )
-    count = zeros + np.bincount(columns, entry_weights, n_columns)
-    mean = np.bincount(columns, entry_weights * values, n_columns) / count
-    squares = np.bincount(columns, entry_weights * (values - mean[columns]) ** 2, n_columns)
-    low, high = np.where(has_zeros, 0.0, np.inf), np.where(has_zeros, 0.0, -np.inf)
-    np.minimum.at(low, columns, values)
-    np.maximum.at(high, columns, values)
-    return Moments(mean, (squares + zeros * mean**2) / count, low, high, count)
+    moments = Moments(*np.zeros((5, X.shape[1])))
+    moments.mass[:] = weights.sum()  # A sparse column without entries has only zeros.
+    for positions, samples in column_samples(X, weights):
+        low, high = samples.values.min(axis=1), samples.values.max(axis=1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments.mean[positions] = means = samples.means()
+            moments.variance[positions] = np.where(low < high, samples.variances(means), 0.0)
+        moments.low[positions], moments.high[positions] = low, high
+        moments.mass[positions] = samples.weights.sum(axis=1)
+    return moments
 
 
 class Samples(NamedTuple):
@@ -82,6 +55,9 @@ class Samples(NamedTuple):
         totals = self.weights.sum(axis=1)
         return np.einsum("ki,ki->k", self.values, self.weights) / np.where(totals > 0, totals, 1.0)
 
+    def variances(self, means: Floats) -> Floats:
+        return Samples((self.values - means[:, None]) ** 2, self.weights).means()
+
     def medians(self) -> Floats:
         """Return each weighted median. If a gap splits the weight in half, take its midpoint."""
         values, weights = self.ordered()
@@ -96,6 +72,7 @@ class Samples(NamedTuple):
 
     def mean_differences(self) -> Floats:
         """Return the mean of |a − b| over all pairs of each sample's values."""
+        check_deadline()
         values, weights = self.ordered()
         below = np.cumsum(weights, axis=1)
         below /= np.where(below[:, -1:] > 0, below[:, -1:], 1.0)
@@ -109,7 +86,6 @@ def column_samples(X: Rows, weights: Floats) -> Iterator[tuple[Indices, Samples]
     is skipped.
     """
     for positions, values, masses in (_sparse if is_sparse(X) else _dense)(X, weights):
-        check_deadline()
         if (is_missing := np.isnan(values)).any():
             # A value of the column's own stands in, which leaves its range as it is.
             stand_ins = np.nan_to_num(np.fmax.reduce(values, axis=1, keepdims=True))
@@ -118,10 +94,10 @@ def column_samples(X: Rows, weights: Floats) -> Iterator[tuple[Indices, Samples]
 
 
 def _dense(X: Rows, weights: Floats) -> Iterator[tuple[Indices, Floats, Floats]]:
-    everything = np.arange(X.shape[1])
-    for part in spans(X.shape[1], max(BLOCK_ENTRIES // len(X), 1)):
-        values = np.ascontiguousarray(numbers_of(X)[:, part].T)
-        yield everything[part], values, np.tile(weights, (len(values), 1))
+    stop = 0
+    for block in column_blocks(X, max(CACHED_ENTRIES // max(len(X), 1), 1)):
+        start, stop = stop, stop + block.shape[1]
+        yield np.arange(start, stop), block.T.copy(), np.tile(weights, (stop - start, 1))
 
 
 def _sparse(X: Rows, weights: Floats) -> Iterator[tuple[Indices, Floats, Floats]]:
@@ -131,7 +107,7 @@ def _sparse(X: Rows, weights: Floats) -> Iterator[tuple[Indices, Floats, Floats]
     sizes = np.frexp(counts)[1]
     for size in np.unique(sizes[counts > 0]).tolist():
         alike, width = np.flatnonzero(sizes == size), 2**size  # more than any of their counts
-        for part in spans(len(alike), max(BLOCK_ENTRIES // width, 1)):
+        for part in spans(len(alike), max(CACHED_ENTRIES // width, 1)):
             positions = alike[part]
             count = counts[positions, None]
             is_stored = np.arange(width) < count

@@ -23,6 +23,7 @@ from mklearn.inputs.quantities import (
     is_mostly,
     parse_numeral,
     to_floats,
+    unpack_vectors,
 )
 from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.source import Source
@@ -30,15 +31,14 @@ from mklearn.inputs.statistics import Moments, column_moments
 from mklearn.inputs.table import (
     Objects,
     Rows,
+    column_counts,
+    column_numbers,
     column_values,
-    dense_numbers,
     objects_of,
     stored_values,
     take_columns,
     with_columns,
-    with_values,
 )
-from mklearn.inputs.vectors import unpack_vectors
 
 MOST_CATEGORIES = 12  # So few distinct strings are categories, however few the rows.
 LEAST_SEQUENCE = 16  # letters
@@ -143,14 +143,13 @@ def survey_columns(
     is_constant[list(findings)] = is_number[list(times)] = False
     names = [k for k, found in findings.items() if found.identifies]
     labels, index = header.select(tuple(chosen.tolist())).labels, row_labels_of(source.given)
-    for k in find_numeric_ids(
-        X, moments, labels, index if rows is None or index is None else index[rows]
-    ):
+    index = index if rows is None or index is None else index[rows]
+    for k in find_numeric_ids(X, moments, labels, index):
         if is_number[k] and _seldom_repeat(_present(column_values(X, k))):
             names.append(k)
         elif is_number[k]:  # It names subjects, whose numbers have no order.
             kinds[k] = Kind.CATEGORY
-    has_fractions = np.ravel(with_values(X, np.modf(stored_values(X))[0] > 0).sum(axis=0))
+    has_fractions = column_counts(X, np.modf(stored_values(X))[0] > 0)
     is_count = is_number & (moments.low >= 0) & (moments.mean < MOST_COUNT) & (has_fractions == 0)
     return Survey(kinds, is_constant, sorted(names), findings, cycles, is_count, X)
 
@@ -165,13 +164,11 @@ def find_numeric_ids(
     numberings, found = [np.arange(len(X))], []
     if index is not None and index.name is None and index.dtype.kind in "iu":
         numberings.append(np.asarray(index))
-    is_wide = (moments.high / 2 >= moments.low / 2 + MOST_CATEGORIES / 2) & (
-        np.floor(moments.low) == moments.low
-    )
-    for k in np.flatnonzero(is_wide).tolist():
+    is_wide = moments.high / 2 >= moments.low / 2 + MOST_CATEGORIES / 2
+    for k in np.flatnonzero(is_wide & (np.floor(moments.low) == moments.low)).tolist():
         is_named = labels and NAMES_ROWS.fullmatch(" ".join(words_of(str(labels[k]))))
         if is_named or moments.high[k] >= moments.low[k] + len(X) - 1:
-            values = dense_numbers(take_columns(X, (k,)))[:, 0]
+            values = column_numbers(X, k)
             counts = any((values == own + first).all() for own in numberings for first in (0, 1))
             found += [k] * bool(counts or (is_named and not (np.floor(values) < values).any()))
     return found
@@ -216,13 +213,8 @@ def _read_objects(column: Objects, label: str) -> Finding | None:
     if is_few or len(texts) < len(values) or (are_codes and not is_long):
         return Finding(Kind.CATEGORY, _seldom_repeat(values))
     if alphabet or (are_digits and len(set("".join(words))) < 10):  # such as genotypes or bits
-        return Finding(
-            Kind.TEXT,
-            False,
-            alphabet,
-            len(lengths) == 1,
-            length=int(np.mean(list(map(len, texts)))),
-        )
+        length = int(np.mean(list(map(len, texts))))
+        return Finding(Kind.TEXT, False, alphabet, len(lengths) == 1, length=length)
     is_code = is_mostly(texts, lambda text: len(text) < LEAST_SEQUENCE or LONG_CODE.fullmatch(text))
     identifies = is_code and _seldom_repeat(values) and not _share_words(texts)
     is_prose = is_mostly(texts[:1000], TWO_WORDS.search)

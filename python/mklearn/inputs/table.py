@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csc_matrix, csr_matrix, hstack, issparse, vstack
 
-from mklearn.common.arrays import Floats, Indices, spans
+from mklearn.common.arrays import Floats, Indices, Mask, spans
 from mklearn.inputs.packed import BLOCK_ENTRIES, LEAST_PACKED, Packed
 
 Objects: TypeAlias = NDArray[np.object_]
@@ -83,9 +83,8 @@ class Table:
             return np.asarray(self[[rows]])[0]
         objects = {position: column[rows] for position, column in self.objects.items()}
         packed = packed_of(self)
-        return Table(
-            packed.take_rows(rows) if packed else self.numbers[rows], objects, self.is_flat
-        )
+        numbers = packed.take_rows(rows) if packed else self.numbers[rows]
+        return Table(numbers, objects, self.is_flat)
 
     def __iter__(self) -> Iterator[Objects]:
         return iter(np.asarray(self))
@@ -143,12 +142,13 @@ def unpacked_part(X: Rows) -> tuple[Indices, Rows]:
     return np.arange(X.shape[1]), X
 
 
-def column_blocks(X: Rows, width: int | None = None, dtype: Any = np.float64) -> Iterator[Floats]:
-    """Yield the numbers as dense floats, a few columns at a time."""
-    packed = packed_of(X)
-    for part in spans(X.shape[1], width or max(BLOCK_ENTRIES // max(len(X), 1), 64)):
+def column_blocks(X: Rows, most: int | None = None, dtype: Any = np.float64) -> Iterator[Floats]:
+    """Yield the numbers as dense floats, a few columns at a time, and no more than `most`."""
+    packed, everything = packed_of(X), np.arange(X.shape[1])
+    width = max(BLOCK_ENTRIES // max(len(X), 1), 64)
+    for part in spans(X.shape[1], min(width, most or width)):
         if packed:
-            yield packed.take_columns(np.arange(X.shape[1])[part]).floats(dtype)
+            yield packed.take_columns(everything[part]).floats(dtype)
         else:
             block = numbers_of(X)[:, part]
             yield np.ascontiguousarray(block.toarray() if is_sparse(X) else block, dtype)
@@ -182,21 +182,29 @@ def row_sums(X: Rows, values: Any) -> Floats:
     return np.bincount(rows, values, len(X)).astype(np.float64)
 
 
-def incomplete_rows(X: Rows, positions: Indices) -> NDArray[np.bool_]:
+def column_counts(X: Rows, marks: Mask) -> Indices:
+    """Count, for each column, the `stored_values` that are marked."""
+    return np.ravel(with_values(X, marks).sum(axis=0))
+
+
+def count_missing(X: Rows) -> Floats:
+    """Count each row's missing cells."""
+    return row_sums(X, np.isnan(stored_values(X)))
+
+
+def incomplete_rows(X: Rows, positions: Indices) -> Mask:
     """Mark the rows that lack a cell in any of those columns."""
     if packed := packed_of(X):
-        return np.asarray(np.isnan(packed.others[:, np.isin(packed.places, positions)]).any(axis=1))
-    if not is_sparse(X):
-        return np.asarray(np.isnan(numbers_of(X))[:, positions].any(axis=1))
-    read = take_columns(X, positions)
-    return row_sums(read, np.isnan(stored_values(read))) > 0
+        return count_missing(packed.others[:, np.isin(packed.places, positions)]) > 0
+    if is_sparse(X):
+        return count_missing(take_columns(X, positions)) > 0
+    return np.asarray(np.isnan(numbers_of(X))[:, positions].any(axis=1))
 
 
 def as_rows(numbers: Any, objects: Mapping[int, Objects], flat: bool = False) -> Rows:
     """Return a `Table`, or just the array `numbers` if it is dense and there are no objects."""
-    return (
-        Table(numbers, objects, flat) if objects or not isinstance(numbers, np.ndarray) else numbers
-    )
+    is_array = isinstance(numbers, np.ndarray) and not objects
+    return numbers if is_array else Table(numbers, objects, flat)
 
 
 def take_columns(X: Rows, positions: tuple[int, ...] | Indices) -> Any:
@@ -227,10 +235,8 @@ def widen(X: Rows, places: Indices, n_columns: int) -> Rows:
         return Table(csr_matrix(arrays, (len(X), n_columns)).sorted_indices())
     numbers: Any
     if packed := packed_of(X):
-        codes, order = (
-            np.zeros((len(X), n_columns), packed.codes.dtype),
-            places[packed.places].argsort(),
-        )
+        codes = np.zeros((len(X), n_columns), packed.codes.dtype)
+        order = places[packed.places].argsort()
         codes[:, places] = packed.codes
         numbers = Packed(codes, places[packed.places][order], packed.others[:, order])
     else:
@@ -241,12 +247,9 @@ def widen(X: Rows, places: Indices, n_columns: int) -> Rows:
 
 def with_last_column(X: Rows, values: NDArray[Any]) -> Rows:
     """Return X with one more column of numbers."""
-    if packed := packed_of(X):
-        codes, others = (
-            np.pad(packed.codes, ((0, 0), (0, 1))),
-            np.column_stack([packed.others, values]),
-        )
-        return Table(Packed(codes, np.append(packed.places, X.shape[1]), others), objects_of(X))
+    if packed_of(X):
+        wider = widen(X, np.arange(X.shape[1]), X.shape[1] + 1)
+        return with_columns(wider, {X.shape[1]: values.astype(np.float64)})
     parts = [numbers_of(X), 1.0 * values[:, None]]
     numbers = hstack(parts, format="csr") if is_sparse(X) else np.hstack(parts)
     return as_rows(numbers, objects_of(X), is_flat(X))
@@ -259,20 +262,19 @@ def with_columns(X: Rows, columns: Mapping[int, NDArray[Any]]) -> Rows:
     """
     if not columns:
         return X
-    if packed := packed_of(X):
-        places = np.union1d(packed.places, list(columns))
-        own = as_rows(packed.take_columns(places).floats(), objects_of(take_columns(X, places)))
-        own = with_columns(own, {int(places.searchsorted(k)): v for k, v in columns.items()})
-        objects = {int(places[k]): column for k, column in objects_of(own).items()}
-        return Table(Packed(packed.codes, places, numbers_of(own)), objects)
-    numbers, objects = dense_numbers(X).copy(), dict(objects_of(X))
+    packed, objects = packed_of(X), dict(objects_of(X))
+    places = np.union1d(packed.places, list(columns)) if packed else np.arange(X.shape[1])
+    numbers = packed.take_columns(places).floats() if packed else dense_numbers(X).copy()
     for position, column in columns.items():
+        own = numbers[:, places.searchsorted(position)]
         if column.dtype == np.float64:
-            numbers[:, position] = column
+            own[:] = column
             objects.pop(position, None)
         else:
-            numbers[:, position] = np.where(np.isnan(numbers[:, position]), np.nan, 0.0)
+            own[~np.isnan(own)] = 0.0
             objects[position] = column
+    if packed:
+        return Table(Packed(packed.codes, places, numbers), objects)
     return as_rows(numbers, objects, is_flat(X))
 
 
@@ -294,11 +296,16 @@ def with_columns_from(X: Rows, other: Rows, positions: Collection[int]) -> Rows:
     return as_rows(np.where(moves, numbers_of(other), numbers_of(X)), objects, is_flat(X))
 
 
+def column_numbers(X: Rows, position: int) -> Floats:
+    """Return one column as floats. One of objects has NaN if missing, and otherwise 0."""
+    return dense_numbers(take_columns(X, (position,)))[:, 0]
+
+
 def column_values(X: Rows, position: int) -> Objects:
     """Return one column as Python objects, whatever it holds."""
     if position in objects_of(X):
         return objects_of(X)[position]
-    values = dense_numbers(take_columns(X, (position,)))[:, 0]
+    values = column_numbers(X, position)
     return with_nones(values.astype(object), np.isnan(values))
 
 

@@ -21,6 +21,7 @@ from mklearn.kernels.base import (
     check_size,
     with_constructor,
 )
+from mklearn.kernels.evaluation import gram_of
 from mklearn.kernels.formulas import check_degree
 from mklearn.kernels.supplied import KernelLike, as_kernel, with_matched_matrices
 
@@ -30,6 +31,10 @@ class Composed(Kernel):
 
     parts: tuple[Kernel, ...]
     reads = None
+    _not_finite = (
+        "has values that are NaN or infinite. Standardise its columns, or scale down what is "
+        "inside a power or exp."
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,22 +80,12 @@ class Composed(Kernel):
         return self.with_changes(parts=tuple(parts))
 
     def _gram(self, X: Rows, Y: Rows) -> Floats:
-        def gram(part: Kernel) -> Floats:
-            left = take_columns(X, part.columns)
-            return part._gram(left, left if Y is X else take_columns(Y, part.columns))
-
         with np.errstate(over="ignore", invalid="ignore"):
-            return self._combine(map(gram, self.parts))
+            return self._combine(gram_of(part, X, Y) for part in self.parts)
 
     def _diagonal(self, X: Rows) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             return self._combine(p._diagonal(take_columns(X, p.columns)) for p in self.parts)
-
-    def not_finite_error(self) -> ValueError:
-        return ValueError(
-            f"{self.label()} has values that are NaN or infinite. Standardise its columns, or "
-            "scale down what is inside a power or exp."
-        )
 
     @property
     def _is_bare(self) -> bool:

@@ -13,7 +13,14 @@ from mklearn.common.docstrings import fill_docstring
 from mklearn.inputs.categories import category_key
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.statistics import column_samples
-from mklearn.inputs.table import Rows, numbers_of, objects_of, row_sums, stored_values, with_objects
+from mklearn.inputs.table import (
+    Rows,
+    column_values,
+    dense_numbers,
+    objects_of,
+    row_sums,
+    stored_values,
+)
 from mklearn.kernels.base import Kernel, Sample, with_constructor
 from mklearn.kernels.profile import DecayKernel, ProfileKernel
 
@@ -162,13 +169,13 @@ class Delta(ProfileKernel):
         if not positions:
             return super()._tiles(X, Y)
         codes: dict[Hashable, int] = {}
-        left = self._encode(with_objects(X, positions), codes)
-        right = left if Y is X else self._encode(with_objects(Y, positions), codes)
-        return super()._tiles(left, right)
+        left = self._encode(X, positions, codes)
+        return super()._tiles(left, left if Y is X else self._encode(Y, positions, codes))
 
-    def _encode(self, X: Rows, codes: dict[Hashable, int]) -> Floats:
-        table = numbers_of(X).copy()
-        for position, column in objects_of(X).items():
+    def _encode(self, X: Rows, positions: set[int], codes: dict[Hashable, int]) -> Floats:
+        table = dense_numbers(X).copy()
+        for position in positions:
+            column = column_values(X, position)
             try:
                 table[:, position] = [codes.setdefault(category_key(v), len(codes)) for v in column]
             except TypeError as error:

@@ -58,7 +58,9 @@ class StringKernel(ProfileKernel):
                 f"{self.label()} reads one column of strings, but was given {X.shape[1]} columns. "
                 "Say which one with columns=."
             )
-        values: Iterable[Any] = objects_of(X).get(0, [0.0])
+        return self._spelled(objects_of(X).get(0, [0.0]))
+
+    def _spelled(self, values: Iterable[Any]) -> list[str]:
         strings = [v.decode("latin-1") if isinstance(v, bytes) else v for v in values]
         for value in strings:
             if not isinstance(value, str):

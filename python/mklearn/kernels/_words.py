@@ -13,8 +13,7 @@ from mklcore.sparse import SparseComparisons
 from mklcore.vector import Metric
 from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_flag
-from mklearn.inputs.arrays import as_objects
-from mklearn.inputs.table import Rows, Table, column_values, flat_table, numbers_of
+from mklearn.inputs.table import Rows, Table, column_values, numbers_of
 from mklearn.kernels._strings import StringKernel
 from mklearn.kernels.base import Kernel, Sample, with_constructor
 
@@ -85,11 +84,9 @@ class Words(StringKernel):
 
     def _texts(self, X: Rows) -> list[str]:
         """Return each row's columns as one text. A missing cell is empty."""
-        columns = (
-            flat_table(as_objects("" if cell is None else cell for cell in column_values(X, k)))
-            for k in range(X.shape[1])
-        )
-        return list(map(" ".join, zip(*map(self._strings, columns), strict=True)))
+        columns = (column_values(X, k) for k in range(X.shape[1]))
+        texts = (self._spelled("" if cell is None else cell for cell in own) for own in columns)
+        return list(map(" ".join, zip(*texts, strict=True)))
 
     def _tiles(self, X: Rows, Y: Rows) -> Geometry:
         return SparseComparisons(numbers_of(X), numbers_of(Y), Metric.PRODUCT)

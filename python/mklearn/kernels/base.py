@@ -107,6 +107,7 @@ class Kernel:
     fills_missing = False  # A row may lack any of them.
     counts_ticks = False  # Dates are read as raw ticks, in the `kernel_` of a migrated model.
     is_supplied = False  # The user gives its values, which may then be indefinite.
+    _not_finite = "has values that are NaN or infinite. Repair or drop it."  # follows its label
 
     def __post_init__(self) -> None:
         """Check the arguments, and keep them as plain values."""
@@ -309,7 +310,7 @@ class Kernel:
         return values
 
     def not_finite_error(self) -> ValueError:
-        return ValueError(f"{self.label()} has values that are NaN or infinite. Repair or drop it.")
+        return ValueError(f"{self.label()} {self._not_finite}")
 
     def with_changes(self: KernelT, **changes: object) -> KernelT:
         """Return a copy with some attributes changed. The new values are not checked."""

@@ -6,6 +6,7 @@ widths are measured too.
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -47,30 +48,16 @@ def resolve_kernels(kernels: Sequence[Kernel], header: Header) -> list[Kernel]:
     """Return `kernels` with integer columns, a view and a distinct name."""
     kernels = [kernel._resolve(header) for kernel in kernels]
     positions_of: dict[Hashable, tuple[int, ...]] = {}
-    sharing: dict[tuple[int, ...], list[int]] = {}
-    for j, kernel in enumerate(kernels):
-        key = columns_key(kernel.columns)
-        if key not in positions_of:
-            positions_of[key] = kernel._positions(header)
-        sharing.setdefault(positions_of[key], []).append(j)
-
-    places: dict[int, tuple[tuple[int, ...], Hashable]] = {}
-    default_views: dict[tuple[int, ...], str] = {}
+    resolved, seen_names = [], Counter[Hashable]()
     seen_views = Counter(kernel.view for kernel in kernels if kernel.view is not None)
-    for positions, members in sharing.items():
-        column_set = tuple(sorted(positions))
-        if column_set not in default_views:
-            default_views[column_set] = header.describe(column_set)
-            if any(kernels[j].view is None for j in members):
-                default_views[column_set] = _numbered(default_views[column_set], seen_views)
-        default = default_views[column_set]
-        for j in members:
-            places[j] = positions, default if kernels[j].view is None else kernels[j].view
-
-    resolved = []
-    seen_names: Counter[Hashable] = Counter()
-    for j, kernel in enumerate(kernels):
-        positions, view = places[j]
+    # The same columns in any order share a view, and many kernels share each order.
+    view_of_set = cache(lambda column_set: _numbered(header.describe(column_set), seen_views))
+    default_view = cache(lambda positions: view_of_set(tuple(sorted(positions))))
+    for kernel in kernels:
+        if (key := columns_key(kernel.columns)) not in positions_of:
+            positions_of[key] = kernel._positions(header)
+        positions = positions_of[key]
+        view = default_view(positions) if kernel.view is None else kernel.view
         name = _numbered(kernel.name or f"{kernel.formula()} on {view}", seen_names)
         resolved.append(kernel.with_changes(columns=positions, view=view, name=name))
     return with_matched_matrices(resolved)

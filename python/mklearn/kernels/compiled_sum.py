@@ -44,10 +44,8 @@ class CompiledSum:
         self._others = list(everything)
         if not self._spaces:
             return
-        self._laplacian, self._numbers = (
-            laplacians[:1],
-            [own[0] for own in groups if own not in self._spaces],
-        )
+        self._laplacian = laplacians[:1]
+        self._numbers = [own[0] for own in groups if own not in self._spaces]
         self._levels: dict[int, dict[Hashable, int]] = {}
         for j in filter(lambda j: is_one_category(kernels[j]), everything):
             levels = number_levels(Y.rows, kernels[j].columns[0])[0]

@@ -78,9 +78,8 @@ class PreparedRows:
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        self._room = KEPT_COPIES * stored_values(unpacked_part(rows)[1]).size + KEPT_PER_ROW * len(
-            rows
-        )
+        size = stored_values(unpacked_part(rows)[1]).size
+        self._room = KEPT_COPIES * size + KEPT_PER_ROW * len(rows)
         # A key has the identities of a kernel's arrays, so that kernel must be kept alive.
         self._kept: dict[Hashable, tuple[Features, Kernel]] = {}
         self._tiles: dict[int, list[PreparedRows]] = {}

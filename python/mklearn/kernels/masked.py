@@ -10,9 +10,9 @@ from mklearn.common.arrays import Floats
 from mklearn.inputs.columns import Header
 from mklearn.inputs.table import (
     Rows,
+    count_missing,
     is_sparse,
     numbers_of,
-    row_sums,
     stored_values,
     take_columns,
     unpacked_part,
@@ -117,7 +117,7 @@ class Masked(Kernel):
 def present_rows(X: Rows) -> NDArray[np.bool_]:
     """Mark the rows that have any value."""
     if is_sparse(X):
-        return row_sums(X, np.isnan(stored_values(X))) < X.shape[1]
+        return count_missing(X) < X.shape[1]
     present = ~np.isnan(numbers_of(X)[:, 0])
     present[~present] = ~np.isnan(numbers_of(X)[~present]).all(axis=1)
     return present
@@ -144,9 +144,8 @@ def count_missing_rows(kernels: Sequence[Kernel], X: Rows) -> dict[Hashable, int
             for leaf in kernel.leaves(False)
             if leaf.allows_missing or leaf.fills_missing
         }
-    return {
-        view: int(
-            np.count_nonzero(sum(~present_rows(take_columns(X, columns)) for columns in sets))
-        )
-        for view, sets in column_sets.items()
-    }
+    counts = {}
+    for view, sets in column_sets.items():
+        lacking = sum(~present_rows(take_columns(X, columns)) for columns in sets)
+        counts[view] = int(np.count_nonzero(lacking))
+    return counts

@@ -34,6 +34,10 @@ class ProfileKernel(Kernel):
 
     _metric: Any
     keeps_features = False  # whether they cost more than a copy of its columns
+    _not_finite = (
+        "overflows on these rows: its values are infinite or NaN. Standardise its columns, or use "
+        "a smaller degree or gamma."
+    )
 
     def profile(self) -> tuple[float, float, float]:
         """Return (gamma, coef0, degree), as mklcore/profile.pxd defines them."""
@@ -96,12 +100,6 @@ class ProfileKernel(Kernel):
         values = np.zeros(geometry.shape)
         add_kernels([self], [1.0], geometry, values)
         return values
-
-    def not_finite_error(self) -> ValueError:
-        return ValueError(
-            f"{self.label()} overflows on these rows: its values are infinite or NaN. "
-            "Standardise its columns, or use a smaller degree or gamma."
-        )
 
 
 def add_kernels(

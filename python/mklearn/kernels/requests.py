@@ -84,13 +84,10 @@ def open_row(x: Any) -> Source:
         return open_list([x])
     if issparse(x):
         return Source(x, read_array(x))
-    labels = row_labels_of(x)  # A row of a dataframe is indexed by its columns.
-    if labels is not None and list(labels) == list(range(len(labels))):
-        labels = None
+    index = row_labels_of(x)  # A row of a dataframe is indexed by its columns.
+    is_labelled = index is not None and list(index) != list(range(len(index)))
     row = as_objects(x) if isinstance(x, list | tuple) else np.asarray(x)
-    return Source(
-        row[None], read_array(row[None]), None if labels is None else plain_labels(labels)
-    )
+    return Source(row[None], read_array(row[None]), plain_labels(index) if is_labelled else None)
 
 
 def open_pair(kernel: Any, X: Any, Y: Any) -> tuple[Source, Source]:
@@ -104,12 +101,15 @@ def open_pair(kernel: Any, X: Any, Y: Any) -> tuple[Source, Source]:
 
 def read_pair(kernel: Any, X: Source, Y: Source) -> tuple[Any, Rows, Rows]:
     """Return a kernel with its parts resolved, and its own columns of X and of Y, held alike."""
-    resolved, right = _read_kernel_columns(kernel, Y)
+    resolved = _resolved(kernel, Y)
+    right = _own_columns(resolved, Y)
     if Y is X:
         return resolved, right, right
     if X.labels and Y.labels and X.labels != Y.labels and set(X.labels) == set(Y.labels):
-        X = X.reordered(X.header().find(Y.labels))
-    _, left = _read_kernel_columns(kernel, X)
+        moved = X.header().find(Y.labels[k] for k in resolved.columns)
+        left = _own_columns(resolved.with_changes(columns=moved), X)
+    else:
+        left = _own_columns(_resolved(kernel, X), X)
     if left.shape[1] != right.shape[1]:
         raise ValueError(f"X has {left.shape[1]} columns, but Y has {right.shape[1]}.")
     if is_sparse(left) or is_sparse(right):
@@ -126,10 +126,12 @@ def read_pair(kernel: Any, X: Source, Y: Source) -> tuple[Any, Rows, Rows]:
     return resolved, with_objects(left, positions), with_objects(right, positions)
 
 
-def _read_kernel_columns(kernel: Any, source: Source) -> tuple[Any, Rows]:
-    header = source.header()
-    resolved = kernel._resolve(header)
-    resolved = resolved.with_changes(columns=resolved._positions(header))
-    request = request_of([resolved], header.size, IMPUTE_OR_IGNORE)
-    _, rows = Schema.learn("The kernel", source, request, counts_ticks=kernel.counts_ticks)
-    return resolved, take_columns(rows, resolved.columns)
+def _resolved(kernel: Any, source: Source) -> Any:
+    resolved = kernel._resolve(header := source.header())
+    return resolved.with_changes(columns=resolved._positions(header))
+
+
+def _own_columns(resolved: Any, source: Source) -> Rows:
+    request = request_of([resolved], source.shape[1], IMPUTE_OR_IGNORE)
+    _, rows = Schema.learn("The kernel", source, request, counts_ticks=resolved.counts_ticks)
+    return take_columns(rows, resolved.columns)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mklcore.deadline import check_deadline
 from mklearn.common.arrays import Floats
-from mklearn.inputs.statistics import Samples, column_samples
+from mklearn.inputs.statistics import ROUNDING, Samples, column_samples
 from mklearn.inputs.table import (
     Rows,
     Table,
@@ -26,7 +27,6 @@ HEAVY = 16.0
 # No column spans more units than this. In one that is nearly constant, a rare value would
 # otherwise lie so far out that it hid all the other columns.
 WIDEST_RANGE = 20.0
-ROUNDING = 8 * float(np.finfo(np.float64).eps)  # A column that varies by less is constant.
 
 
 class Scaling(NamedTuple):
@@ -47,6 +47,7 @@ class Scaling(NamedTuple):
         table = np.zeros((len(cls._fields), X.shape[1]))
         table[1] = 1.0
         for positions, samples in column_samples(X, weights) if len(X) else ():
+            check_deadline()
             with np.errstate(all="ignore"):
                 table[:, positions] = _measure(samples, keep_trends)
         return cls(*table)
@@ -86,10 +87,8 @@ def _measure(samples: Samples, keep_trends: bool) -> Scaling:
         reach = np.abs(values - centres[:, None]).max(axis=1)
         knees = reach * np.clip(HEAVY * typical / reach, 1, HEAVY / 2) ** 8
     knees = np.where(varies & (knees > 0), knees, 1.0)
-    scaled = np.arcsinh((values - centres[:, None]) / knees[:, None])
-    means = Samples(scaled, weights).means()
-    deviations = np.sqrt(Samples((scaled - means[:, None]) ** 2, weights).means())
-    factors = 1 / np.where(
-        varies, np.maximum(deviations, np.ptp(scaled, axis=1) / WIDEST_RANGE), np.inf
-    )
+    scaled = Samples(np.arcsinh((values - centres[:, None]) / knees[:, None]), weights)
+    means, spans = scaled.means(), np.ptp(scaled.values, axis=1)
+    units = np.maximum(np.sqrt(scaled.variances(means)), spans / WIDEST_RANGE)
+    factors = 1 / np.where(varies, units, np.inf)
     return Scaling(centres, knees, factors, means * factors)

@@ -119,9 +119,8 @@ class StackSum:
         parts = np.zeros((len(matrices[0]), len(kept), coef.shape[-2]))
         for k, j in enumerate(kept):
             block = np.ascontiguousarray(matrices[j][:, columns], dtype=np.float64)
-            parts[:, k] = self.weights[j] * inner_products(
-                block, coef if coef.ndim == 2 else coef[k]
-            )
+            own = coef if coef.ndim == 2 else coef[k]
+            parts[:, k] = self.weights[j] * inner_products(block, own)
         return parts
 
     def __repr__(self) -> str:

@@ -13,10 +13,11 @@ from mklcore.vector import Metric
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.messages import check_flag, check_number
 from mklearn.inputs.arrays import as_objects
-from mklearn.inputs.categories import Categories, category_key, places_among
+from mklearn.inputs.categories import category_key, match_known, places_among
 from mklearn.inputs.columns import Header
 from mklearn.inputs.cycles import cycle_features
 from mklearn.inputs.needs import Reads
+from mklearn.inputs.quantities import unpack_vectors
 from mklearn.inputs.table import (
     Rows,
     Table,
@@ -30,7 +31,6 @@ from mklearn.inputs.table import (
     take_columns,
     with_nones,
 )
-from mklearn.inputs.vectors import unpack_vectors
 from mklearn.kernels._entrywise import Laplacian
 from mklearn.kernels.base import Kernel, Sample
 from mklearn.kernels.formulas import EuclideanKernel
@@ -87,6 +87,7 @@ class Standardized(ProfileKernel):
     cycles: tuple[tuple[int, float], ...] = ()
     _parameters: ClassVar[tuple[str, ...]] = ("keep_trends", *ROLES, "_scaling", "_levels")
     fills_missing = keeps_features = True
+    _not_finite = "overflows on these rows: a value lies too far from the training rows."
     # Measured in `fit`: the fields of a `Scaling`, the categories, and the vectors' lengths.
     _scaling: Any = None
     _levels: tuple[tuple[Hashable, ...], ...] = ()
@@ -262,7 +263,7 @@ class Standardized(ProfileKernel):
             values = column_values(X, position).tolist()
             places = dict(zip(levels, range(len(levels)), strict=True))
             if others := [value for value in dict.fromkeys(values) if value not in places]:
-                known = Categories(levels, "a column").match_all(as_objects(others))
+                known = match_known(as_objects(others), levels, "a column")
                 places.update(zip(others, places_among(levels, known).tolist(), strict=True))
             yield np.fromiter(map(places.get, values), np.intp, len(values))
 
@@ -286,11 +287,6 @@ class Standardized(ProfileKernel):
             if k in objects:
                 objects[k] = with_nones(objects[k], is_new)
         return as_rows(numbers, objects, is_flat(X))
-
-    def not_finite_error(self) -> ValueError:
-        return ValueError(
-            f"{self.label()} overflows on these rows: a value lies too far from the training rows."
-        )
 
     def formula(self) -> str:
         return self.kernel.formula()

@@ -236,11 +236,7 @@ class Precomputed(Kernel):
             )
         if self._lookup_for(X) == "label":
             return self._find(as_texts(column_values(X, 0)))
-        numbers = (
-            to_floats(X.objects[0])
-            if isinstance(X, Table) and X.objects
-            else dense_numbers(X)[:, 0]
-        )
+        numbers = to_floats(objects_of(X)[0]) if objects_of(X) else dense_numbers(X)[:, 0]
         invalid = (numbers != np.floor(numbers)) | (numbers < 0) | (numbers >= len(self.K))
         if invalid.any():
             raise ValueError(

@@ -27,19 +27,29 @@ def headless(monkeypatch, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_the_examples_run_and_converge(page):
-    names = {"__name__": "example"}
+    names, models = {"__name__": "example"}, []
     for block in EXAMPLES[page]:
         exec(block, names)
-    if page == "feedback.md":
-        assert (names["y"][names["page"]] == 7).mean() > 0.5
+        models.append(names.get("model"))
+    model = models[-1]
+    if page == "README.md":
+        assert model.score(names["X_test"], names["y_test"]) > 0.9
+    elif page == "guide.md":
+        first, X, y = models[1], names["X_test"], names["y_test"]
+        assert first.score(X, y) > 0.85
+        assert first.feature_relevances_[list(X).index("agent")] < 0.01
+        assert ((names["low"] <= y) & (y <= names["high"])).mean() > 0.88
     elif page == "bayesian.md":
-        assert names["model"].kernel_weights_[[0, -1]].argmax(axis=1).tolist() == [0, 1]
+        (grouped,) = {own for own in models if hasattr(own, "group_variance_")}
+        assert grouped.group_variance_ == pytest.approx(0.25, abs=0.1)
+        assert model.kernel_weights_[[0, -1]].argmax(axis=1).tolist() == [0, 1]
     elif page == "mixed-models.md":
-        assert names["model"].summary().covariances[2]["ratio"] > 0.8
-    elif page == "targets.md":
-        assert names["model"].group_variance_ == pytest.approx(0.25, abs=0.1)
+        assert model.summary().covariances[2]["ratio"] > 0.8
     else:
-        assert names["model"].duality_gap_ <= names["model"].tol
+        for own in filter(None, models):
+            assert own.duality_gap_ <= own.tol
+    if page == "specialised.md":
+        assert (names["y"][names["page"]] == 7).mean() > 0.5
 
 
 @pytest.mark.slow

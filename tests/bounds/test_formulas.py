@@ -138,14 +138,12 @@ def test_the_complexities_exceed_the_exact_one(seed, n_kernels):
 
 
 @pytest.mark.parametrize(
-    ("ideal", "weights", "listed", "cost"),
-    [([0.7, 0.3, 0, 0], [2 / 3, 1 / 3, 0, 0], 2, 7.5725), ([0.25] * 4, [0.25] * 4, 0, 2.48491)],
+    ("ideal", "weights", "cost"),
+    [([0.7, 0.3, 0, 0], [2 / 3, 1 / 3, 0, 0], 7.5725), ([0.25] * 4, [0.25] * 4, 2.48491)],
 )
-def test_coded_weights(ideal, weights, listed, cost):
-    coded = code_weights(np.array(ideal), 1000)
-    assert (*coded.weights, coded.listed, coded.cost) == pytest.approx(
-        (*weights, listed, cost), 1e-5
-    )
+def test_coded_weights(ideal, weights, cost):
+    coded, nats = code_weights(np.array(ideal), 1000)
+    assert (*coded, nats) == pytest.approx((*weights, cost), 1e-5)
 
 
 @pytest.mark.parametrize(

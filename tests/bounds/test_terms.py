@@ -126,7 +126,7 @@ def test_pac_bayes_equals_gaussians_over_explicit_weights():
     blocks, signs = [[0, 1], [2, 3, 4]], 2.0 * y - 1
     model = MKLClassifier([Linear(columns=b) for b in blocks], C=0.1, penalty="l2").fit(X, y)
     guide, scored = np.split(np.random.RandomState(0).permutation(300), 2)
-    theta, _, cost = code_weights(model.kernel_weights_, 300)
+    theta, cost = code_weights(model.kernel_weights_, 300)
     step = round(math.log2(abs(model.dual_coef_).max() * model.kernel_weights_.sum()))
     cost += bounds.code_length(step, 2) + math.log(180)
 
@@ -177,7 +177,7 @@ def test_rewritten_norms_equal_those_of_least_norm_interpolation(make, rescale, 
     X = rescale(X[:, :1])
     model = make([kernel]).set_params(**{"nu": 0.9} if make is not MKLClassifier else {}).fit(X, y)
     _, reference = internals(model, X, y, "rescaled")
-    centre, unit, _ = reference._coordinates
+    centre, unit = reference.centre, reference.unit
     grid = np.linspace(X.min() - 6, X.max() + 6, 400)[:, None]
     gram = truth.gram(reference.tiles.kernels[0], (grid - centre) / unit) / reference.sizes[0]
     values = model.decision_function(grid) - reference.bias[0]

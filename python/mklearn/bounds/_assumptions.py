@@ -40,20 +40,36 @@ class Assumptions(NamedTuple):
     cost: float  # in nats, for having read the two masks from the rows
 
 
-def assess(subject: Subject, inputs: str | None) -> Assumptions:
-    rescaled, min_max, cost = _read_columns(subject, inputs)
+def assess(subject: Subject) -> Assumptions:
+    rescaled, min_max, cost = _read_columns(subject)
     covered = np.array([_is_covered(k, subject, rescaled) for k in subject.kernels])
     has_widths = any(map(measured_rule, subject.asked))
-    remeasure = has_widths or bool(rescaled.any())
-    obstacle = _obstacle(subject, inputs, covered, remeasure) or _too_sparse(subject.X, rescaled)
-    if obstacle:
-        nothing = np.zeros_like(rescaled)
-        everything = np.ones_like(covered)
-        return Assumptions(
-            False, f"{obstacle} {USE_HOLDOUT}", False, nothing, nothing, everything, 0
+    remeasure, is_declared = has_widths or bool(rescaled.any()), subject.inputs is not None
+    if obstacle := _obstacle(subject, rescaled, covered, remeasure):
+        reason, nothing = f"{obstacle} {USE_HOLDOUT}", np.zeros_like(rescaled)
+        return Assumptions(False, reason, False, nothing, nothing, np.ones_like(covered), 0)
+    reason = _assumed(subject, rescaled, has_widths) if is_declared else _undeclared(rescaled)
+    return Assumptions(is_declared, reason, remeasure, rescaled, min_max, covered, cost)
+
+
+def assess_grid(subject: Subject, has_fixed_basis: bool) -> tuple[bool, str]:
+    """Return whether a hierarchical classifier's bound is valid, and why."""
+    if subject.has_other_labels:
+        obstacle = OTHER_LABELS
+    elif not has_fixed_basis:
+        obstacle = (
+            'It needs kernels that do not depend on these rows, as with basis="cosine". The value '
+            "shown takes the polynomials as fixed, and as largest on these rows."
         )
-    reason = _undeclared(rescaled) if inputs is None else _assumed(subject, rescaled, has_widths)
-    return Assumptions(inputs is not None, reason, remeasure, rescaled, min_max, covered, cost)
+    elif subject.inputs != "fixed" or _look_min_max_scaled(subject.X).any():
+        obstacle = (
+            'It needs inputs="fixed": columns brought between 0 and 1 by limits that were not '
+            "measured on these rows."
+        )
+    else:
+        reason = "Assumes independent rows, and a degree that was not chosen on them."
+        return True, f"{reason} {EVERY_CLASS}"
+    return False, f"{obstacle} {USE_HOLDOUT}"
 
 
 def measured_rule(kernel: Kernel) -> str | None:
@@ -61,7 +77,7 @@ def measured_rule(kernel: Kernel) -> str | None:
     return unmasked(kernel).measured_rule
 
 
-def look_min_max_scaled(X: Rows) -> Mask:
+def _look_min_max_scaled(X: Rows) -> Mask:
     """Mark the columns that run from exactly 0 to 1, and are not merely binary."""
     values = stored_values(X)
     between = with_values(X, (values > CLOSE) & (values < 1 - CLOSE)).sum(axis=0)
@@ -72,16 +88,16 @@ def _spans_unit_range(moments: Moments) -> Mask:
     return (np.abs(moments.low) <= CLOSE) & (np.abs(moments.high - 1) <= CLOSE)
 
 
-def _read_columns(subject: Subject, inputs: str | None) -> tuple[Mask, Mask, float]:
+def _read_columns(subject: Subject) -> tuple[Mask, Mask, float]:
     X, read = subject.X, np.zeros(subject.X.shape[1], dtype=bool)
     for columns in {kernel.columns for kernel in subject.kernels}:
         read[list(columns)] = True
     read[list(objects_of(X))] = False
     mean, variance, low, high, count = moments = column_moments(X, np.ones(len(X)))
-    if inputs == "rescaled":
+    if subject.inputs == "rescaled":
         rescaled, min_max = read, read & _spans_unit_range(moments)
     else:
-        min_max = read & look_min_max_scaled(X)
+        min_max = read & _look_min_max_scaled(X)
         with np.errstate(over="ignore", invalid="ignore"):
             deviations = np.sqrt([variance, variance * count / np.maximum(count - 1, 1)])
             is_centred = (np.abs(mean) <= CLOSE) | is_sparse(X)  # Scalers leave zeros alone.
@@ -89,7 +105,7 @@ def _read_columns(subject: Subject, inputs: str | None) -> tuple[Mask, Mask, flo
         rescaled = read & (standard | min_max)
         rescaled |= rescaled.any() & read & (low == high)
     cost = 0.0
-    if inputs != "rescaled" and rescaled.any():
+    if subject.inputs != "rescaled" and rescaled.any():
         cost += _mask_length(rescaled[read])
     if cost or min_max.any():
         cost += _mask_length(min_max[rescaled]) - math.log(OTHER_READINGS)
@@ -110,7 +126,7 @@ def _is_covered(kernel: Kernel, subject: Subject, rescaled: Mask) -> bool:
     return degree == 1 or offset > 0
 
 
-def _obstacle(subject: Subject, inputs: str | None, covered: Mask, remeasure: bool) -> str | None:
+def _obstacle(subject: Subject, rescaled: Mask, covered: Mask, remeasure: bool) -> str | None:
     def names(positions: Sequence[int]) -> str:
         return name_some([str(subject.kernels[j].name) for j in positions])
 
@@ -122,7 +138,7 @@ def _obstacle(subject: Subject, inputs: str | None, covered: Mask, remeasure: bo
         )
     if subject.has_other_labels:
         return OTHER_LABELS
-    if inputs == "learned":
+    if subject.inputs == "learned":
         return (
             'The inputs are "learned": steps such as PCA or feature selection can overfit these '
             'rows unseen. Fit those steps on other rows, and declare inputs="fixed".'
@@ -137,7 +153,7 @@ def _obstacle(subject: Subject, inputs: str | None, covered: Mask, remeasure: bo
     needed = subject.active.tolist() if covered.any() else range(len(covered))
     if lacking := [j for j in needed if not covered[j]]:
         cause = "The inputs are rescaled on the training rows"
-        if inputs != "rescaled":
+        if subject.inputs != "rescaled":
             cause = (
                 "Some columns have exactly mean 0 and deviation 1, or the range 0 to 1, and so "
                 "count as rescaled on the training rows"
@@ -149,11 +165,7 @@ def _obstacle(subject: Subject, inputs: str | None, covered: Mask, remeasure: bo
         )
     if remeasure and subject.n_rows < LEAST_ROWS:
         return f"Repairing measured scales and widths takes at least {LEAST_ROWS} rows."
-    return None
-
-
-def _too_sparse(X: Rows, rescaled: Mask) -> str | None:
-    if is_sparse(X) and rescaled.any() and math.prod(X.shape) > MOST_DENSE_ENTRIES:
+    if is_sparse(subject.X) and rescaled.any() and math.prod(subject.X.shape) > MOST_DENSE_ENTRIES:
         return (
             "Some columns were rescaled on the training rows, and repairing that would make this "
             'large sparse X dense. Use a scale that is fixed, with inputs="fixed".'

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,10 +32,7 @@ from mklearn.inputs.targets import read_present, require_length
 
 N_PARTS = 4  # One part in so many is held out.
 
-OVERLAP = (
-    "X_unlabelled overlaps X: {count} of its rows are copies of labelled rows. The model has seen "
-    "those, so drop them from X_unlabelled."
-)
+Subjects = NDArray[np.str_] | None  # each row's group label, as text; None if each row is a subject
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -210,11 +207,11 @@ def certify(
     delta, params, random = float(delta), dict(params or {}), check_random_state(random_state)
     if groups is not None and has_fit_parameter(estimator, "groups"):
         params.setdefault("groups", groups)
-    labelled = _read_sample("X", X, "groups", groups)
-    labels = _read_labels(labelled, y, params, get_tags(estimator).input_tags.pairwise)
-    unlabelled = _read_unlabelled(labelled, X_unlabelled, groups_unlabelled)
-    labelled, unlabelled = _with_copies_joined(labelled, unlabelled)
-    training, held_out = _split(labelled, labels, random)
+    X, subjects = _read_sample("X", X, "groups", groups)
+    labels = _read_labels(X, y, params, get_tags(estimator).input_tags.pairwise)
+    X_unlabelled, subjects = _read_unlabelled(X_unlabelled, groups_unlabelled, subjects)
+    codes, unlabelled = _number_subjects(X, X_unlabelled, subjects)
+    training, held_out = _split(codes, labels, "rows" if groups is None else "groups", random)
 
     def fit(rows: Indices) -> Any:
         arguments = {
@@ -222,36 +219,23 @@ def certify(
             for name, value in params.items()
         }
         fitted = clone(estimator)
-        fitted.fit(_rows_for(estimator, labelled.X, rows, rows), take_rows(y, rows), **arguments)
+        fitted.fit(_rows_for(estimator, X, rows, rows), take_rows(y, rows), **arguments)
         return fitted
 
-    def predict(fitted: Any, sample: GivenRows, rows: Indices, fitted_on: Indices) -> Any:
-        predictions = fitted.predict(_rows_for(estimator, sample.X, rows, fitted_on))
+    def predict(fitted: Any, X: Any, rows: Indices, fitted_on: Indices) -> Any:
+        predictions = fitted.predict(_rows_for(estimator, X, rows, fitted_on))
         return np.asarray(predictions).reshape(len(rows), -1)
 
     model = fit(training)
-    errors = _count_differences(predict(model, labelled, held_out, training), labels[held_out])
-    terms = {"k": errors, "n": len(held_out), "delta": delta}
-    if unlabelled is None:
-        return _certificate(model, training, holdout, terms, labelled)
-    scored, every = _one_row_each(unlabelled.codes, random), np.arange(len(labels))
-    by_clone = predict(model, unlabelled, scored, training)
-    model = fit(every)
-    differences = _count_differences(predict(model, unlabelled, scored, every), by_clone)
-    return _certificate(
-        model, every, disagreement, {**terms, "d": differences, "u": len(scored)}, labelled
-    )
-
-
-class GivenRows(NamedTuple):
-    """Rows as the user gave them, and the independent subjects that they come from."""
-
-    name: str
-    X: Any
-    subjects: (
-        NDArray[np.str_] | None
-    )  # the distinct group labels, as text; None if each row is a subject
-    codes: Indices  # each row's subject, numbered from 0; or -1 if the row is left out
+    errors = (predict(model, X, held_out, training) != labels[held_out]).any(axis=1)
+    terms = {"k": int(errors.sum()), "n": len(held_out), "delta": delta}
+    if len(scored := _one_row_each(unlabelled, random)):
+        by_clone = predict(model, X_unlabelled, scored, training)
+        training = np.arange(len(labels))
+        model = fit(training)
+        differences = (predict(model, X_unlabelled, scored, training) != by_clone).any(axis=1)
+        terms |= {"d": int(differences.sum()), "u": len(scored)}
+    return _certificate(model, training, terms, codes)
 
 
 def _require_refittable_classifier(estimator: Any) -> None:
@@ -282,7 +266,8 @@ def _has_frozen_part(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(map(_has_frozen_part, value))
 
 
-def _read_sample(name: str, X: Any, groups_name: str, groups: Any) -> GivenRows:
+def _read_sample(name: str, X: Any, groups_name: str, groups: Any) -> tuple[Any, Subjects]:
+    """Return X in a form whose rows can be taken, and their subjects."""
     as_frame(X)  # It refuses lazy frames and repeated labels.
     if not (n_rows := count_rows(X)):
         raise ValueError(
@@ -298,7 +283,7 @@ def _read_sample(name: str, X: Any, groups_name: str, groups: Any) -> GivenRows:
                 f"The index of {name} has repeated labels, as if subjects had several rows. If so, "
                 f"pass {groups_name}={name}.index. If not, pass {name}.reset_index(drop=True)."
             )
-        return GivenRows(name, X, None, np.arange(n_rows))
+        return X, None
     require_same_rows(index, name, **{groups_name: groups})
     values = read_present(groups, groups_name)
     if values.shape not in ((n_rows,), (n_rows, 1)):
@@ -307,61 +292,81 @@ def _read_sample(name: str, X: Any, groups_name: str, groups: Any) -> GivenRows:
             f"column's values; got shape {values.shape}."
         )
     values = values.ravel().astype("M8[us]") if values.dtype.kind == "M" else values.ravel()
-    return GivenRows(name, X, *np.unique(as_texts(values.tolist()), return_inverse=True))
+    return X, np.asarray(as_texts(values.tolist()))
 
 
-def _read_labels(labelled: GivenRows, y: Any, params: dict[str, Any], is_pairwise: bool) -> Any:
+def _read_labels(X: Any, y: Any, params: dict[str, Any], is_pairwise: bool) -> Any:
     """Return y with a row of labels for each row of X."""
-    n_rows = len(labelled.codes)
-    if is_pairwise and getattr(labelled.X, "shape", ())[:2] != (n_rows, n_rows):
+    n_rows = count_rows(X)
+    if is_pairwise and getattr(X, "shape", ())[:2] != (n_rows, n_rows):
         raise ValueError(
             "With precomputed kernels, X must be an array of shape (n_rows, n_rows), or "
             "(n_rows, n_rows, D) as from stack_kernels."
         )
     if y is None:
         raise ValueError("y is None. certify needs a class label for each row of X.")
-    require_same_rows(row_labels_of(labelled.X), **{**params, "y": y})
+    require_same_rows(row_labels_of(X), **{**params, "y": y})
     labels = read_present(y, "y")
     require_length(labels, n_rows, "y", "labels")
     return labels.reshape(n_rows, -1)
 
 
-def _read_unlabelled(labelled: GivenRows, X: Any, groups: Any) -> GivenRows | None:
-    if (groups is not None) != (X is not None and labelled.subjects is not None):
+def _read_unlabelled(X: Any, groups: Any, labelled: Subjects) -> tuple[Any, Subjects]:
+    """Return any unlabelled rows, and the `labelled` rows' subjects followed by theirs."""
+    if (groups is not None) != (X is not None and labelled is not None):
         raise ValueError(
             "Give groups_unlabelled if, and only if, you give both groups and X_unlabelled: the "
             "bound counts each subject once, in either set. Where a row is a subject by itself, "
             "give it a label of its own."
         )
     if X is None:
-        return None
-    unlabelled = _read_sample("X_unlabelled", X, "groups_unlabelled", groups)
-    if labelled.subjects is None or unlabelled.subjects is None:
-        return unlabelled
-    if len(both := np.intersect1d(labelled.subjects, unlabelled.subjects)):
+        return None, labelled
+    X, subjects = _read_sample("X_unlabelled", X, "groups_unlabelled", groups)
+    if labelled is None or subjects is None:
+        return X, None
+    if len(both := np.intersect1d(labelled, subjects)):
         raise ValueError(
             f"groups and groups_unlabelled overlap: {name_some(both.tolist())} is in both. Drop "
             "the labelled subjects' rows from X_unlabelled."
         )
-    return unlabelled
+    return X, np.concatenate([labelled, subjects])
+
+
+def _number_subjects(X: Any, X_unlabelled: Any, subjects: Subjects) -> tuple[Indices, Indices]:
+    """Number the subjects of the labelled rows and of the others. Copies of a row are one subject.
+
+    An unlabelled row of a labelled subject gets -1, and is left out.
+    """
+    rows = join_shared_columns([X] if X_unlabelled is None else [X, X_unlabelled])
+    n_seen = count_rows(X)
+    if X_unlabelled is not None and (count := count_leaked(number_alike(rows), n_seen)):
+        raise ValueError(
+            f"X_unlabelled overlaps X: {count} of its rows are copies of labelled rows. The model "
+            "has seen those, so drop them from X_unlabelled."
+        )
+    codes = number_subjects(rows)
+    if subjects is not None:
+        links = [first_of_each(own)[own] for own in (codes, number_distinct(subjects.tolist()))]
+        codes = number_linked(len(rows), np.tile(np.arange(len(rows)), 2), np.concatenate(links))
+    seen, new = np.split(codes, [n_seen])
+    return seen, np.where(new > seen.max(), new, -1)
 
 
 def _split(
-    labelled: GivenRows, labels: Any, random: np.random.RandomState
+    codes: Indices, labels: Any, unit: str, random: np.random.RandomState
 ) -> tuple[Indices, Indices]:
     """Return the clone's training rows, and one row of each held-out subject.
 
     Stratifying would make the held-out rows depend on the others, and void the binomial law.
     """
-    candidates = random.permutation(_one_row_each(labelled.codes, random))
+    candidates = random.permutation(_one_row_each(codes, random))
     if len(candidates) < N_PARTS:
-        unit = "rows" if labelled.subjects is None else "groups"
         raise ValueError(
             f"certify holds out a quarter of the {unit}, and so needs {N_PARTS} or more; got "
             f"{len(candidates)}."
         )
     held_out = np.sort(candidates[: len(candidates) // N_PARTS])
-    training = np.flatnonzero(~np.isin(labelled.codes, labelled.codes[held_out]))
+    training = np.flatnonzero(~np.isin(codes, codes[held_out]))
     if (labels[training] == labels[training[0]]).all():
         raise ValueError(
             "The rows that are not held out have one class only. Label more rows of the others."
@@ -375,24 +380,15 @@ def _one_row_each(codes: Indices, random: np.random.RandomState) -> Indices:
     return np.sort(order[first_of_each(codes[order])])
 
 
-def _count_differences(first: Any, second: Any) -> int:
-    return int((first != second).any(axis=1).sum())
-
-
 def _certificate(
-    model: Any,
-    rows: Indices,
-    formula: Callable[..., float],
-    terms: dict[str, Any],
-    labelled: GivenRows,
+    model: Any, rows: Indices, terms: dict[str, Any], codes: Indices
 ) -> ErrorCertificate:
-    n_subjects = int(labelled.codes.max()) + 1
-    unit = "rows" if n_subjects == len(labelled.codes) else "subjects"
+    formula: Callable[..., float] = disagreement if "d" in terms else holdout
+    n_subjects = int(codes.max()) + 1
+    unit = "rows" if n_subjects == len(codes) else "subjects"
     evidence = f"misclassified {terms['k']:,} of {terms['n']:,} held-out {unit}"
     if formula is holdout:
-        evidence = (
-            f"It was fitted on {len(rows):,} of the {len(labelled.codes):,} rows, and {evidence}"
-        )
+        evidence = f"It was fitted on {len(rows):,} of the {len(codes):,} rows, and {evidence}"
     else:
         evidence = (
             f"It was fitted on all {len(rows):,} labelled rows. A clone fitted on three quarters "
@@ -409,26 +405,4 @@ def _certificate(
         "that nothing outside the estimator was chosen by looking at them."
     )
     bound = Bound(formula.__name__, formula(**terms), True, reason, terms["delta"], None, terms)
-    return ErrorCertificate(model, bound, rows, len(labelled.codes), n_subjects)
-
-
-def _with_copies_joined(
-    labelled: GivenRows, unlabelled: GivenRows | None
-) -> tuple[GivenRows, GivenRows | None]:
-    """Make copies of a row one subject, and leave the labelled subjects out of the unlabelled."""
-    samples, n_seen = [own for own in (labelled, unlabelled) if own], len(labelled.codes)
-    X = join_shared_columns([own.X for own in samples])
-    if unlabelled and (count := count_leaked(number_alike(X), n_seen)):
-        raise ValueError(OVERLAP.format(count=count))
-    named = np.concatenate([k * len(X) + own.codes for k, own in enumerate(samples)])
-    links = [
-        first_of_each(own)[own] for own in (number_subjects(X), number_distinct(named.tolist()))
-    ]
-    codes = number_linked(len(X), np.tile(np.arange(len(X)), 2), np.concatenate(links))
-    seen, new = np.split(codes, [n_seen])
-    if not (new > seen.max()).any():
-        return labelled._replace(codes=seen), None
-    assert unlabelled
-    return labelled._replace(codes=seen), unlabelled._replace(
-        codes=np.where(new > seen.max(), new, -1)
-    )
+    return ErrorCertificate(model, bound, rows, len(codes), n_subjects)

@@ -1,25 +1,21 @@
-"""The best arguments of each margin bound, for one output of a model.
+"""The best arguments of each margin bound, for each output of a model.
 
 They refer to a hypothesis class that contains the model. Choosing that class from the data adds a
 union-bound term.
 """
 
+import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from mklearn.bounds import _risks as risks
 from mklearn.bounds._assumptions import OTHER_READINGS
 from mklearn.bounds._reference import Reference
-from mklearn.bounds._risks import (
-    compression_margin,
-    cortes_complexity,
-    monte_carlo_complexity,
-    union_complexity,
-)
 from mklearn.bounds._subject import Subject, TrueKernels
 from mklearn.bounds._tails import code_length, subset_length
 from mklearn.common.arrays import Floats
@@ -35,6 +31,7 @@ STEPS = 4  # in each doubling of a kernel's scale
 GAMMAS = 2 ** (-np.arange(-64, 64) / 4)
 SIGNS_SHARE = 0.1  # of delta, for the chance that the random signs were lucky
 
+Formula = Callable[..., float]
 Terms = dict[str, Any]
 
 
@@ -74,12 +71,8 @@ class HypothesisClass:
         kernels = () if self.tiles.normalization.has_row_factors else self.tiles.kernels
         return [str(kernel.name) for kernel in kernels if not unmasked(kernel).has_unit_diagonal]
 
-    @cached_property
-    def estimates(self) -> dict[float, tuple[float, float]]:
-        """For each p, the `mean` and `v` of `monte_carlo_complexity`. All outputs share them."""
-        return {p: self._estimate(p) for p in INDICES}
-
-    def _estimate(self, p: float) -> tuple[float, float]:
+    def estimate(self, p: float) -> tuple[float, float]:
+        """Return the `mean` and `v` of `monte_carlo_complexity`."""
         order = conjugate(p)
         forms = _column_norms(self._sign_forms, np.ones(len(self._sign_forms)), order, 0.0)
         diagonals = _column_norms(self.tiles.diagonals, self.sizes, order, float(self.has_bias))
@@ -88,6 +81,11 @@ class HypothesisClass:
         # Any number that is at least the fresh draws' mean does.
         error = seeded.std() * math.sqrt(1 / len(seeded) + 1 / len(fresh))
         return float(max(fresh.mean(), seeded.mean() + HEADROOM * error)), float(diagonals.mean())
+
+    def scaled_margins(self, output: int, p: float) -> Floats:
+        """Return the rows' margins under the multiple of one output that has norm 1 in F_p."""
+        size = p_norm(np.append(self.norms[output], 0.0), 2 - 2 / (p + 1))
+        return self.margins[output] / size if size else np.zeros(self.n_rows)
 
     @cached_property
     def _sign_forms(self) -> Floats:
@@ -133,8 +131,7 @@ def class_on_all_rows(subject: Subject) -> HypothesisClass:
         )
         note = " Repaired the kernels' measured scales by rounding them to a fixed grid."
     norms = np.sqrt(subject.squared_norms * rounded[:, None]).T
-    has_bias = subject.intercept is not None
-    if has_bias:
+    if has_bias := subject.has_bias:
         norms = np.column_stack([norms, np.abs(subject.bias)])
     return HypothesisClass(subject.tiles, sizes, subject.margins, norms, has_bias, cost, note)
 
@@ -149,112 +146,76 @@ def class_on_scored_rows(subject: Subject, reference: Reference) -> HypothesisCl
     )
 
 
-def rademacher_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Terms:
-    each = SIGNS_SHARE * delta / len(INDICES)
-    complexities = {
-        p: monte_carlo_complexity(*hypotheses.estimates[p], hypotheses.n_rows, N_SIGNS, each)
-        for p in INDICES
-    }
-    p, emp, gamma = _choose(hypotheses, output, complexities, _ramp)
-    shared = _shared(hypotheses, gamma, (1 - SIGNS_SHARE) * delta, len(INDICES))
-    return {"emp": emp, "rad": complexities[p], **shared}
+def complexity_terms(formula: Formula, hypotheses: HypothesisClass, delta: float) -> list[Terms]:
+    """Choose the p and the margin for which loss + 2 complexity / margin is least."""
+    tau, m = hypotheses.traces, hypotheses.n_rows
+    complexities: dict[float, float]
+    if formula is risks.rademacher:
+        each, delta = SIGNS_SHARE * delta / len(INDICES), (1 - SIGNS_SHARE) * delta
+        complexities = {
+            p: risks.monte_carlo_complexity(*hypotheses.estimate(p), m, N_SIGNS, each)
+            for p in INDICES
+        }
+    elif formula is risks.cortes:
+        complexities = {p: risks.cortes_complexity(tau, m, p) for p in INDICES}
+    elif formula is risks.lanckriet:
+        complexities = {1: risks.lanckriet_complexity(tau, m)}
+    else:
+        complexities = {1: risks.union_complexity(tau, m)}
+    largest_loss = math.inf if formula is risks.lpboost else 1.0  # the hinge, or the ramp
+    penalty = hypotheses.cost + math.log(len(GAMMAS) * len(complexities))
+
+    def best(output: int) -> Terms:
+        candidates = []
+        for p, complexity in complexities.items():
+            margins = hypotheses.scaled_margins(output, p)
+            for gamma in GAMMAS.tolist():
+                emp = float(np.clip(1 - margins / gamma, 0.0, largest_loss).mean())
+                candidates.append((emp + 2 * complexity / gamma, p, emp, gamma))
+        _, p, emp, gamma = min(candidates)
+        own = {"emp": emp, "slack": emp * gamma, "rad": complexities[p], "tau": tau, "p": p}
+        return _taken_by(formula, **own, gamma=gamma, m=m, delta=delta, penalty=penalty)
+
+    return [best(output) for output in range(len(hypotheses.margins))]
 
 
-def cortes_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Terms:
-    complexities = {p: cortes_complexity(hypotheses.traces, hypotheses.n_rows, p) for p in INDICES}
-    p, emp, gamma = _choose(hypotheses, output, complexities, _ramp)
-    return {
-        "emp": emp,
-        "tau": hypotheses.traces,
-        "p": p,
-        **_shared(hypotheses, gamma, delta, len(INDICES)),
-    }
-
-
-def trace_terms(
-    complexity: Callable[[Sequence[float], int], float],
-    hypotheses: HypothesisClass,
-    output: int,
-    delta: float,
-) -> Terms:
-    """Return the terms of a bound for norms that sum to 1, whose `complexity` reads the traces."""
-    complexities = {1.0: complexity(hypotheses.traces, hypotheses.n_rows)}
-    _, emp, gamma = _choose(hypotheses, output, complexities, _ramp)
-    return {"emp": emp, "tau": hypotheses.traces, **_shared(hypotheses, gamma, delta)}
-
-
-def lpboost_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Terms:
-    complexities = {1.0: union_complexity(hypotheses.traces, hypotheses.n_rows)}
-    _, emp, gamma = _choose(hypotheses, output, complexities, _hinge)
-    return {"slack": emp * gamma, "tau": hypotheses.traces, **_shared(hypotheses, gamma, delta)}
-
-
-def compression_terms(hypotheses: HypothesisClass, output: int, delta: float) -> Terms:
-    used = max(int(np.count_nonzero(hypotheses.norms[output])), 1)
-    return covering_terms(compression_margin, hypotheses, output, delta, k=used)
-
-
-def printed_rademacher_terms(subject: Subject, output: int) -> Terms:
-    trace = float(subject.weighted_traces.sum() / (subject.weights.sum() or 1.0))
-    return {"emp": float((subject.margins[output] <= 0).mean()), "tau": trace}
-
-
-def printed_lpboost_terms(subject: Subject, output: int) -> Terms:
-    return {"xi": _hinge(subject.margins[output] / subject.margin) if subject.margin > 0 else 1.0}
-
-
-def covering_terms(
-    bound: Callable[..., float], hypotheses: HypothesisClass, output: int, delta: float, **own: int
-) -> Terms:
-    radius = max(hypotheses.largest_diagonal, float(GAMMAS[-1]) ** 2)
-    fixed = {**own, "D": len(hypotheses.traces), "R": radius}
+def covering_terms(formula: Formula, hypotheses: HypothesisClass, delta: float) -> list[Terms]:
+    R, D = max(hypotheses.largest_diagonal, float(GAMMAS[-1]) ** 2), len(hypotheses.traces)
     # The other bounds' constants have room for the readings' extra weight. These have none.
     cost = hypotheses.cost + math.log1p(OTHER_READINGS)
-    return best_covering_terms(bound, _scaled_margins(hypotheses, output, 1), fixed, delta, cost)
+    counts = np.count_nonzero(hypotheses.norms, axis=1).clip(min=1).tolist()
+    return [
+        best_covering_terms(formula, hypotheses.scaled_margins(c, 1), k, D, R, delta, cost)
+        for c, k in enumerate(counts)
+    ]
 
 
 def best_covering_terms(
-    bound: Callable[..., float], margins: Floats, fixed: Terms, delta: float, cost: float
+    formula: Formula, margins: Floats, k: int, D: int, R: float, delta: float, cost: float
 ) -> Terms:
     """Choose the margin, given the rows' margins under a function whose norms sum to 1."""
+    kernels = _taken_by(formula, k=k, D=D, R=R)
     shared = {"m": len(margins), "delta": delta, "penalty": cost + math.log(len(GAMMAS))}
     candidates = [
-        {"emp": float((margins < gamma).mean()), **fixed, "gamma": gamma, **shared}
+        {"emp": float((margins < gamma).mean()), **kernels, "gamma": gamma, **shared}
         for gamma in GAMMAS.tolist()
-        if gamma**2 <= fixed["R"] * (1 + 1e-12)
+        if gamma**2 <= R * (1 + 1e-12)
     ]
-    return min(candidates, key=lambda terms: bound(**terms))
+    return min(candidates, key=lambda terms: formula(**terms))
 
 
-def _choose(
-    hypotheses: HypothesisClass,
-    output: int,
-    complexities: dict[float, float],
-    loss: Callable[[Floats], float],
-) -> tuple[float, float, float]:
-    """Return the p, the loss and the margin for which loss + 2 complexity / margin is least."""
-    candidates = []
-    for p, complexity in complexities.items():
-        margins = _scaled_margins(hypotheses, output, p)
-        for gamma in GAMMAS.tolist():
-            emp = loss(margins / gamma)
-            candidates.append((emp + 2 * complexity / gamma, p, emp, gamma))
-    return min(candidates)[1:]
+def printed_terms(formula: Formula, subject: Subject) -> list[Terms]:
+    tau = float(subject.weighted_traces.sum() / (subject.function.weights.sum() or 1.0))
+    k, delta = len(subject.active), subject.each_delta
+    shared = {"tau": tau, "k": k, "m": subject.n_rows, "delta": delta}
+    terms = []
+    for margins in subject.margins:
+        xi = np.maximum(1 - margins / subject.margin, 0.0).mean() if subject.margin > 0 else 1.0
+        terms.append(_taken_by(formula, emp=float((margins <= 0).mean()), xi=float(xi), **shared))
+    return terms
 
 
-def _scaled_margins(hypotheses: HypothesisClass, output: int, p: float) -> Floats:
-    size = p_norm(np.append(hypotheses.norms[output], 0.0), 2 - 2 / (p + 1))
-    return hypotheses.margins[output] / size if size else np.zeros(hypotheses.n_rows)
-
-
-def _shared(hypotheses: HypothesisClass, gamma: float, delta: float, n_indices: int = 1) -> Terms:
-    penalty = hypotheses.cost + math.log(len(GAMMAS) * n_indices)
-    return {"gamma": gamma, "m": hypotheses.n_rows, "delta": delta, "penalty": penalty}
-
-
-def _ramp(margins: Floats) -> float:
-    return float(np.clip(1 - margins, 0.0, 1.0).mean())
-
-
-def _hinge(margins: Floats) -> float:
-    return float(np.maximum(1 - margins, 0.0).mean())
+def _taken_by(formula: Formula, **terms: Any) -> Terms:
+    """Return those of the terms that are arguments of a formula."""
+    names = inspect.signature(formula).parameters
+    return {name: value for name, value in terms.items() if name in names}

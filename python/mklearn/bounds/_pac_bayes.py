@@ -4,17 +4,18 @@ Its prior is a Gaussian process that sees the guide rows, and a few integers.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
-from mklcore.linalg import cholesky, inner_products, solve_triangular
+from mklcore.linalg import cholesky, inner_products
 from mklearn.banks.build import build_bank
 from mklearn.bounds._reference import Reference
 from mklearn.bounds._subject import Subject
 from mklearn.bounds._tails import code_length, pac_bayes_values, subset_length
 from mklearn.common.arrays import Floats, Indices
+from mklearn.common.linalg import whitened_squares
 from mklearn.tasks.base import Fit
 from mklearn.tasks.hinge import Hinge
 
@@ -31,17 +32,14 @@ POSTERIOR_SCALES = 2 ** (np.arange(-24, 89) / 16)
 MOST_COST_STEPS = 30
 
 
-class CodedWeights(NamedTuple):
-    weights: Floats  # θ, powers of two scaled to sum to 1
-    listed: int
-    cost: float
+def code_weights(ideal: Floats, n_rows: int) -> tuple[Floats, float]:
+    """Round weights to ones that are cheap to name: the largest few, and one for all the rest.
 
-
-def code_weights(ideal: Floats, n_rows: int) -> CodedWeights:
-    """Round weights to ones that are cheap to name: the largest few, and one for all the rest."""
+    Return θ, which are powers of two scaled to sum to 1, and their cost in nats.
+    """
     n_kernels, n_active = len(ideal), int(np.count_nonzero(ideal))
     if not n_active:
-        return CodedWeights(np.zeros(n_kernels), 0, subset_length(0, n_kernels) + math.log(2))
+        return np.zeros(n_kernels), subset_length(0, n_kernels) + math.log(2)
     order = np.argsort(-ideal, kind="stable")
     shares = np.maximum(ideal[order[:n_active]] / ideal.sum(), 1e-100)
     # Entry k of these arrays is for listing the k largest.
@@ -61,7 +59,7 @@ def code_weights(ideal: Floats, n_rows: int) -> CodedWeights:
     listed = int(np.argmin(costs + n_rows / 8 * np.log(mismatch)))
     weights = np.full(n_kernels, rest[listed])
     weights[order[:listed]] = 2 ** -steps[:listed]
-    return CodedWeights(weights / weights.sum(), listed, float(costs[listed]))
+    return weights / weights.sum(), float(costs[listed])
 
 
 def _step_length(steps: Floats) -> Floats:
@@ -146,20 +144,15 @@ def _factors(matrix: Floats, n_pinned: int) -> list[Floats]:
 
 
 def _squared_lengths(factors: list[Floats], vectors: Floats) -> Floats:
-    lengths = np.empty((len(factors), len(vectors)))
-    for factor, own in zip(factors, lengths, strict=True):
-        whitened = vectors.copy(order="C")
-        solve_triangular(factor, whitened, True)
-        np.einsum("ij,ij->i", whitened, whitened, out=own)
-    return lengths
+    return np.array([whitened_squares(factor, vectors.copy(order="C")) for factor in factors])
 
 
-def pac_bayes_terms(subject: Subject, reference: Reference, delta: float) -> list[dict[str, Any]]:
+def pac_bayes_terms(subject: Subject, reference: Reference) -> list[dict[str, Any]]:
     """Return the best arguments of `pac_bayes` for each output."""
     ideal = np.zeros(len(reference.sizes))
     # Every active kernel needs a positive weight, since its norm is divided by that.
     ideal[reference.active] = np.maximum(subject.weighted_traces, 1e-300)
-    weights, _, penalty = code_weights(ideal, subject.n_rows)
+    weights, penalty = code_weights(ideal, subject.n_rows)
     penalty += reference.cost(np.flatnonzero(weights)) + GRID_COST
     steps = _cost_steps(subject)
     means = fit_means(reference, weights, subject.signs, 2.0**steps)
@@ -177,7 +170,8 @@ def pac_bayes_terms(subject: Subject, reference: Reference, delta: float) -> lis
         fh = (coef * (f - bias)).sum() + bias * mean_bias + kappa * (f_pinned * h_pinned).sum()
         hh = (coef * outputs).sum() + mean_bias**2 + kappa * np.square(h_pinned).sum()
         margins = subject.margins[c, reference.scored] / spreads
-        terms.append(_search(margins, ff, fh, hh, delta, penalty + code_length(steps[c], 2)))
+        cost = penalty + code_length(steps[c], 2)
+        terms.append(_search(margins, ff, fh, hh, subject.each_delta, cost))
     return terms
 
 

@@ -7,7 +7,7 @@ function is unchanged; it is only rewritten in the stand-ins, where its norms ar
 import math
 from collections.abc import Hashable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -35,18 +35,11 @@ STEPS = 8  # in each doubling of a scale or a width
 MOST_INFLATION = 300.0  # as a logarithm. Every bound is vacuous long before.
 
 
-class Coordinates(NamedTuple):
-    """z = (x - centre) / unit."""
-
-    centre: Floats
-    unit: Floats
-    costs: Floats  # in nats, for each column
-
-
-def measure_coordinates(X: Rows, guide: Indices, assumptions: Assumptions) -> Coordinates:
+def _coordinates(X: Rows, guide: Indices, assumed: Assumptions) -> tuple[Floats, Floats, Floats]:
+    """Return each column's centre and unit, in z = (x - centre) / unit, and their cost in nats."""
     n_rows, n_columns = X.shape
     centre, unit, costs = np.zeros(n_columns), np.ones(n_columns), np.zeros(n_columns)
-    for k in np.flatnonzero(assumptions.rescaled).tolist():
+    for k in np.flatnonzero(assumed.rescaled).tolist():
         column = dense_numbers(take_columns(as_rows(numbers_of(X), {}), (k,)))[:, 0]
         values, step = column[guide][~np.isnan(column[guide])], 0
         low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
@@ -56,13 +49,13 @@ def measure_coordinates(X: Rows, guide: Indices, assumptions: Assumptions) -> Co
             costs[k] = math.log(2) * (65 if (np.abs(column - low) > 0).any() else 1)
         else:
             centre[k], spread = low, high - low
-            if not assumptions.min_max[k]:
+            if not assumed.min_max[k]:
                 centre[k], spread = values.mean(), spread * ((values - low) / spread).std()
             if abs(min(spread, 2.0) ** 2 - 1) > min(0.4, 8 / math.sqrt(n_rows)):
                 step = round(-STEPS * math.log2(spread))
             unit[k] = 2 ** (math.log2(spread) + step / STEPS)
         costs[k] += code_length(step, 1 / 16)
-    return Coordinates(centre, unit, costs)
+    return centre, unit, costs
 
 
 class Reference:
@@ -75,13 +68,13 @@ class Reference:
         self.guide, self.scored = np.split(order, [min(subject.n_rows // 2, MOST_GUIDE_ROWS)])
         self._covered = np.flatnonzero(assumptions.covered).tolist()
         self.active = np.searchsorted(self._covered, subject.active)
-        self._coordinates = measure_coordinates(subject.X, self.guide, assumptions)
+        self.centre, self.unit, self._costs = _coordinates(subject.X, self.guide, assumptions)
         self._widths: dict[Hashable, tuple[float, float]] = {}  # a factor and its cost
         self.tiles = subject.tiles
         if assumptions.remeasure:
-            Z, (centre, unit, _) = subject.X, self._coordinates
+            Z = subject.X
             if assumptions.rescaled.any():
-                Z = as_rows((dense_numbers(Z) - centre) / unit, objects_of(Z))
+                Z = as_rows((dense_numbers(Z) - self.centre) / self.unit, objects_of(Z))
             kernels = [self._stand_in(j, Z) for j in self._covered]
             self.tiles = TrueKernels(kernels, Z, subject.normalization, subject.room)
         sizes = np.array([own[self.guide].mean() for own in self.tiles.diagonals])
@@ -93,14 +86,14 @@ class Reference:
         columns = set().union(*{self._subject.kernels[j].columns for j in originals})
         measurements = {self._measurement(j) for j in originals} & self._widths.keys()
         widths = math.fsum(self._widths[key][1] for key in measurements)
-        return self._base_cost + float(self._coordinates.costs[sorted(columns)].sum()) + widths
+        return self._base_cost + float(self._costs[sorted(columns)].sum()) + widths
 
     @cached_property
     def squared_norms(self) -> Floats:
         """Of the active kernels' functions in the stand-ins: (n_active, n_outputs)."""
         subject, norms = self._subject, self._subject.squared_norms.copy()
         batches: dict[Hashable, list[int]] = {}
-        for k, j in enumerate(subject.active):
+        for k, j in enumerate(subject.active.tolist()):
             if key := self._rewriting(j, self.active[k]):
                 batches.setdefault(key, []).append(k)
         for members in batches.values():
@@ -111,11 +104,12 @@ class Reference:
     def bias(self) -> Floats:
         """The intercept, with the constants that a shift moves out of the linear kernels."""
         subject, bias = self._subject, self._subject.bias.copy()
-        for k, j in enumerate(subject.active):
+        for k, j in enumerate(subject.active.tolist()):
             kernel = unmasked(subject.kernels[j])
-            if self._rewriting(j, self.active[k]) and _is_linear(kernel):
+            is_rewritten = self._rewriting(j, self.active[k])
+            if is_rewritten and not isinstance(kernel, Gaussian) and kernel.profile()[1] == 0:
                 X = dense_numbers(take_columns(subject.X[subject.support], kernel.columns))
-                at_centre = (X * self._coordinates.centre[list(kernel.columns)]).sum(axis=1)
+                at_centre = (X * self.centre[list(kernel.columns)]).sum(axis=1)
                 factor = subject.factors[k] * kernel.profile()[0]
                 bias += factor * (subject.coef[k] * at_centre).sum(axis=1)
         return bias
@@ -147,8 +141,8 @@ class Reference:
         """Return None if kernel j is its own stand-in, else a key for those rewritten alike."""
         kernel: Any = self._subject.kernels[j]
         stand_in, columns = self.tiles.kernels[position], list(kernel.columns)
-        centre, unit, _ = self._coordinates
-        if stand_in is kernel and (unit[columns] == 1).all() and not centre[columns].any():
+        is_moved = self.centre[columns].any() or (self.unit[columns] != 1).any()
+        if stand_in is kernel and not is_moved:
             return None
         if isinstance(unmasked(kernel), Delta):  # No change of scale alters it.
             return None
@@ -166,7 +160,7 @@ class Reference:
         if not present.any():
             return np.zeros(subject.coef[members].shape[:2])
         X = X[present]
-        centre, unit = self._coordinates.centre[columns], self._coordinates.unit[columns]
+        centre, unit = self.centre[columns], self.unit[columns]
         gamma, offset, _ = first.profile()
         kernels: list[Kernel]
         if isinstance(first, Gaussian):
@@ -183,19 +177,12 @@ class Reference:
             kernels = [Polynomial(int(kernel.profile()[2]), coef0=0) for kernel in originals]
         kernels = [kernel.with_changes(columns=tuple(range(X.shape[1]))) for kernel in kernels]
         tiles = TrueKernels(kernels, X, Normalization(), subject.room)
-        expansion = tiles.expand(
-            np.arange(len(kernels)),
-            subject.factors[members],
-            np.compress(present, subject.coef[members], axis=2),
-            np.arange(len(X)),
-        )
-        return inflation * expansion.squared_norms
+        coef = np.compress(present, subject.coef[members], axis=2)
+        factors = subject.factors[members]
+        _, norms = tiles.expand(np.arange(len(kernels)), factors, coef, np.arange(len(X)))
+        return inflation * norms
 
 
 def _divide_columns(X: Rows, divisors: Floats) -> Rows:
     own = divisors[numbers_of(X).indices] if is_sparse(X) else divisors
     return as_rows(with_values(X, stored_values(X) / own), {})
-
-
-def _is_linear(kernel: Any) -> bool:
-    return not isinstance(kernel, Gaussian) and kernel.profile()[1] == 0

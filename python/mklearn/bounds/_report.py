@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.common.text import escape, html_block, html_table, text_table
+from mklearn.common.text import Cells, escape, html_block, html_table, text_table
 
 ENOUGH_HOLDOUT_ROWS = 30
 FITTED_ON_ALL = (
@@ -74,19 +74,16 @@ class Bound:
             return "It guarantees nothing."
         if self.vacuous:
             return "It holds, but is vacuous: no error rate can exceed 100%."
+        decimals = 1 if self.value >= 0.01 else 3
+        # Round up, so that the sentence stays true.
+        percent = math.ceil(self.value * 10 ** (decimals + 2)) / 10**decimals
         return (
             f"With {100 * (1 - self.delta):.12g}% confidence, the model {self.mistake} at most "
-            f"{percent(self.value)} of new rows from the same source."
+            f"{percent:.{decimals}f}% of new rows from the same source."
         )
 
     def __str__(self) -> str:
         return f"{self.name} = {self.value:.4g}. {self.guarantee} {self.reason}"
-
-
-def percent(share: float) -> str:
-    """Round up, so that the sentence stays true."""
-    decimals = 1 if share >= 0.01 else 3
-    return f"{math.ceil(share * 10 ** (decimals + 2)) / 10**decimals:.{decimals}f}%"
 
 
 class BoundReport(Mapping[str, Bound]):
@@ -152,49 +149,38 @@ class BoundReport(Mapping[str, Bound]):
         return 1 + len(self._others)
 
     def __repr__(self) -> str:
-        return _as_text(list(self.values()), self.best)
+        rows, notes = self._table()
+        lines = [textwrap.fill(_headline(self), WIDTH), ""]
+        lines += text_table(HEADINGS[:5], [row[:5] for row in rows])
+        lines += ["", "Notes"]
+        lines += [_hang(f"[{number}] {note}") for number, note in enumerate(notes, start=1)]
+        terms = [_hang(f"{row[0]}: {row[5]}") for row in rows if row[5]]
+        return "\n".join([*lines, "", "Terms", *terms] if terms else lines)
 
     def _repr_html_(self) -> str:
-        return _as_html(list(self.values()), self.best)
+        rows, notes = self._table()
+        listed = "".join(f"<li>{escape(note)}</li>" for note in notes)
+        return html_block(_headline(self), f"{html_table(HEADINGS, rows)}<ol>{listed}</ol>")
+
+    def _table(self) -> tuple[list[Cells], list[str]]:
+        notes = list(dict.fromkeys(entry.reason for entry in self.values()))
+        rows: list[Cells] = []
+        for name, entry in self.items():
+            status = "valid" if entry.valid else "not valid"
+            status += ", vacuous" * entry.vacuous + ", best" * (entry is self.best)
+            value = "-" if math.isnan(entry.value) else f"{entry.value:.3f}"
+            note = f"[{notes.index(entry.reason) + 1}]"
+            rows.append((name, value, status, _margin(entry.margin), note, _terms(entry.terms)))
+        return rows, notes
 
 
-def _as_text(entries: Sequence[Bound], best: Bound | None) -> str:
-    rows, notes = _table(entries, best)
-    lines = [textwrap.fill(_headline(entries, best), WIDTH), ""]
-    lines += text_table(HEADINGS[:5], [row[:5] for row in rows])
-    lines += ["", "Notes"]
-    lines += [_hang(f"[{number}] {note}") for number, note in enumerate(notes, start=1)]
-    terms = [_hang(f"{row[0]}: {row[5]}") for row in rows if row[5]]
-    return "\n".join([*lines, "", "Terms", *terms] if terms else lines)
-
-
-def _as_html(entries: Sequence[Bound], best: Bound | None) -> str:
-    rows, notes = _table(entries, best)
-    listed = "".join(f"<li>{escape(note)}</li>" for note in notes)
-    return html_block(_headline(entries, best), f"{html_table(HEADINGS, rows)}<ol>{listed}</ol>")
-
-
-def _headline(entries: Sequence[Bound], best: Bound | None) -> str:
-    if best is None:
+def _headline(report: BoundReport) -> str:
+    if (best := report.best) is None:
         return "Nothing is guaranteed: no bound that could be quoted is valid. The notes say why."
     text = f"The bound to quote is {best.name}. {best.guarantee}"
-    if len(entries) > 1:
+    if len(report) > 1:
         text += " The others are for comparison: picking the smallest would void the confidence."
     return text
-
-
-def _table(entries: Sequence[Bound], best: Bound | None) -> tuple[list[tuple[str, ...]], list[str]]:
-    notes = list(dict.fromkeys(entry.reason for entry in entries))
-    rows: list[tuple[str, ...]] = []
-    for entry in entries:
-        status = ["valid" if entry.valid else "not valid"]
-        status += ["vacuous"] * entry.vacuous + ["best"] * (entry is best)
-        value = "-" if math.isnan(entry.value) else f"{entry.value:.3f}"
-        note = f"[{notes.index(entry.reason) + 1}]"
-        rows.append(
-            (entry.name, value, ", ".join(status), _margin(entry.margin), note, _terms(entry.terms))
-        )
-    return rows, notes
 
 
 def _margin(margin: Any) -> str:

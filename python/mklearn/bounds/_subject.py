@@ -5,29 +5,32 @@ Sums over its true kernels go by factors or small tiles, so that no Gram matrix 
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mklcore.linalg import inner_products
 from mklearn.banks.bank import ROUNDING
+from mklearn.banks.build import build_bank
 from mklearn.banks.low_rank import RESIDUAL, factor_kernel, factor_source, rank_limit
 from mklearn.common.arrays import Floats, Indices
 from mklearn.common.memory import Budget
+from mklearn.inputs.codings import ClassCoding
+from mklearn.inputs.matrices import StackSchema
 from mklearn.inputs.table import Rows
 from mklearn.kernels import Kernel
+from mklearn.kernels.base import Storage
 from mklearn.kernels.evaluation import KernelSet, diagonal_of
 from mklearn.kernels.normalization import Normalization
+from mklearn.kernels.supplied import stack_as_kernels
+from mklearn.model.details import MarginDetails
+from mklearn.model.expansion import Expansion
+from mklearn.model.fitted import FittedModel
 
 LARGEST_SIDE = 256
-
-
-class Evaluated(NamedTuple):
-    outputs: Floats  # (n_outputs, n_rows), summed over the kernels
-    squared_norms: Floats  # (n_kernels, n_outputs), rounded up
 
 
 class TrueKernels:
@@ -56,8 +59,13 @@ class TrueKernels:
             diagonals[j] = np.maximum(self._set.diagonal(j, self.X), 0.0)
         return diagonals
 
-    def expand(self, chosen: Indices, factors: Floats, coef: Floats, support: Indices) -> Evaluated:
-        """Evaluate the functions factors[k] * coef[k] @ K_chosen[k](support, ·) on all the rows."""
+    def expand(
+        self, chosen: Indices, factors: Floats, coef: Floats, support: Indices
+    ) -> tuple[Floats, Floats]:
+        """Evaluate the functions factors[k] * coef[k] @ K_chosen[k](support, ·) on all the rows.
+
+        Return their sum, (n_outputs, n_rows); and their squared norms, rounded up, (k, n_outputs).
+        """
         outputs, norms = np.zeros((coef.shape[1], len(self.X))), np.zeros(coef.shape[:2])
         dense = []
         for k, j in enumerate(chosen.tolist()):
@@ -89,7 +97,7 @@ class TrueKernels:
                     norms[dense[k]] += (1 + (left != right)) * (products * theirs[k]).sum(axis=1)
                     if left != right:
                         outputs[:, support[left]] += np.einsum("ci,il->cl", theirs[k], gram)
-        return Evaluated(outputs, np.maximum(norms, 0.0))
+        return outputs, np.maximum(norms, 0.0)
 
     def quadratic_forms(self, signs: NDArray[np.int8]) -> Floats:
         """Return σ @ K_j @ σ, or a hair more, for each kernel and each row σ of `signs`."""
@@ -155,66 +163,81 @@ class TrueKernels:
         return factor[: found[0]].copy() if found else None  # A view would keep the unused rows.
 
 
-@dataclass(frozen=True)
 class Subject:
-    """The function sum_j weights[j] * scales[j] * coef[k] @ kernels[j](X[support], ·) + intercept.
+    """A classifier on its training rows, with the `delta` and the `inputs` that the user gave.
 
-    Here j is the k-th kernel that has weight, and the scales are those of `normalization`.
+    It is sum_j weights[j] * scales[j] * coef[k] @ kernels[j](X[support], ·) + bias, where j is the
+    k-th kernel that has weight, and the scales are those of `normalization`.
     """
 
     X: Rows
-    signs: Floats  # (n_outputs, m)
-    classes: list[Any]
-    has_other_labels: bool
     asked: Sequence[Kernel]  # as the user gave them
     kernels: Sequence[Kernel]  # with their columns and widths settled
-    normalization: Normalization
-    indefinite: Sequence[int]
-    weights: Floats
-    support: Indices
-    coef: Floats
-    intercept: Floats | None
-    margin: float  # that training aimed at
-    memory_limit: float | None
 
-    @property
-    def n_rows(self) -> int:
-        return len(self.X)
+    def __init__(
+        self,
+        model: FittedModel,
+        rows: Any,
+        codes: Indices,
+        delta: float,
+        inputs: str | None,
+        memory_limit: float | None,
+    ) -> None:
+        assert model.record is not None
+        assert isinstance(model.function, Expansion)
+        assert isinstance(model.coding, ClassCoding)
+        self.record, self.details = model.record, model.details
+        self.delta, self.inputs, self.memory_limit = delta, inputs, memory_limit
+        self.room = Budget.within(memory_limit).limit  # the bytes that an entry may use
+        self.classes, self.has_other_labels = model.coding.classes.tolist(), (codes < 0).any()
+        self.signs, self.n_rows = model.coding.signs(codes), len(codes)  # (n_outputs, n_rows)
+        # The largest output is the right one whenever each is right against the rest.
+        self.each_delta = delta / len(self.signs)
+        # Entries are computed later, when the user may have written to X or to the model.
+        names = ("weights", "support", "coef", "intercept")
+        copies = {name: getattr(model.function, name).copy() for name in names}
+        self.function = function = replace(model.function, **copies)
+        if isinstance(model.schema, StackSchema):
+            self.kernels, self.X = stack_as_kernels(rows)
+            self.asked = self.kernels
+        else:
+            self.asked, self.kernels = self.record.asked, self.record.kernels
+            self.X = model.schema.stored_as_in_fit(rows).copy()
+        self.normalization, self.support = function.normalization, function.support
+        self.active: Indices = np.flatnonzero(function.weights)
+        self.factors = self.normalization.scaled(function.weights)[self.active]  # on `coef`
+        self.coef = np.broadcast_to(function.coef, (len(self.active), *function.coef.shape[-2:]))
+        # LPBoost has no intercept, and aims at a margin of its own.
+        boosted = model.details if isinstance(model.details, MarginDetails) else None
+        self.has_bias, self.margin = not boosted, boosted.margin if boosted else 1.0
+        self.bias = function.intercept * self.has_bias
 
     @cached_property
-    def active(self) -> Indices:
-        return np.flatnonzero(self.weights)
-
-    @cached_property
-    def room(self) -> float:
-        """The bytes that an entry may use."""
-        return Budget.within(self.memory_limit).limit
+    def indefinite(self) -> Sequence[int]:
+        """The kernels that are not semidefinite. Of large ready ones, a fit tests only some."""
+        ready = [j for j, kernel in enumerate(self.kernels) if kernel.storage is Storage.MATRIX]
+        if self.record.indefinite or not ready:
+            return self.record.indefinite
+        kernels, ones = [self.kernels[j] for j in ready], np.ones(self.n_rows)
+        bank = build_bank(kernels, self.X, ones, Normalization(), self.memory_limit)
+        return [ready[k] for k in bank.indefinite]
 
     @cached_property
     def tiles(self) -> TrueKernels:
         return TrueKernels(self.kernels, self.X, self.normalization, self.room)
 
     @cached_property
-    def factors(self) -> Floats:
-        """What multiplies each active kernel's `coef`."""
-        return self.normalization.scaled(self.weights)[self.active]
-
-    @cached_property
-    def _expansion(self) -> Evaluated:
+    def _expansion(self) -> tuple[Floats, Floats]:
         return self.tiles.expand(self.active, self.factors, self.coef, self.support)
 
     @property
     def squared_norms(self) -> Floats:
         """Of the active kernels' functions, before normalisation: (n_active, n_outputs)."""
-        return self._expansion.squared_norms
-
-    @cached_property
-    def bias(self) -> Floats:
-        return np.zeros(len(self.signs)) if self.intercept is None else self.intercept
+        return self._expansion[1]
 
     @cached_property
     def predictions(self) -> Floats:
-        return self._expansion.outputs + self.bias[:, None]
+        return self._expansion[0] + self.bias[:, None]
 
     @cached_property
     def margins(self) -> Floats:

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mklearn.common.arrays import Floats
 from mklearn.common.messages import check_number
 from mklearn.fitting.methods.penalized import read_penalty
 from mklearn.fitting.training_set import TrainingSet
@@ -41,6 +41,7 @@ class Candidate(NamedTuple):
         return {**self.params, "solver": "auto"} if self.is_average else self.params
 
 
+@dataclass
 class CandidateGrid:
     """The candidates, in `GridSearchCV`'s order; then any average for comparison, and extensions.
 
@@ -48,28 +49,32 @@ class CandidateGrid:
     and add more at the ends. The argument `tuned` is proportional to the cost ** `exponent`.
     """
 
-    def __init__(
-        self, candidates: list[Candidate], is_adaptive: bool, tuned: str, exponent: int
-    ) -> None:
-        self.candidates, self.is_adaptive = candidates, is_adaptive
-        self._tuned, self._exponent = tuned, exponent
-        self.n_paths = 1 + max(candidate.path for candidate in candidates)
-        self.n_steps = len(self.path(0))
+    candidates: list[Candidate]
+    is_adaptive: bool
+    tuned: str
+    exponent: int
+    n_steps: int  # of each path, before any extension
 
-    def path(self, number: int) -> list[int]:
-        """Return the candidates of one penalty, from the lowest cost to the highest."""
-        own = [c for c, candidate in enumerate(self.candidates) if candidate.path == number]
-        return sorted(own, key=lambda c: self.candidates[c].power)
+    @property
+    def paths(self) -> list[list[int]]:
+        """The candidates of each penalty, from the lowest cost to the highest."""
+        paths: list[list[int]] = [[] for _ in {candidate.path for candidate in self.candidates}]
+        for c, candidate in sorted(enumerate(self.candidates), key=lambda pair: pair[1].power):
+            paths[candidate.path].append(c)
+        return paths
+
+    def path_of(self, c: int) -> list[int]:
+        return self.paths[self.candidates[c].path]
 
     def extend(self, end: int, direction: int) -> int | None:
         """Add and return the candidate beyond one `end` of its path, if that may go further."""
         candidate = self.candidates[end]
-        powers = [self.candidates[c].power for c in self.path(candidate.path)]
+        powers = [self.candidates[c].power for c in self.path_of(end)]
         if not (self.is_adaptive and 1 < len(powers) < self.n_steps + MOST_EXTENSIONS):
             return None
         step = direction * min(float(np.diff(powers).min()), LONGEST_STEP)
-        value = candidate.params[self._tuned] * 10 ** (self._exponent * step)
-        params = candidate.params | {self._tuned: value}
+        value = candidate.params[self.tuned] * 10 ** (self.exponent * step)
+        params = candidate.params | {self.tuned: value}
         self.candidates.append(candidate._replace(params=params, power=candidate.power + step))
         return len(self.candidates) - 1
 
@@ -96,10 +101,6 @@ def read_grid(name: str, grid: Any) -> int | list[float]:
     for value in values:
         check_number(f"Each of {name}", value, 0)
     return [float(value) for value in values]
-
-
-def default_log_costs(count: int, ends: tuple[float, float]) -> Floats:
-    return np.linspace(*ends, count) if count > 1 else np.zeros(1)
 
 
 def kernel_size(training: TrainingSet) -> float:

@@ -1,6 +1,7 @@
 """The tuner for classification."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from mklearn.bounds.for_model import kernel_sum_bounds
@@ -12,6 +13,7 @@ from mklearn.tuning.tuner import TUNING, Tuner
 
 
 @fill_docstring(MKLClassifier, TUNING)
+@dataclass(eq=False, repr=False)
 class MKLClassifierCV(Tuner, Classifier):
     """`MKLClassifier`, with C and the penalty chosen by cross-validation.
 
@@ -57,54 +59,31 @@ class MKLClassifierCV(Tuner, Classifier):
     (True, 1.0)
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    Cs: Any = 10
+    penalties: Any = None
+    cv: Any = None
+    scoring: Any = None
+    loss: str = "hinge"
+    covariates: Any = None
+    multi_class: str = "ovr"
+    class_weight: Mapping[Any, float] | str | None = None
+    normalize: str | None = "auto"
+    solver: str = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    backend: str | None = None
+    n_jobs: int | None = None
+    verbose: int | None = None
+    random_state: Any = None
+
     bounds = optional.bounds
     predict_proba, predict_log_proba = optional.predict_proba, optional.predict_log_proba
     covariate_names_, covariate_coef_ = optional.covariate_names_, optional.covariate_coef_
     covariate_errors_ = optional.covariate_errors_
     _training_bounds = kernel_sum_bounds
     _estimator_class = MKLClassifier
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        Cs: Any = 10,
-        penalties: Any = None,
-        cv: Any = None,
-        scoring: Any = None,
-        loss: str = "hinge",
-        covariates: Any = None,
-        multi_class: str = "ovr",
-        class_weight: Mapping[Any, float] | str | None = None,
-        normalize: str | None = "auto",
-        solver: str = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        backend: str | None = None,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.Cs = Cs
-        self.penalties = penalties
-        self.cv = cv
-        self.scoring = scoring
-        self.loss = loss
-        self.covariates = covariates
-        self.multi_class = multi_class
-        self.class_weight = class_weight
-        self.normalize = normalize
-        self.solver = solver
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.backend = backend
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state

@@ -1,5 +1,6 @@
 """The tuner for survival analysis."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from mklearn.common.docstrings import fill_docstring
@@ -12,6 +13,7 @@ from mklearn.tuning.tuner import TUNING, Tuner
 
 
 @fill_docstring(MKLCox, TUNING)
+@dataclass(eq=False, repr=False)
 class MKLCoxCV(Tuner, SurvivalEstimator):
     """`MKLCox`, with C and the penalty chosen by cross-validation.
 
@@ -68,52 +70,30 @@ class MKLCoxCV(Tuner, SurvivalEstimator):
     'x1'
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    Cs: Any = 6
+    penalties: Any = None
+    cv: Any = None
+    scoring: Any = None
+    covariates: Any = None
+    strata: Any = None
+    ties: str = "efron"
+    normalize: str | None = "auto"
+    solver: str = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    backend: str | None = None
+    n_jobs: int | None = None
+    verbose: int | None = None
+    random_state: Any = None
+
     _estimator_class = MKLCox
     _log_cost_range = (-1.5, 1.5)  # A likelihood overfits at a far lower C than a margin does.
     _default_penalties = (L1(), Uniform())
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        Cs: Any = 6,
-        penalties: Any = None,
-        cv: Any = None,
-        scoring: Any = None,
-        covariates: Any = None,
-        strata: Any = None,
-        ties: str = "efron",
-        normalize: str | None = "auto",
-        solver: str = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        backend: str | None = None,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.Cs = Cs
-        self.penalties = penalties
-        self.cv = cv
-        self.scoring = scoring
-        self.covariates = covariates
-        self.strata = strata
-        self.ties = ties
-        self.normalize = normalize
-        self.solver = solver
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.backend = backend
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
 
     def _scored_targets(self, X: Any, y: Any, sample_weight: Any) -> Any:
         require_same_rows(model_of(self).schema.row_labels(X), y=y, sample_weight=sample_weight)

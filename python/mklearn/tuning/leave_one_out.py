@@ -2,16 +2,13 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from mklcore.deadline import OutOfTime, interrupt_at
-from mklearn.fitting.fit import reserve_banks
-from mklearn.fitting.importances import Importances, view_importances
+from mklearn.fitting.importances import Importances
 from mklearn.fitting.losses import Posed
-from mklearn.fitting.methods.base import Outcome
-from mklearn.fitting.methods.penalized import Penalized
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.kernels.evaluation import diagonal_of
 from mklearn.kernels.requests import leaves_of
@@ -21,8 +18,8 @@ from mklearn.resampling.refits import left_out_errors
 from mklearn.solvers.loop import Limits
 from mklearn.solvers.solution import Solution
 from mklearn.tasks.ridge import Ridge, factor_with_ridge
-from mklearn.tuning.candidates import CandidateGrid
-from mklearn.tuning.fold_run import Experiment, Trial
+from mklearn.tuning.candidates import Candidate
+from mklearn.tuning.fold_run import Experiment, FoldRun, Trial
 from mklearn.tuning.trials import TimeUpError, Trials
 
 # On one row, each of these scores is minus the mean of a power of its absolute errors.
@@ -36,10 +33,11 @@ N_MATRICES = 3  # of n × n, held at once
 
 
 def has_closed_form(
-    posed: Posed, training: TrainingSet, grid: CandidateGrid, folds: list[Fold], scoring: Any
+    experiment: Experiment, folds: list[Fold], posed: Posed, training: TrainingSet
 ) -> bool:
     """Say whether each fold leaves out one row, and all would fit ridge on the very same kernel."""
     rows, settings = training.rows, training.settings
+    grid, scoring = experiment.grid, experiment.scoring
     if not (type(posed.task) is Ridge and np.isscalar(posed.units) and isinstance(scoring, str)):
         return False
     is_fixed = len(training.resolved) == 1 or all(own.is_average for own in grid.candidates)
@@ -63,20 +61,6 @@ class LeftOutTrials(Trials):
 
     may_skip = False
 
-    def __init__(
-        self,
-        experiment: Experiment,
-        folds: list[Fold],
-        grid: CandidateGrid,
-        limits: Limits,
-        training: TrainingSet,
-        scoring: str,
-    ) -> None:
-        super().__init__(experiment, folds, grid, limits)
-        self._training, self._power = training, POWERS[scoring]
-        workspace = 8 * N_MATRICES * len(training.rows) ** 2
-        self._banks = reserve_banks(workspace, self._posed(0).task, training)
-
     def run_all(self) -> None:
         candidates = self.grid.candidates
         self.run(sorted(range(len(candidates)), key=lambda c: not candidates[c].is_requested), ())
@@ -85,47 +69,47 @@ class LeftOutTrials(Trials):
         for c in candidates:
             try:  # The first runs to its end, so that there is a choice.
                 with interrupt_at(self.limits.deadline if self.done else np.inf):
-                    self.done[c] = self._trials_of(c)
+                    self.done[c] = self._trials_of(self.grid.candidates[c])
             except OutOfTime:
-                self._banks.release(was_cut_short=True)
+                self._all_rows.banks.release(was_cut_short=True)
                 self.ran_out_of_time = True
                 raise TimeUpError from None
             self.show(len(self.done) / len(self.grid.candidates))
 
     def importances(self, c: int, limits: Limits) -> list[Importances | None]:
-        trial, training = self.done[c][0], self._training
-        outcome = Outcome(
-            training.kernels, trial.solution, trial.normalization, bank=lambda: self._banks.listed
-        )
-        shares = view_importances(outcome, self._posed(c), training, training.views, limits.cutoff)
+        shares = self._all_rows.importances(self.done[c][0], limits.cutoff)
         return [dict(shares or {}) for _ in self.folds]
 
-    def _posed(self, c: int) -> Posed:
-        loss = self._experiment.recipe(self.grid.candidates[c]).loss
-        return loss.pose(self._experiment.targets, self._experiment.sample_weight)
+    @cached_property
+    def _all_rows(self) -> FoldRun:
+        rows = np.append(*self.folds[0])
+        experiment = self._experiment._replace(
+            n_searches=1, workspace=8 * N_MATRICES * len(rows) ** 2
+        )
+        return FoldRun(experiment, Fold(rows, rows), 0.0)
 
-    def _trials_of(self, c: int) -> dict[int, Trial]:
-        started, training, bank = time.perf_counter(), self._training, self._banks.listed
-        # The average's weights, or a single kernel's, do not depend on the norms.
-        penalty = Penalized(self.grid.candidates[c].params["penalty"]).penalty_for(training)
-        task, ones = self._posed(c).task, np.ones(bank.n_kernels)
+    def _trials_of(self, candidate: Candidate) -> dict[int, Trial]:
+        started, (posed, method) = time.perf_counter(), self._all_rows.pose(candidate)
+        task, training, bank = posed.task, self._all_rows.training, self._all_rows.banks.listed
         assert isinstance(task, Ridge)
-        weights = penalty.weights(ones, ones)
+        # The average's weights, or a single kernel's, do not depend on the norms.
+        ones = np.ones(bank.n_kernels)
+        weights = method.penalty_for(training).weights(ones, ones)
         kernel = bank.combine(weights)
         coef, errors = left_out_errors(factor_with_ridge(kernel, task.ridge), task.y)
         outputs, shares = kernel.dot(coef), training.row_weights / training.row_weights.sum()
         solution = Solution(weights, coef, (task.y - outputs) @ shares, outputs)
-        scores = -np.mean(np.abs(errors) ** self._power, axis=0)
+        scores = -np.mean(np.abs(errors) ** POWERS[self._experiment.scoring], axis=0)
         others = ((task.y @ shares)[:, None] - shares * task.y) / (1 - shares)  # the mean of y
         centred, seconds = task.y - errors - others, (time.perf_counter() - started) / len(shares)
 
         def trial(fold: Fold) -> Trial:
             i = np.searchsorted(training.rows, fold.validation)
             return Trial(
+                candidate=candidate,
                 score=float(scores[i[0]]),
                 validation=Validation(fold.validation, centred[:, i], task.y[:, i], np.nan),
                 solution=solution,
-                rows=training.rows,
                 normalization=bank.normalization,
                 fit_time=seconds,
                 is_kept=weights > 0,

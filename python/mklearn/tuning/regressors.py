@@ -1,5 +1,6 @@
 """The tuners for regression."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from sklearn.base import MultiOutputMixin
@@ -9,11 +10,11 @@ from mklearn.estimators import optional
 from mklearn.estimators.base import Regressor
 from mklearn.estimators.regressor import MKLRegressor
 from mklearn.estimators.ridge import MKLRidge
-from mklearn.tasks.base import Task
 from mklearn.tuning.tuner import TUNING, Tuner
 
 
 @fill_docstring(MKLRegressor, TUNING)
+@dataclass(eq=False, repr=False)
 class MKLRegressorCV(Tuner, Regressor):
     """`MKLRegressor`, with C and the penalty chosen by cross-validation.
 
@@ -57,54 +58,33 @@ class MKLRegressorCV(Tuner, Regressor):
     True
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    Cs: Any = 10
+    penalties: Any = None
+    cv: Any = None
+    scoring: Any = None
+    epsilon: float | None = None
+    normalize: str | None = "auto"
+    solver: str = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    backend: str | None = None
+    n_jobs: int | None = None
+    verbose: int | None = None
+    random_state: Any = None
+
     bounds = optional.bounds
     epsilon_ = optional.epsilon_
     _estimator_class = MKLRegressor
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        Cs: Any = 10,
-        penalties: Any = None,
-        cv: Any = None,
-        scoring: Any = None,
-        epsilon: float | None = None,
-        normalize: str | None = "auto",
-        solver: str = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        backend: str | None = None,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.Cs = Cs
-        self.penalties = penalties
-        self.cv = cv
-        self.scoring = scoring
-        self.epsilon = epsilon
-        self.normalize = normalize
-        self.solver = solver
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.backend = backend
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
-
-    def _cost_unit(self, task: Task) -> float:
-        return task.spread
+    _has_units_of_y = True
 
 
 @fill_docstring(MKLRidge, TUNING)
+@dataclass(eq=False, repr=False)
 class MKLRidgeCV(MultiOutputMixin, Tuner, Regressor):
     """`MKLRidge`, with alpha and the penalty chosen by cross-validation.
 
@@ -146,47 +126,26 @@ class MKLRidgeCV(MultiOutputMixin, Tuner, Regressor):
     True
     """
 
+    kernels: Any = None
+    _: KW_ONLY
+    alphas: Any = 10
+    penalties: Any = None
+    cv: Any = None
+    scoring: Any = None
+    covariates: Any = None
+    normalize: str | None = "auto"
+    standardize_targets: bool | str = "auto"
+    solver: str = "auto"
+    missing: str = "auto"
+    tol: float = 1e-4
+    max_iter: int | None = None
+    max_time: float | None = None
+    memory_limit: float | None = None
+    backend: str | None = None
+    n_jobs: int | None = None
+    verbose: int | None = None
+    random_state: Any = None
+
     covariate_names_, covariate_coef_ = optional.covariate_names_, optional.covariate_coef_
     _estimator_class = MKLRidge
     _tuned, _exponent = "alpha", -1
-
-    def __init__(
-        self,
-        kernels: Any = None,
-        *,
-        alphas: Any = 10,
-        penalties: Any = None,
-        cv: Any = None,
-        scoring: Any = None,
-        covariates: Any = None,
-        normalize: str | None = "auto",
-        standardize_targets: bool | str = "auto",
-        solver: str = "auto",
-        missing: str = "auto",
-        tol: float = 1e-4,
-        max_iter: int | None = None,
-        max_time: float | None = None,
-        memory_limit: float | None = None,
-        backend: str | None = None,
-        n_jobs: int | None = None,
-        verbose: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernels = kernels
-        self.alphas = alphas
-        self.penalties = penalties
-        self.cv = cv
-        self.scoring = scoring
-        self.covariates = covariates
-        self.normalize = normalize
-        self.standardize_targets = standardize_targets
-        self.solver = solver
-        self.missing = missing
-        self.tol = tol
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.memory_limit = memory_limit
-        self.backend = backend
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state

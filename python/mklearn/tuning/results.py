@@ -76,18 +76,6 @@ def _compare(trials: Trials) -> Comparison:
     return Comparison(candidates[pair[0]].params, candidates[pair[1]].params, *scores)
 
 
-def scored_folds(scores: Floats) -> Floats:
-    """Keep the columns, one for each fold, in which any candidate has a score."""
-    scored = scores[:, ~np.isnan(scores).all(axis=0)]
-    if scored.size == 0 or np.isnan(scored.mean(axis=1)).all():
-        raise ValueError(
-            "No candidate has a score: scoring gave NaN. An AUC needs two classes among the "
-            "validation rows, and R² needs two rows. Use larger folds, or a score such as "
-            '"accuracy" or "neg_mean_squared_error".'
-        )
-    return scored
-
-
 def tabulate(trials: Trials, listed: list[int]) -> dict[str, Any]:
     """Return `cv_results_`. Times and counts are over the folds on which a candidate was tried."""
     candidates = [trials.grid.candidates[c] for c in listed]
@@ -110,7 +98,13 @@ def tabulate(trials: Trials, listed: list[int]) -> dict[str, Any]:
     scores = trials.scores(listed)
     for fold, column in enumerate(scores.T):
         results[f"split{fold}_test_score"] = column.copy()
-    scored = scored_folds(scores)
+    scored = scores[:, ~np.isnan(scores).all(axis=0)]  # the folds in which any has a score
+    if scored.size == 0 or np.isnan(scored.mean(axis=1)).all():
+        raise ValueError(
+            "No candidate has a score: scoring gave NaN. An AUC needs two classes among the "
+            "validation rows, and R² needs two rows. Use larger folds, or a score such as "
+            '"accuracy" or "neg_mean_squared_error".'
+        )
     means = results["mean_test_score"] = scored.mean(axis=1)
     results["std_test_score"] = scored.std(axis=1)
     ranks = rankdata(-np.nan_to_num(means, nan=-np.inf), method="min")

@@ -39,7 +39,7 @@ def search(trials: Trials, n_rows: int) -> None:
 def _scout(trials: Trials, folds: list[int]) -> None:
     """Climb each path that could win, from the cost that was best on the one before."""
     grid, power = trials.grid, FIRST_POWER
-    firsts = [grid.candidates[grid.path(number)[0]] for number in range(grid.n_paths)]
+    firsts = [grid.candidates[path[0]] for path in grid.paths]
     between = _interior_paths(firsts)
     # The average is the cheapest. The first must be able to win, in case time runs out.
     firsts.sort(key=lambda c: (not c.is_requested, not c.is_average, c.path in between, -c.path))
@@ -49,7 +49,7 @@ def _scout(trials: Trials, folds: list[int]) -> None:
             if leader.path not in between[first.path]:
                 continue
             power = leader.power
-        start = min(grid.path(first.path), key=lambda c: abs(grid.candidates[c].power - power))
+        start = min(grid.paths[first.path], key=lambda c: abs(grid.candidates[c].power - power))
         power = grid.candidates[_climb(trials, start, folds, patience=2 + 2 * (count == 0))].power
         trials.show(SCOUTING_SHARE * (count + 1) / len(firsts))
 
@@ -72,7 +72,7 @@ def _walk(trials: Trials, start: int, direction: int, folds: list[int], patience
     """Try a path's candidates in one direction until patience runs out. Return the best."""
     last, best, strikes = start, start, 0
     while strikes < patience:
-        path = trials.grid.path(trials.grid.candidates[start].path)
+        path = trials.grid.path_of(start)
         place = path.index(last) + direction
         c = path[place] if 0 <= place < len(path) else _extension(trials, last, folds)
         if c is None:
@@ -132,7 +132,7 @@ def _race(trials: Trials, order: list[int], n_scouts: int) -> None:
 
 def _extension(trials: Trials, c: int, folds: Sequence[int]) -> int | None:
     """Return a new candidate past the end of its path, if c is there and beats its neighbour."""
-    path = trials.grid.path(trials.grid.candidates[c].path)
+    path = trials.grid.path_of(c)
     if len(path) < 2 or c not in (path[0], path[-1]):
         return None
     own, neighbour = trials.scores([c, path[1] if c == path[0] else path[-2]])[:, folds]

@@ -13,20 +13,16 @@ from sklearn.utils.parallel import Parallel, delayed
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import Budget, MemoryLimitError
 from mklearn.fitting.importances import Importances
-from mklearn.fitting.methods.penalized import WarmStart
 from mklearn.resampling.folds import Fold
 from mklearn.resampling.held_out import beats_constant
 from mklearn.solvers.loop import Limits
 from mklearn.solvers.progress import LAYOUT, open_bar, wants_bar
-from mklearn.tuning.candidates import Candidate, CandidateGrid
-from mklearn.tuning.fold_run import Experiment, FoldRun, Starts, Trial
+from mklearn.tuning.candidates import Candidate
+from mklearn.tuning.fold_run import Experiment, FoldRun, Trial
 
 MOST_KEPT_BYTES = 2**31  # by all the folds, from one candidate to the next
 REFIT_FITS = 2  # The last fit is left at least the time of so many on a fold.
 QUIET_SECONDS = 3.0  # before a search shows a bar that nobody asked for
-# A warm start from another fold has seen this fold's validation rows. That leaks nothing only if
-# the fit converges, and so needs a `tol` of at most this.
-LOOSEST_FOR_SHARING = 1e-3
 
 
 class TimeUpError(Exception):
@@ -42,17 +38,10 @@ class Trials:
 
     may_skip = True  # whether a search saves time by leaving some out
 
-    def __init__(
-        self,
-        experiment: Experiment,
-        folds: list[Fold],
-        grid: CandidateGrid,
-        limits: Limits,
-        in_threads: bool = False,
-    ) -> None:
-        self.grid, self.folds, self.limits, self.ran_out_of_time = grid, folds, limits, False
+    def __init__(self, experiment: Experiment, folds: list[Fold], limits: Limits) -> None:
+        self.grid, self.folds, self.limits = experiment.grid, folds, limits
         self.done: dict[int, dict[int, Trial]] = {}
-        self._experiment, self._in_threads = experiment, in_threads
+        self._experiment, self.ran_out_of_time = experiment, False
         self._limit = Budget.within(experiment.template.memory_limit).limit
         self._kept: dict[int, FoldRun] = {}
         self._bar: Any = None
@@ -91,12 +80,11 @@ class Trials:
             found: dict[int, dict[int, Trial]] = {}
             for k in (k for k in folds if k not in self.done.get(c, ())):
                 is_first = not (self.done or found)
-                if is_first or not self._has_run_out():
-                    tried = self._try([c], k)
-                    if not (tried[c].shortfall and self._has_run_out()) or is_first:
-                        found[k] = tried
-                if self.ran_out_of_time:
+                if not is_first and self._has_run_out():
                     break
+                tried = self._try([c], k)
+                if not (tried[c].shortfall and self._has_run_out()) or is_first:
+                    found[k] = tried
             if not (self.ran_out_of_time and self.done):
                 for k, tried in found.items():
                     self._add(k, tried)
@@ -105,7 +93,7 @@ class Trials:
 
     def run_all(self) -> None:
         """Try every candidate on every fold, with as many folds at once as `n_jobs` allows."""
-        order = [c for number in range(self.grid.n_paths) for c in self.grid.path(number)]
+        order = [c for path in self.grid.paths for c in path]
         template = self._experiment.template
         if self.limits.max_time is not None:  # The paths advance together.
             order.sort(key=lambda c: ((own := self.grid.candidates[c]).power, not own.is_requested))
@@ -124,7 +112,7 @@ class Trials:
                 self.show(k / len(self.folds))
                 yield delayed(_run_fold)(experiment, fold, candidates, self.limits)
 
-        sharing = "sharedmem" if self._in_threads else None
+        sharing = "sharedmem" if experiment.in_threads else None
         try:
             by_fold = Parallel(n_jobs, pre_dispatch="n_jobs", require=sharing)(jobs())
         except MemoryLimitError as error:
@@ -140,7 +128,7 @@ class Trials:
     def importances(self, c: int, limits: Limits) -> list[Importances | None]:
         """Return a candidate's `view_importances_` on each fold that there is time for."""
         return [
-            self._open(k).importances(self.grid.candidates[c], trial, limits.cutoff)
+            self._open(k).importances(trial, limits.cutoff)
             for k, trial in sorted(self.done[c].items())
             if time.perf_counter() < limits.deadline
         ]
@@ -180,17 +168,10 @@ class Trials:
     def _try(self, candidates: list[int], k: int) -> dict[int, Trial]:
         if not candidates:
             return {}
-        starts, limits = Starts(), self.limits
-        may_share = limits.tol <= LOOSEST_FOR_SHARING and limits.max_iter is None
-        for c, trials in self.done.items():
-            for fold, trial in trials.items():
-                if fold == k or (may_share and c in candidates):
-                    start = WarmStart(trial.solution.weights, trial.rows, trial.solution.coef)
-                    starts.add(self.grid.candidates[c], start, is_own=fold == k)
-        run = self._open(k)
-        tried = run.trials([self.grid.candidates[c] for c in candidates], starts, limits)
+        run, earlier = self._open(k), [trials[k] for trials in self.done.values() if k in trials]
+        tried = run.trials([self.grid.candidates[c] for c in candidates], earlier, self.limits)
         self._longest = max(self._longest, *(trial.fit_time for trial in tried))
-        if run.fits_its_room:
+        if run.room_left >= 0:
             self._kept[k] = run
         return dict(zip(candidates, tried, strict=True))
 
@@ -203,4 +184,4 @@ class Trials:
 def _run_fold(
     experiment: Experiment, fold: Fold, candidates: list[Candidate], limits: Limits
 ) -> list[Trial]:
-    return FoldRun(experiment, fold, 0.0).trials(candidates, Starts(), limits)
+    return FoldRun(experiment, fold, 0.0).trials(candidates, [], limits)

@@ -1,7 +1,6 @@
 """The search that the tuners share."""
 
 import sys
-import time
 from dataclasses import replace
 from numbers import Number
 from typing import Any, TypeVar
@@ -43,13 +42,12 @@ from mklearn.tasks.base import Task
 from mklearn.tuning.candidates import (
     Candidate,
     CandidateGrid,
-    default_log_costs,
     kernel_size,
     read_grid,
     read_penalties,
 )
 from mklearn.tuning.comparison import describe_setting
-from mklearn.tuning.fold_run import Experiment
+from mklearn.tuning.fold_run import Experiment, restarted
 from mklearn.tuning.leave_one_out import LeftOutTrials, has_closed_form
 from mklearn.tuning.results import describe_search, nothing_found, warn_of_trouble
 from mklearn.tuning.scoring import (
@@ -152,6 +150,7 @@ class Tuner(Estimator):
     _default_penalties: Any = None  # as `read_penalties` takes them
     # The tuned argument, whose grid is in its plural, such as `Cs`. It is cost ** `_exponent`.
     _tuned, _exponent = "C", 1
+    _has_units_of_y = False  # If the cost has, its default grid is multiplied by the spread of y.
 
     kernel_contributions = optional.kernel_contributions
 
@@ -216,22 +215,22 @@ class Tuner(Estimator):
             template=changed_copy(template, {"normalize": training.settings.normalize}),
             kernels=training.proposal.kernels if settings.kernels is None else [],
             is_screened=training.proposal.is_screened,
-            n_candidates=len(grid.candidates),
+            grid=grid,
+            n_searches=len(grid.candidates),
             workspace=workspace,
             X=X,
             y=y,
             targets=targets,
             sample_weight=weights,
             design=training.design,
+            scoring=scoring,
             scorer=scorer,
             score_arguments=arguments,
+            in_threads=_maps_privately(X, training),
         )
         reserve = REFIT_SHARE * min(self.max_time or 0.0, sys.float_info.max)
-        on_folds = limits._replace(reserve=reserve)
-        if has_closed_form(posed, training, grid, folds, scoring):
-            trials: Trials = LeftOutTrials(experiment, folds, grid, on_folds, training, scoring)
-        else:
-            trials = Trials(experiment, folds, grid, on_folds, _maps_privately(X, training))
+        kind = LeftOutTrials if has_closed_form(experiment, folds, posed, training) else Trials
+        trials = kind(experiment, folds, limits._replace(reserve=reserve))
         with threads(self.n_jobs):
             with trials.watched(self.verbose):
                 search(trials, len(posed.rows))
@@ -326,10 +325,6 @@ class Tuner(Estimator):
     def _scored_targets(self, X: Any, y: Any, sample_weight: Any) -> Any:
         return scored_targets(self, X, y, sample_weight)
 
-    def _cost_unit(self, task: Task) -> float:
-        """Return the factor on a cost that suits targets of size 1."""
-        return 1.0
-
     def _template(self) -> Estimator:
         """Return the unfitted estimator to tune, with the arguments that the two share."""
         arguments, template = self.get_params(deep=False), self._estimator_class()
@@ -357,13 +352,14 @@ class Tuner(Estimator):
         if not training.resolved:  # There is nothing to choose, but the covariates get their score.
             given, penalties = [1.0], [Uniform()]
         size = kernel_size(training) if isinstance(given, int) else 1.0
+        unit = task.spread if self._has_units_of_y else 1.0
         ones, workspaces = np.ones(len(training.resolved)), []
 
         def path(number: int, penalty: Any, is_requested: bool = True) -> list[Candidate]:
             if isinstance(given, int):
                 total = Penalized(penalty).penalty_for(training).weights(ones, ones).sum()
-                powers = default_log_costs(given, self._log_cost_range)
-                values = (10**powers / (size * total) * self._cost_unit(task)) ** self._exponent
+                powers = np.linspace(*self._log_cost_range, given) if given > 1 else np.zeros(1)
+                values = (10**powers / (size * total) * unit) ** self._exponent
             else:
                 powers, values = self._exponent * np.log10(given), np.array(given)
             found = [
@@ -378,14 +374,14 @@ class Tuner(Estimator):
         candidates = [candidate for step in zip(*paths, strict=True) for candidate in step]
         if not any(candidate.is_average for candidate in candidates):
             candidates += path(len(paths), Uniform(), is_requested=False)
-        grid = CandidateGrid(candidates, isinstance(given, int), self._tuned, self._exponent)
+        is_adaptive, n_steps = isinstance(given, int), len(paths[0])
+        grid = CandidateGrid(candidates, is_adaptive, self._tuned, self._exponent, n_steps)
         return grid, max(workspaces)
 
 
 def _refit(estimator: Estimator, limits: Limits, X: Any, y: Any, sample_weight: Any) -> Estimator:
     """Return the estimator fitted, in the time that the search has left."""
-    settings, recipe, now = settings_of(estimator), recipe_of(estimator), time.perf_counter()
-    limits = limits._replace(started=now, reserve=now - limits.started)
+    settings, recipe, limits = settings_of(estimator), recipe_of(estimator), restarted(limits)
     model = fit_data(settings, recipe, open_data(settings, recipe, X), y, sample_weight, limits)
     return changed_copy(estimator, {}, model.with_target_labels(y))
 

@@ -125,16 +125,11 @@ class TrueKernels:
         return np.maximum(forms, 0.0)
 
     def block(self, weights: Floats, rows: Indices, columns: Indices) -> Floats:
-        """Return part of the kernels' weighted sum."""
+        """Return part of the kernels' weighted sum, for `rows` that fill at most one slice."""
         chosen = np.flatnonzero(weights).tolist()
         kernels, kept = self._set.subset(chosen), weights[chosen].tolist()
-        block = np.empty((len(rows), len(columns)))
-        for left in self.slices(len(rows)):
-            for right in self.slices(len(columns)):
-                block[left, right] = kernels.weighted_sum(
-                    kept, self.X[rows[left]], self.X[columns[right]]
-                )
-        return block
+        left, parts = self.X[rows], self.slices(len(columns))
+        return np.hstack([kernels.weighted_sum(kept, left, self.X[columns[own]]) for own in parts])
 
     def stacked_features(self, weights: Floats, most: int) -> list[Floats] | None:
         """Return factors of the weighted kernels, if together they have at most `most` rows."""

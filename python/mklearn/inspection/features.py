@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from mklearn.common.arrays import Floats
 from mklearn.common.messages import name_some
 from mklearn.common.threads import threads
 from mklearn.estimators.base import Estimator, model_of
 from mklearn.inputs.schema import Schema
+from mklearn.inputs.table import Rows
 from mklearn.inspection.pipelines import final_step
 from mklearn.kernels.binding import resolve_kernels
 from mklearn.kernels.metric import JOINT_VIEW
 from mklearn.model.expansion import RowExpansion
-from mklearn.resampling.perturbations import column_shares, is_plain_sum, only_terms
+from mklearn.resampling.perturbations import changes, is_plain_sum, only_terms
 from mklearn.solvers.progress import open_bar, wants_bar
 
 LEAST_ROWS, MOST_ROWS = 100, 2000  # that are perturbed
@@ -73,28 +75,25 @@ def feature_importances(
     rows = fitted.schema.read(X, fitted.function.columns)
     if len(rows) < 2:
         raise ValueError("X has 1 row, and a column can only be shuffled among at least 2.")
-    shares = np.zeros(len(columns))
-    if function is not None:
-        n_support = len(function.support) if isinstance(function, RowExpansion) else 0
-        count = int(
-            np.clip(ENTRIES / (3 * len(columns) + 1) / (n_support + 1), LEAST_ROWS, MOST_ROWS)
-        )
-        random = np.random.RandomState(0)
-        order = np.concatenate(
-            [random.permutation(len(rows)) for _ in range(count // len(rows) + 1)]
-        )
-        with (
-            threads(n_jobs),
-            open_bar(total=len(columns), unit="column", disable=not wants_bar(verbose)) as bar,
-        ):
-            shares = column_shares(
-                function,
-                rows[order[:count]],
-                columns,
-                lambda share: bar.update(int(share * bar.total) - bar.n),
-            )
+    sizes = np.zeros(len(columns))
+    if function is not None and columns:
+        with threads(n_jobs):
+            sizes = _change_variances(function, rows, columns, verbose)
+    shares = sizes / (sizes.sum() or 1.0)
     labels, places = fitted.schema.labels, np.argsort(-shares, kind="stable").tolist()
     return {labels[columns[k]] if labels else columns[k]: float(shares[k]) for k in places}
+
+
+def _change_variances(function: Any, X: Rows, columns: list[int], verbose: int | None) -> Floats:
+    n_support = len(function.support) if isinstance(function, RowExpansion) else 0
+    count = int(np.clip(ENTRIES / (3 * len(columns) + 1) / (n_support + 1), LEAST_ROWS, MOST_ROWS))
+    random, sets = np.random.RandomState(0), [{k} for k in columns]
+    order = np.concatenate([random.permutation(len(X)) for _ in range(count // len(X) + 1)])
+    with open_bar(total=len(columns), unit="column", disable=not wants_bar(verbose)) as bar:
+        found = changes(
+            function, X[order[:count]], sets, lambda done: bar.update(int(done * bar.total) - bar.n)
+        )
+    return found.var(axis=1).sum(axis=1)
 
 
 def _function_of_view(model: Any, view: Hashable) -> tuple[Any, list[int]]:

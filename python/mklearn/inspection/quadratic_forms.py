@@ -54,11 +54,8 @@ class QuadraticForm(NamedTuple):
         """
         if not (size := math.sqrt(2 * self.values @ self.values + self.variance)):
             return 1.0
-        values, mean, variance = (
-            self.values / size,
-            (self.mean - least) / size,
-            self.variance / size**2,
-        )
+        values, variance = self.values / size, self.variance / size**2
+        mean = (self.mean - least) / size
 
         def slope(t: float) -> float:
             return float((values / (1 - 2 * t * values)).sum() + mean + variance * t)

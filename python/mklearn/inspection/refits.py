@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,6 @@ from mklearn.gp.default_kernel.structure import ViewColumns
 from mklearn.gp.fit import open_training_rows
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.inputs.codings import ClassCoding, NoveltyCoding
-from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.source import take_rows
 from mklearn.inputs.table import Rows, with_columns
 from mklearn.inputs.targets import read_order
@@ -47,7 +47,6 @@ class Refit(NamedTuple):
 
     outputs: Floats
     terms: Callable[[], dict[Hashable, Floats]]  # of the views that it uses
-    stopped_early: bool = False  # before reaching `tol`
     start: WarmStart | None = None
     # Maps another function's values to their ridge fit, by this model's kernel and training rows.
     approximate: Callable[[Floats], Floats] = np.zeros_like
@@ -56,7 +55,7 @@ class Refit(NamedTuple):
 class Refits(ABC):
     """An estimator with all its data, checked. Rows are numbered as in X."""
 
-    views: list[Hashable]
+    n_stopped_early = 0  # of its fits, before reaching `tol`
 
     def __init__(self, estimator: Estimator, X: Any, y: Any) -> None:
         self.estimator, settings = estimator, settings_of(estimator)
@@ -73,8 +72,9 @@ class Refits(ABC):
         self.posed, self.training = pose_on(self.data, loss, self.targets, weights)
         if len(self.posed.rows) < len(weights):
             raise ValueError("class_weight gives some class the weight 0. Drop its rows instead.")
-        schema = self.training.schema
-        self.warning = self.training.covariates and loss.check_covariates(self.posed, schema.header)
+        self.views, self.warning = list(dict.fromkeys(self.training.views)), None
+        if self.training.covariates:
+            self.warning = loss.check_covariates(self.posed, self.training.schema.header)
 
     @cached_property
     def y(self) -> Floats:
@@ -118,8 +118,6 @@ class OnOneBank(Refits):
 
     def __init__(self, estimator: Estimator, X: Any, y: Any) -> None:
         super().__init__(estimator, X, y)
-        self._view_of = number_distinct(self.training.views)
-        self.views = list(dict.fromkeys(self.training.views))
         self._method = recipe_of(estimator).method
         self._workspace = self._method.workspace(self.posed.task, self.training)
 
@@ -130,23 +128,24 @@ class OnOneBank(Refits):
     def _fit(self, rows: Indices, without: Sequence[Hashable], start: WarmStart | None) -> Refit:
         training, left_out = self.training, np.delete(self.training.rows, rows)
         factors = weight_factors(self.data.n_rows, left_out)
-        dropped = np.flatnonzero(np.isin(self._view_of, [self.views.index(v) for v in without]))
+        dropped = np.flatnonzero([view in without for view in training.views])
         banks, limits = self._banks.without(dropped), training.settings.start_clock()
         method = self._method
         assert isinstance(method, Penalized)
         task = self.posed.reweighted(factors).task
         solved = solve(replace(method, warm_start=start), task, training, banks, limits)
+        self.n_stopped_early += solved.shortfall is not None
         weights, coef, *_ = solved.outcome.solution
         coef = without_rows(coef, left_out)
         outputs = banks.listed.combine(weights).dot(coef) if weights.any() else 0 * coef
         banks.release(was_cut_short=True)
 
         def terms() -> dict[Hashable, Floats]:
-            view_of, sums = self._view_of[weights != 0], dict[Hashable, Floats]()
-            order = np.arange(len(view_of))
+            views, sums = list(compress(training.views, weights)), dict[Hashable, Floats]()
+            order = np.arange(len(views))
             for places, batch in terms_of(banks.listed, weights, coef, training.rows, order):
-                for number, term in zip(view_of[places], batch * self.posed.units, strict=True):
-                    sums[self.views[number]] = sums.get(self.views[number], 0.0) + term
+                for k, term in zip(places.tolist(), batch * self.posed.units, strict=True):
+                    sums[views[k]] = sums.get(views[k], 0.0) + term
             return sums
 
         def approximate(term: Floats) -> Floats:
@@ -157,7 +156,7 @@ class OnOneBank(Refits):
             return solve_roughly(Ridge(term, factors, alpha), kernel).outputs
 
         outputs, start = outputs * self.posed.units, WarmStart(weights, training.rows, coef)
-        return Refit(outputs, terms, solved.shortfall is not None, start, approximate)
+        return Refit(outputs, terms, start, approximate)
 
 
 class FromScratch(Refits):
@@ -173,7 +172,8 @@ class FromScratch(Refits):
             )
         self._y = y if read_order(y) else for_scorer(None, self.targets)
         self._is_default = training.settings.kernels is None
-        self.views = list(self.columns if self._is_default else dict.fromkeys(training.views))
+        if self._is_default:
+            self.views = list(self.columns)
 
     def _fit(self, rows: Indices, without: Sequence[Hashable], start: WarmStart | None) -> Refit:
         estimator, training, dropped = self.estimator, self.training, set[int]()
@@ -182,18 +182,16 @@ class FromScratch(Refits):
             dropped = set[int]().union(*(self.columns[v] for v in without)) - kept
         else:
             pairs = zip(training.proposal.kernels, training.views, strict=True)
-            estimator = changed_copy(
-                estimator, {"kernels": [k for k, v in pairs if v not in without]}
-            )
+            kernels = [kernel for kernel, view in pairs if view not in without]
+            estimator = changed_copy(estimator, {"kernels": kernels})
         with warnings.catch_warnings(record=True) as caught:  # The study gave the others.
             warnings.simplefilter("always")
             y = take_rows(self._y, rows)
             model = fit_without(estimator, tuple(sorted(dropped)), self.data.take(rows), y)
-        stopped_early = any(issubclass(own.category, ConvergenceWarning) for own in caught)
+        self.n_stopped_early += any(issubclass(own.category, ConvergenceWarning) for own in caught)
         X: Any = model.read(self.data.take(training.rows))
         scores = model.function.evaluate(X, training.settings.memory_limit)
-        terms = partial(self._terms, model, X, scores)
-        return Refit(self._outputs(model, X, scores), terms, stopped_early)
+        return Refit(self._outputs(model, X, scores), partial(self._terms, model, X, scores))
 
     def _terms(self, model: FittedModel, X: Rows, scores: Floats) -> dict[Hashable, Floats]:
         """Return each view's term of the outputs, given the function's `scores`.

@@ -34,6 +34,7 @@ from mklearn.tasks.smooth.squares import Squares, residual_squares
 from mklearn.tasks.smooth.task import SmoothTask
 
 N_MATRICES = 6
+KEPT_ARGUMENTS = "covariates", "strata", "ties", "normalize", "missing", "memory_limit", "n_jobs"
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,10 +150,8 @@ def view_score_test(estimator: Any, X: Any, y: Any, *, alpha: float = 0.05) -> S
     with threads(training.settings.n_jobs):
         kernels = KernelSet(training.kernels, Normalization(training.settings.normalize))
         strata, tested = training.design.strata, training.X[rows]
-        null = Null(
-            _with_uneven_noise(study.likelihood_on(rows)).null.near,
-            None if strata is None else strata[rows],
-        )
+        task = _with_uneven_noise(study.likelihood_beside(study.design, rows))
+        null = Null(task.null.near, None if strata is None else strata[rows])
         members = group_places(number_distinct(training.views)).values()
         plain = np.array([null.p_value(_summed(kernels.subset(own), tested)) for own in members])
     order = np.argsort(plain, kind="stable")
@@ -181,17 +180,8 @@ def _stand_in(estimator: Estimator, X: Any) -> Estimator:
         arguments["kernels"] = list(training.proposal.kernels)
     plain: Estimator = MKLCox() if isinstance(estimator, SurvivalEstimator) else MKLRidge()
     plain = MKLClassifier(loss="log_loss") if is_classifier(estimator) else plain
-    shared = (
-        "kernels",
-        "covariates",
-        "strata",
-        "ties",
-        "normalize",
-        "missing",
-        "memory_limit",
-        "n_jobs",
-    )
-    return plain.set_params(**{name: arguments[name] for name in shared if name in arguments})
+    shared = {name: arguments[name] for name in KEPT_ARGUMENTS if name in arguments}
+    return plain.set_params(kernels=arguments["kernels"], **shared)
 
 
 def _independent_rows(study: Study) -> Indices:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -23,6 +23,9 @@ NEGLIGIBLE = 1e-6  # A smaller gain for each row is the solvers' error.
 # 3/4 of its standard error. Much shorter steps would let a view that echoes another pass.
 STEP = 0.75
 N_RIVALS = 3
+
+# A fold's held-out rows, the full model's outputs on them, and those of each view's rivals.
+FoldOutputs = tuple[Indices, Floats, dict[Hashable, Floats]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,18 +102,6 @@ class Significance(Report):
         ]
 
 
-class FoldOutputs(NamedTuple):
-    """Outputs on one fold's held-out rows: of the full model, and of three rivals for each view.
-
-    The rivals are a refit without the view; the full model less the view's term; and that, plus
-    the other views' ridge approximation of the term.
-    """
-
-    rows: Indices
-    whole: Floats
-    rivals: dict[Hashable, Floats]
-
-
 def view_significance(
     estimator: Any,
     X: Any,
@@ -179,20 +170,21 @@ def view_significance(
     study = Study(estimator, X, y, groups, n_jobs)
     check_number("n_folds", n_folds, 2, study.n_draws, closed="both", integer=True)
     folds = study.run(_hold_out, study.splits(n_folds, n_repeats, random_state), verbose)
-    repeats = [folds[first : first + n_folds] for first in range(0, len(folds), n_folds)]
+    n_outputs = len(folds[0][1])
 
-    def predictions(view: Hashable, rival: int | None) -> list[Floats]:
-        pooled = (_pool(own, view, rival, len(study.draws)) / study.units for own in repeats)
-        return [_rescaled(study.likelihood, outputs) for outputs in pooled]
-
-    def gain_over(view: Hashable, rival: int) -> tuple[float, float]:
-        return _gain_and_error(study, np.array(predictions(view, rival)), np.array(whole))
+    def predictions(view: Hashable, rival: int | None) -> Floats:
+        """Join each repeat's outputs of one rival of a view, or for None of the full model."""
+        pooled = np.empty((n_repeats, n_outputs, len(study.draws)))
+        for k, (rows, whole, rivals) in enumerate(folds):
+            has_rival = rival is not None and view in rivals
+            pooled[k // n_folds][:, rows] = rivals[view][rival] if has_rival else whole
+        return np.array([_rescaled(study.likelihood, own / study.units) for own in pooled])
 
     (gains, ratios), errors = np.zeros((2, len(study.views))), np.full(len(study.views), np.nan)
-    whole, used = predictions(None, None), set[Hashable]().union(*(fold.rivals for fold in folds))
+    whole, used = predictions(None, None), {view for *_, rivals in folds for view in rivals}
     for k, view in enumerate(study.views):
         if view in used:
-            each = [gain_over(view, rival) for rival in range(N_RIVALS)]
+            each = [_gain_and_error(study, predictions(view, r), whole) for r in range(N_RIVALS)]
             (gains[k], errors[k]), ratios[k] = min(each), min(g / (e or np.inf) for g, e in each)
     plain = np.where(gains > NEGLIGIBLE, stdtr(study.n_draws - 1, -ratios), 1.0)
     order = np.lexsort([-gains, plain])
@@ -214,29 +206,21 @@ def view_significance(
     )
 
 
-def _hold_out(refits: Refits, train: Indices, design: Floats) -> tuple[FoldOutputs, int]:
-    """Fit one fold's full model and rivals. Also count the fits that stopped short of `tol`.
+def _hold_out(refits: Refits, train: Indices, design: Floats) -> FoldOutputs:
+    """Fit one fold's full model, and three rivals for each view.
 
-    A view without weight needs no refit: the optimum without it is the same.
+    The rivals are a refit without the view; the full model less the view's term; and that, plus
+    the other views' ridge approximation of the term. A view without weight needs no refit: the
+    optimum without it is the same.
     """
-    rows, whole = np.delete(np.arange(design.shape[1]), train), refits.fit(train)
-    rivals, n_stopped_early = {}, int(whole.stopped_early)
+    rows, whole, rivals = np.delete(np.arange(design.shape[1]), train), refits.fit(train), {}
     for view, term in whole.terms().items():
         refit = refits.fit(train, [view], whole.start)
         rest = whole.outputs - term
         rest *= np.abs(rest).max() > 1e-6 * np.abs(term).max()
         others = (refit.outputs, rest, rest + refit.approximate(term))
         rivals[view] = np.array([unexplained(own, design)[:, rows] for own in others])
-        n_stopped_early += refit.stopped_early
-    return FoldOutputs(rows, unexplained(whole.outputs, design)[:, rows], rivals), n_stopped_early
-
-
-def _pool(folds: list[FoldOutputs], view: Hashable, rival: int | None, n_rows: int) -> Floats:
-    """Join the folds' outputs of one rival of a view, or for `rival=None` of the full model."""
-    outputs = np.empty((len(folds[0].whole), n_rows))
-    for rows, whole, rivals in folds:
-        outputs[:, rows] = rivals[view][rival] if rival is not None and view in rivals else whole
-    return outputs
+    return rows, unexplained(whole.outputs, design)[:, rows], rivals
 
 
 def _rescaled(likelihood: SmoothTask, outputs: Floats) -> Floats:
@@ -266,9 +250,7 @@ def _gain_and_error(study: Study, rival: Floats, whole: Floats) -> tuple[float, 
     # The error is raised until gain / error is at most the z of a score test along the step. Each
     # pair of rows meets in two folds, which doubles that test's variance.
     residuals = np.array([loss.near(own).descent for own in rival])
-    step, score = (
-        unexplained(steps.mean(axis=0), study.design),
-        (steps * residuals).sum() / len(steps),
-    )
+    step = unexplained(steps.mean(axis=0), study.design)
+    score = (steps * residuals).sum() / len(steps)
     spread = np.sqrt(2 * chance_variance(step, residuals.mean(axis=0), study.draws))
     return gain, float(max(error, gain * spread / score) if min(gain, score) > 0 else error)

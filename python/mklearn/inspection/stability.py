@@ -157,14 +157,14 @@ def view_stability(
 
 def _test_on_other_half(
     residuals: Floats, draws: Indices, refits: Refits, train: Indices, design: Floats
-) -> tuple[dict[Hashable, float], int]:
+) -> dict[Hashable, float]:
     """Fit one half, and test each view's term against the null residuals of the other half.
 
-    It returns the p-values of the views that have weight, and 1 if the fit stopped early. A view
-    has p = 1 unless it also passes a lenient test beside the views with larger terms.
+    It returns the p-values of the views that have weight. A view has p = 1 unless it also passes a
+    lenient test beside the views with larger terms.
     """
-    rows, refit = np.delete(np.arange(len(draws)), train), refits.fit(train)
-    numbers, terms = np.unique(draws[rows], return_inverse=True)[1], refit.terms()
+    rows, terms = np.delete(np.arange(len(draws)), train), refits.fit(train).terms()
+    numbers = np.unique(draws[rows], return_inverse=True)[1]
     residuals, design = residuals[:, rows], design[:, rows]
 
     def test(term: Floats, errors: Floats) -> float:
@@ -180,4 +180,4 @@ def _test_on_other_half(
         adds = test(own.reshape(term.shape), left.reshape(term.shape)) <= LEVEL_BESIDE_STRONGER
         p_values[view] = test(term, residuals) if adds else 1.0
         stronger += term.ravel()
-    return p_values, int(refit.stopped_early)
+    return p_values

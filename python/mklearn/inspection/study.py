@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ from joblib import effective_n_jobs
 from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -55,8 +54,7 @@ TAKES = (
     "pipeline that ends in one"
 )
 
-# From the refits, the training rows and the design: a result, and how many fits stopped short.
-Job = Callable[[Refits, Indices, Floats], tuple[Any, int]]
+Job = Callable[[Refits, Indices, Floats], Any]  # of the refits, the training rows and the design
 
 
 class Study:
@@ -81,7 +79,10 @@ class Study:
             raise ValueError("The estimator has no kernels, and so no views to test.")
         self.has_covariates = len(refits.training.design.values) > 1
         require_same_rows(refits.data.row_labels, y=y, groups=groups)
-        self.draws = _number_draws(groups, refits)
+        if groups is None:
+            self.draws = refits.training.draws
+        else:
+            self.draws = number_distinct(read_groups(groups, refits.data.n_rows).tolist())
         self.n_draws = int(self.draws.max()) + 1
         if self.n_draws < LEAST_DRAWS:
             raise ValueError(
@@ -106,12 +107,11 @@ class Study:
         # Cells that are filled in bring a row nearer to the centre, which a kernel sees too.
         views = [take_columns(X, tuple(own)) for own in self.refits.columns.values()]
         counts = [row_sums(own, np.isnan(stored_values(own))) / own.shape[1] for own in views]
-        if not (
-            marks := [own for own in (*counts, *(own == 1 for own in counts)) if np.ptp(1.0 * own)]
-        ):
+        marks = [own for own in (*counts, *(own == 1 for own in counts)) if np.ptp(1.0 * own)]
+        if not marks:
             return design
         marks.append(np.mean(counts, axis=0))
-        found, residuals = np.unique(marks, axis=0) * 1.0, self._likelihood_beside(design).targets
+        found, residuals = np.unique(marks, axis=0) * 1.0, self.likelihood_beside(design).targets
         strengths = np.square(found @ residuals.T).sum(axis=1) / (found.var(axis=1) + 1e-12)
         for mark in found[np.argsort(-strengths)[: self.n_draws // DRAWS_PER_INDICATOR]]:
             if (rest := unexplained(mark[None], design)).any():
@@ -121,13 +121,10 @@ class Study:
     @cached_property
     def likelihood(self) -> SmoothTask:
         """The likelihood by which outputs are scored, whatever loss they were fitted by."""
-        return self._likelihood_beside(self.design)
+        return self.likelihood_beside(self.design)
 
-    def likelihood_on(self, rows: Indices) -> SmoothTask:
-        """Return that likelihood on some increasing rows alone."""
-        return self._likelihood_beside(self.design, rows)
-
-    def _likelihood_beside(self, design: Floats, rows: Any = slice(None)) -> SmoothTask:
+    def likelihood_beside(self, design: Floats, rows: Any = slice(None)) -> SmoothTask:
+        """Return that likelihood with some nuisance regressors, on some increasing rows alone."""
         refits, weights = self.refits, np.zeros(len(self.draws))
         coding, weights[rows] = refits.posed.coding, 1.0
         if isinstance(coding, ClassCoding | SurvivalCoding):
@@ -137,10 +134,8 @@ class Study:
             task = loss.pose(refits.targets, weights, whole).task
             assert isinstance(task, SmoothTask)
             return task
-        y = refits.y[:, rows] / self.units
-        return residual_squares(
-            y, 2 * weights[rows] / len(y), np.ascontiguousarray(design[:, rows])
-        )
+        y, design = refits.y[:, rows] / self.units, np.ascontiguousarray(design[:, rows])
+        return residual_squares(y, 2 * weights[rows] / len(y), design)
 
     @cached_property
     def units(self) -> Floats | float:
@@ -166,11 +161,9 @@ class Study:
 
     def run(self, job: Job, splits: list[Indices], verbose: int | None) -> list[Any]:
         """Return the job's result on each split, in order. It does not depend on the workers."""
-        n_workers = 1 if self._final.backend else min(effective_n_jobs(self._n_jobs), len(splits))
-        is_shown = wants_bar(verbose)
-        with open_bar(total=len(splits), unit="split", disable=not is_shown) as bar:
-            results = []
-            for batch in self._batches(job, splits, n_workers):
+        results = []
+        with open_bar(total=len(splits), unit="split", disable=not wants_bar(verbose)) as bar:
+            for batch in self._batches(job, splits):
                 results += batch
                 bar.update(len(batch))
         if count := sum(n_stopped_early for _, n_stopped_early in results):
@@ -180,60 +173,43 @@ class Study:
             )
         return [result for result, _ in results]
 
-    def _batches(self, job: Job, splits: list[Indices], n_workers: int) -> Iterator[list[Any]]:
-        single_columns = {} if self._steps is None else _single_column_views(self.refits)
-        run = partial(
-            _run_batch,
-            job=job,
-            steps=self._steps,
-            single_columns=single_columns,
-            X=self._X,
-            y=self._y,
-            design=self.design,
-        )
+    def _batches(self, job: Job, splits: list[Indices]) -> Iterator[list[tuple[Any, int]]]:
+        """Yield the results of a few splits at a time, each with its count of unfinished fits."""
+        steps, X, y, design, final = self._steps, self._X, self._y, self.design, self._final
+        single_columns = {} if steps is None else _single_column_views(self.refits)
+
+        # Workers get a copy of what this uses, so it must not use the study, which has the kernels.
+        def run(final: Estimator, batch: list[Indices], refits: Refits | None) -> list[Any]:
+            results = []
+            for rows in batch:
+                if steps is not None:  # They may learn from y, and so must not see the other rows.
+                    fitted = clone(steps).fit(take_rows(X, rows), take_rows(y, rows))
+                    refits = open_refits(final, fitted.transform(X), y)
+                    _require_same_views(single_columns, _single_column_views(refits))
+                refits = refits or open_refits(final, X, y)
+                refits.n_stopped_early = 0
+                results.append((job(refits, rows, design), refits.n_stopped_early))
+            return results
+
+        n_workers = 1 if final.backend else min(effective_n_jobs(self._n_jobs), len(splits))
         if n_workers == 1:
-            return (run(self._final, [rows], self.refits) for rows in splits)
-        limit = Budget.within(self._final.memory_limit).limit / n_workers
-        final = changed_copy(self._final, {"memory_limit": limit, "n_jobs": None})
-        parts = np.array_split(
-            np.arange(len(splits)), min(BATCHES_PER_WORKER * n_workers, len(splits))
-        )
+            return (run(final, [rows], self.refits) for rows in splits)
+        limit = Budget.within(final.memory_limit).limit / n_workers
+        final = changed_copy(final, {"memory_limit": limit, "n_jobs": None})
+        parts = np.array_split(range(len(splits)), min(BATCHES_PER_WORKER * n_workers, len(splits)))
         batches = (delayed(run)(final, [splits[k] for k in own], None) for own in parts)
         return Parallel(n_workers, return_as="generator")(batches)
 
 
-def _run_batch(
-    final: Estimator,
-    splits: list[Indices],
-    refits: Refits | None,
-    *,
-    job: Job,
-    steps: Pipeline | None,
-    single_columns: dict[Hashable, Floats],
-    X: Any,
-    y: Any,
-    design: Floats,
-) -> list[tuple[Any, int]]:
-    results = []
-    for rows in splits:
-        if steps is not None:  # They may learn from y, and so must not see the other rows.
-            fitted = clone(steps).fit(take_rows(X, rows), take_rows(y, rows))
-            refits = open_refits(final, fitted.transform(X), y)
-            _require_same_views(single_columns, _single_column_views(refits))
-        refits = refits or open_refits(final, X, y)
-        results.append(job(refits, rows, design))
-    return results
-
-
 def _single_column_views(refits: Refits) -> dict[Hashable, Floats]:
-    """Return the standardised values of each view that is one column."""
-    single_columns = {view: tuple(own) for view, own in refits.columns.items() if len(own) == 1}
-    values = {
-        v: dense_numbers(take_columns(refits.training.X, own))[:, 0]
-        for v, own in single_columns.items()
-    }
-    ranks = {view: rankdata(np.nan_to_num(own)) for view, own in values.items()}
-    return {view: (own - own.mean()) / (own.std() or 1.0) for view, own in ranks.items()}
+    """Return the standardised ranks of each view that is one column."""
+    found = {}
+    for view, columns in refits.columns.items():
+        if len(columns) == 1:
+            values = dense_numbers(take_columns(refits.training.X, tuple(columns)))[:, 0]
+            ranks = rankdata(np.nan_to_num(values))
+            found[view] = (ranks - ranks.mean()) / (ranks.std() or 1.0)
+    return found
 
 
 def _require_same_views(expected: dict[Hashable, Floats], found: dict[Hashable, Floats]) -> None:
@@ -259,12 +235,6 @@ def require_supported(estimator: Any) -> None:
             if loss.reads_y and isinstance(method, Penalized):
                 return
     raise ValueError(f"estimator must be {TAKES}; got {type(estimator).__name__}.")
-
-
-def _number_draws(groups: Any, refits: Refits) -> Indices:
-    if groups is None:
-        return refits.training.draws
-    return number_distinct(read_groups(groups, refits.data.n_rows).tolist())
 
 
 class Report(ABC):

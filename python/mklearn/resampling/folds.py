@@ -89,8 +89,8 @@ def read_cv(
             folds = read_cv(cv, firsts[:, None], np.asarray(y)[firsts], None, classes, random_state)
             return [Fold(*(np.flatnonzero(np.isin(copies, part)) for part in own)) for own in folds]
     if cv is None:
-        cv = _default_splitter(n_rows, labels, groups, random_state)
-    elif isinstance(cv, numbers.Number) and groups is not None:
+        cv = _default_cv(n_rows, labels, groups, random_state)
+    if isinstance(cv, numbers.Number) and groups is not None:
         cv = (GroupKFold if labels is None else StratifiedGroupKFold)(cv)
     splitter, rows = check_cv(cv, y, classifier=labels is not None), np.arange(n_rows)
     with warnings.catch_warnings():
@@ -104,18 +104,16 @@ def read_cv(
         ) from None
 
 
-def _default_splitter(n_rows: int, labels: Indices | None, groups: Any, random_state: Any) -> Any:
-    """Return shuffled folds, since data often come sorted; fewer than five for few rows."""
+def _default_cv(n_rows: int, labels: Indices | None, groups: Any, random_state: Any) -> Any:
+    """Return five folds, or fewer for few rows. Data often come sorted, so rows are shuffled."""
     most = n_rows // 2 if labels is None else int(np.unique(labels, return_counts=True)[1].max())
     if most < 2:
         raise ValueError(f"With n_samples={n_rows}, there are too few rows to cross-validate.")
     if groups is not None:
-        count = max(min(N_FOLDS, most, len(np.unique(groups))), 2)
-        return (GroupKFold if labels is None else StratifiedGroupKFold)(count)
+        return max(min(N_FOLDS, most, len(np.unique(groups))), 2)
+    splitter = KFold if labels is None else StratifiedKFold
     seed = 0 if random_state is None else random_state
-    return (KFold if labels is None else StratifiedKFold)(
-        min(N_FOLDS, most), shuffle=True, random_state=seed
-    )
+    return splitter(min(N_FOLDS, most), shuffle=True, random_state=seed)
 
 
 def sample_folds(numbers: Indices) -> Iterator[Indices]:

@@ -1,7 +1,7 @@
 """Whether outputs on held-out rows follow their targets beyond chance, and each view's share."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -31,22 +31,18 @@ class Agreement:
     variance: float = 0.0  # of `covariance`, by a sandwich estimate
 
     @classmethod
-    def of(
-        cls, outputs: Floats, targets: Floats, weights: Floats, numbers: Indices | None = None
-    ) -> "Agreement":
+    def of(cls, outputs: Floats, targets: Floats, weights: Floats, numbers: Indices) -> "Agreement":
         """Return one fold's sums, from outputs and targets of shape (n_outputs, n_rows).
 
         Rows with equal `numbers` are copies, and count as one draw.
         """
         f, y = centred(outputs, weights), centred(targets, weights)
-        terms = weights * (f * residuals(f, y, weights)).sum(axis=0)
-        sizes = weights * np.square(f).sum(axis=0)
-        if numbers is not None:
-            terms, sizes = np.bincount(numbers, terms), np.bincount(numbers, sizes)
+        terms = np.bincount(numbers, weights * (f * residuals(f, y, weights)).sum(axis=0))
+        sizes = np.bincount(numbers, weights * np.square(f).sum(axis=0))
         # Divide by 1 − leverage, as the HC3 estimate does. A draw that outweighs the rest is
         # fitted exactly, and would otherwise seem to have no error.
-        terms /= np.maximum(1 - sizes / (sizes.sum() or 1.0), 1e-12)
-        return cls(float((weights * f * y).sum()), float(np.square(terms).sum()))
+        inflated = terms / np.maximum(1 - sizes / (sizes.sum() or 1.0), 1e-12)
+        return cls(float((weights * f * y).sum()), float(np.square(inflated).sum()))
 
     def __add__(self, other: "Agreement") -> "Agreement":
         return Agreement(self.covariance + other.covariance, self.variance + other.variance)
@@ -64,9 +60,8 @@ def centred(values: Floats, weights: Floats) -> Floats:
 def residualize(values: Floats, design: Floats, weights: Floats) -> Floats:
     """Return the residuals of each row of `values`, regressed on the rows of `design`."""
     roots = np.sqrt(weights)
-    return (
-        values - np.linalg.lstsq((design * roots).T, (values * roots).T, rcond=1e-10)[0].T @ design
-    )
+    slopes = np.linalg.lstsq((design * roots).T, (values * roots).T, rcond=1e-10)[0]
+    return values - slopes.T @ design
 
 
 def residuals(outputs: Floats, targets: Floats, weights: Floats) -> Floats:
@@ -159,20 +154,12 @@ class Validation(NamedTuple):
 def beats_constant(folds: list[Validation], weights: Floats, design: Design) -> bool:
     """Say whether a candidate scores above a constant, and follows y beyond chance."""
     gains = [fold.gain for fold in folds if not np.isnan(fold.gain)]
-    pools = _pools(folds, LEAST_POOLED + len(design.values) - 1)
+    least = LEAST_POOLED + len(design.values) - 1
+    pools = [[fold] for fold in folds if len(fold.rows) >= least]
+    if small := [fold for fold in folds if len(fold.rows) < least]:
+        pools.append(small)
     agreement = sum((_agreement(pool, weights, design) for pool in pools), Agreement())
     return bool(not gains or np.mean(gains) > 0) and agreement.exceeds(LEAST_Z)
-
-
-def _pools(folds: Iterable[Validation], size: int) -> Iterator[list[Validation]]:
-    small = []
-    for fold in folds:
-        if len(fold.rows) >= size:
-            yield [fold]
-        else:
-            small.append(fold)
-    if small:
-        yield small
 
 
 def _agreement(pool: list[Validation], weights: Floats, design: Design) -> Agreement:

@@ -45,19 +45,6 @@ def count_rows(affordable: float, most: int) -> int:
     return int(min(max(affordable, LEAST_ROWS), most))
 
 
-def column_shares(
-    function: Expansion | Vote,
-    X: Rows,
-    columns: Sequence[int],
-    report: Callable[[float], object] = lambda share: None,
-) -> Floats:
-    """Return each column's share of the variance of the `changes`; all 0 if nothing changes."""
-    if not columns:
-        return np.zeros(0)
-    sizes = changes(function, X, [{k} for k in columns], report).var(axis=1).sum(axis=1)
-    return sizes / (sizes.sum() or 1.0)
-
-
 def changes(
     function: Expansion | Vote,
     X: Rows,
@@ -82,11 +69,9 @@ def changes(
 
 def is_plain_sum(function: Expansion | Vote) -> bool:
     """Say whether a function is a sum of kernels that share their coefficients."""
-    if type(function) is not RowExpansion:
+    if type(function) is not RowExpansion or type(function.kernel) is not KernelSum:
         return False
-    return (
-        type(function.kernel) is KernelSum and function.factors is None and function.coef.ndim == 2
-    )
+    return function.factors is None and function.coef.ndim == 2
 
 
 def only_terms(function: RowExpansion, terms: Sequence[int]) -> RowExpansion:

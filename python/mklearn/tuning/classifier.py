@@ -1,19 +1,20 @@
 """The tuner for classification."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mklearn.bounds.for_model import kernel_sum_bounds
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import Classifier
 from mklearn.estimators.classifier import MKLClassifier
 from mklearn.tuning.tuner import TUNING, Tuner
 
 
 @fill_docstring(MKLClassifier, TUNING)
-@dataclass(eq=False, repr=False)
+@declares_arguments
 class MKLClassifierCV(Tuner, Classifier):
     """`MKLClassifier`, with C and the penalty chosen by cross-validation.
 

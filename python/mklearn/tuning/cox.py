@@ -1,9 +1,10 @@
 """The tuner for survival analysis."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any
 
 from mklearn.common.docstrings import fill_docstring
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import model_of
 from mklearn.estimators.cox import MKLCox, SurvivalEstimator
 from mklearn.inputs.row_labels import require_same_rows
@@ -13,7 +14,7 @@ from mklearn.tuning.tuner import TUNING, Tuner
 
 
 @fill_docstring(MKLCox, TUNING)
-@dataclass(eq=False, repr=False)
+@declares_arguments
 class MKLCoxCV(Tuner, SurvivalEstimator):
     """`MKLCox`, with C and the penalty chosen by cross-validation.
 

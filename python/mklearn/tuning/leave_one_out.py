@@ -83,9 +83,8 @@ class LeftOutTrials(Trials):
     @cached_property
     def _all_rows(self) -> FoldRun:
         rows = np.append(*self.folds[0])
-        experiment = self._experiment._replace(
-            n_searches=1, workspace=8 * N_MATRICES * len(rows) ** 2
-        )
+        workspace = 8 * N_MATRICES * len(rows) ** 2
+        experiment = self._experiment._replace(n_searches=1, workspace=workspace)
         return FoldRun(experiment, Fold(rows, rows), 0.0)
 
     def _trials_of(self, candidate: Candidate) -> dict[int, Trial]:

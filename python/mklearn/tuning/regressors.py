@@ -1,12 +1,13 @@
 """The tuners for regression."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any
 
 from sklearn.base import MultiOutputMixin
 
 from mklearn.common.docstrings import fill_docstring
 from mklearn.estimators import optional
+from mklearn.estimators.arguments import declares_arguments
 from mklearn.estimators.base import Regressor
 from mklearn.estimators.regressor import MKLRegressor
 from mklearn.estimators.ridge import MKLRidge
@@ -14,7 +15,7 @@ from mklearn.tuning.tuner import TUNING, Tuner
 
 
 @fill_docstring(MKLRegressor, TUNING)
-@dataclass(eq=False, repr=False)
+@declares_arguments
 class MKLRegressorCV(Tuner, Regressor):
     """`MKLRegressor`, with C and the penalty chosen by cross-validation.
 
@@ -84,7 +85,7 @@ class MKLRegressorCV(Tuner, Regressor):
 
 
 @fill_docstring(MKLRidge, TUNING)
-@dataclass(eq=False, repr=False)
+@declares_arguments
 class MKLRidgeCV(MultiOutputMixin, Tuner, Regressor):
     """`MKLRidge`, with alpha and the penalty chosen by cross-validation.
 

@@ -1,4 +1,4 @@
-"""Print the tables, and draw the figure, of docs/solvers.md and docs/lpboost.md."""
+"""Print the tables, and draw the figure, of docs/solvers.md."""
 
 import argparse
 from collections.abc import Sequence

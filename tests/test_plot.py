@@ -11,7 +11,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mklearn import BayesianMKLRegressor, MKLClassifier, MKLClassifierCV, MKLRidgeCV, plot
+from mklearn import (
+    BayesianMKLRegressor,
+    MKLClassifier,
+    MKLClassifierCV,
+    MKLClustering,
+    MKLRidge,
+    MKLRidgeCV,
+    plot,
+)
 from mklearn.kernels import Gaussian, Linear, per_feature, per_view
 from tests.catalogue import each_estimator, make, targets
 from tests.samples import mixed_kernels, regression
@@ -78,7 +86,7 @@ def test_bounds_mark_the_one_to_quote(ax):
 @pytest.mark.parametrize("draw", [plot.view_importances, plot.kernel_weights])
 def test_names_are_not_read_as_mathematics(draw, ax):
     name = r"cost in $\nosuchcommand{ and $"
-    draw(MKLClassifier(per_view(Gaussian(name=name), {name: 0})).fit(X, y), ax)
+    draw(MKLClassifier(per_view(Gaussian(name=name), {name: 0, name + "2": 1})).fit(X, y), ax)
     ax.figure.savefig(io.BytesIO(), format="png")
     assert all(label.startswith("cost in $\\nosuch") for label in bars(ax))
 
@@ -133,3 +141,24 @@ def test_predictions_come_with_their_intervals(ax):
     assert [len(line.get_xdata()) for line in ax.lines] == [15, 15 - n_outside, n_outside]
     with pytest.raises(ValueError, match="Only BayesianMKLRegressor"):
         plot.predictions(MKLClassifier().fit(X, y), X)
+
+
+@pytest.mark.parametrize("model", [BayesianMKLRegressor(), MKLRidge([Gaussian()])])
+def test_without_views_the_importances_are_those_of_the_columns(model, ax, rng):
+    table = pd.DataFrame(rng.randn(200, 73)).add_prefix("c")
+    model.fit(table, 2 * table["c70"] + table["c3"] + 0.2 * rng.randn(200))
+    drawn = bars(plot.view_importances(model, ax, top=5))
+    assert list(drawn)[:2] == ["c70", "c3"]
+    assert "all" not in drawn
+    assert sum(drawn.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("n_clusters", [1, 2, 3, 5])
+def test_samples_have_a_colour_for_each_cluster_or_given_label(n_clusters, ax):
+    model = MKLClustering(n_clusters).fit(X)
+    assert plot.samples(model, ax=ax) is ax
+    assert [len(own.get_offsets()) for own in ax.collections] == list(np.bincount(model.labels_))
+    names = np.array(["$a^$", "_b"])[np.arange(7) % 2]
+    other = plot.samples(make_pipeline(model), X[:7], names, Figure().subplots())
+    assert [text.get_text() for text in other.get_legend().get_texts()] == ["$a^$ (4)", "_b (3)"]
+    other.figure.savefig(io.BytesIO())

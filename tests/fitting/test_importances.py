@@ -114,6 +114,6 @@ def test_out_of_time_importances_come_from_a_sample_or_are_nan(monkeypatch, n_in
 def test_the_summary_says_when_a_view_holds_part_of_the_others():
     y = X[:, 0] * X[:, 1] + X[:, 2]
     assert 'View "all" reads columns of other views' in str(
-        mk.MKLRidge().fit(X[:, :3], y).summary()
+        mk.MKLRidge(mk.kernels.propose_kernels(X[:, :3])).fit(X[:, :3], y).summary()
     )
     assert "reads columns" not in str(mk.MKLRidge(KERNELS).fit(X, SCORE).summary())

@@ -8,8 +8,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.metrics import log_loss
 
-from mklearn import MKLClassifier, MKLRidge, stack_kernels
+from mklearn import (
+    BayesianMKLClassifier,
+    BayesianMKLRegressor,
+    MKLClassifier,
+    MKLRidge,
+    stack_kernels,
+)
 from mklearn.kernels import Gaussian, Linear, per_feature
 from tests import truth
 from tests.catalogue import (
@@ -94,9 +101,49 @@ def test_the_summary_explains_a_negative_importance(rng):
 
 
 def test_an_importance_that_rounds_to_zero_has_no_sign():
-    summary = MKLClassifier([Gaussian()]).fit(X, y).summary()
+    summary = MKLClassifier(per_feature(Gaussian(), 2)).fit(X, y).summary()
     summary.views[0]["importance"] = -1e-5
     assert " 0.000 " in str(summary)
+
+
+def wide_table(rng):
+    table = pd.DataFrame(rng.randn(200, 73)).add_prefix("c")
+    return table, 2 * table["c70"] + np.sin(2 * table["c3"]) + 0.2 * rng.randn(200)
+
+
+def test_a_summary_leads_with_the_score_and_the_columns_and_ends_with_the_optimiser(rng):
+    model = BayesianMKLRegressor().fit(*wide_table(rng))
+    summary = model.summary()
+    assert [row["column"] for row in summary.columns[:2]] == ["c70", "c3"]
+    assert summary.columns[0]["share"] == model.feature_relevances_[70]
+    for text in (str(summary), summary._repr_html_()):
+        parts = [f"R² {model.loo_score_:.3g}", "c70", "on all", "Stationarity", "Objective"]
+        places = [text.index(part) for part in parts]
+        assert places == sorted(places)
+    assert str(summary).splitlines()[0].endswith("on rows left out.")
+
+
+def test_a_classifiers_score_is_set_against_that_of_the_class_shares(rng):
+    rows = rng.randn(400, 2)
+    labels = rows[:, 0] + rng.randn(400) > 1.8
+    model = BayesianMKLClassifier().fit(rows, labels)
+    first, blind = str(model.summary()).splitlines()[0], log_loss(labels, [labels.mean()] * 400)
+    assert f"log-loss {model.loo_score_:.3g}" in first
+    assert float(first.split()[-1].rstrip(".")) == pytest.approx(blind, abs=0.02)
+
+
+@pytest.mark.parametrize("kernels", [None, [Linear()]])
+def test_a_convex_model_without_views_names_its_columns(kernels, rng):
+    summary = MKLRidge(kernels).fit(*wide_table(rng)).summary()
+    assert summary.columns[0]["column"] == "c70"
+    assert summary.columns[0]["share"] > 0.7
+    assert str(summary).index("c70") < str(summary).index("Duality gap")
+
+
+def test_a_model_of_noise_names_no_column(rng):
+    summary = BayesianMKLRegressor().fit(rng.randn(100, 4), rng.randn(100)).summary()
+    assert summary.columns == []
+    assert "learned nothing" in summary.findings[0]
 
 
 def test_a_long_summary_is_cut_short_only_when_shown(rng):
@@ -109,11 +156,14 @@ def test_a_long_summary_is_cut_short_only_when_shown(rng):
 
 def test_names_stay_plain_text():
     name, found = '<script>alert("x")</script> & $a^2$\x1b[0m', []
-    model = MKLClassifier([Gaussian(name=name, view=name)]).fit(X, y)
+    model = MKLClassifier([Gaussian(name=name, view=name), Linear(columns=4)]).fit(X, y)
     parser = HTMLParser()
     parser.handle_data = found.append
     parser.feed(model.summary()._repr_html_())
     assert found.count(name) == 3
+    frame = pd.DataFrame(X).rename(columns=lambda k: name if k == 0 else f"c{k}")
+    parser.feed(MKLClassifier([Gaussian()]).fit(frame, y).summary()._repr_html_())
+    assert found.count(name) == 4
     assert "\x1b" not in str(model.summary())
 
 

@@ -4,6 +4,8 @@ import inspect
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+STAND_INS: dict[type, type] = {}  # for each class, the dataclass that lends it a constructor
+
 if TYPE_CHECKING:
     declares_arguments = dataclass
 else:
@@ -16,8 +18,8 @@ else:
         """
         types = inspect.get_annotations(cls)
         defaults = {name: vars(cls)[name] for name in types if name in vars(cls)}
-        inherited = tuple(base._arguments for base in cls.__bases__ if hasattr(base, "_arguments"))
+        inherited = tuple(STAND_INS[base] for base in cls.__mro__ if base in STAND_INS)
         stand_in = type(cls.__name__, inherited, {"__annotations__": types, **defaults})
-        cls._arguments = dataclass(stand_in)
+        STAND_INS[cls] = dataclass(stand_in)
         cls.__init__ = stand_in.__init__
         return cls

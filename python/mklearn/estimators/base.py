@@ -19,6 +19,7 @@ from mklearn.common.docstrings import fill_docstring
 from mklearn.common.messages import check_flag
 from mklearn.common.threads import threads
 from mklearn.estimators.docstrings import NEW_ROWS, TRAINING_ROWS
+from mklearn.estimators.ranking import has_views, rank_columns
 from mklearn.fitting.fit import Recipe, fit_model
 from mklearn.fitting.methods.penalized import Penalized, WarmStart
 from mklearn.fitting.settings import Settings, is_precomputed
@@ -26,9 +27,10 @@ from mklearn.inputs.codings import LabelCoding, RealCoding, in_order
 from mklearn.inputs.row_labels import require_same_rows, row_labels_of
 from mklearn.inputs.targets import read_present
 from mklearn.kernels import Kernel
+from mklearn.model.describing import summarize
 from mklearn.model.expansion import Expansion
 from mklearn.model.fitted import FittedModel
-from mklearn.model.summary import Summary, summarize
+from mklearn.model.summary import Summary
 from mklearn.saving.state import loaded_attributes, saved_state
 
 EstimatorT = TypeVar("EstimatorT", bound="Estimator")
@@ -60,6 +62,16 @@ class Fitted:
         raise AttributeError(f"{self._name} describes the fitted model, and cannot be set.")
 
 
+class FeatureNames(Fitted):
+    """`feature_names_in_`. shap sets it to None on a copy, which then reads columns by position."""
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        if value is not None:
+            super().__set__(estimator, value)
+        owner, model = vars(estimator).get("best_estimator_", estimator), estimator._model
+        owner._model = replace(model, schema=replace(model.schema, labels=None))
+
+
 def of_expansion(read: Callable[[Expansion], object]) -> Fitted:
     """Return an attribute of the models whose function is an expansion of kernels."""
     return Fitted(
@@ -77,7 +89,7 @@ class Estimator(BaseEstimator):
     _training_bounds: Any = None  # one of the `TrainingBounds` in `mklearn.bounds.for_model`
 
     n_features_in_ = Fitted(lambda model: model.schema.n_columns)
-    feature_names_in_ = Fitted(lambda model: model.schema.feature_names)
+    feature_names_in_ = FeatureNames(lambda model: model.schema.feature_names)
     kernel_weights_ = of_expansion(lambda function: function.weights)
     kernel_scales_ = of_expansion(lambda function: function.normalization.scales)
     kernel_names_ = of_expansion(lambda function: function.names)
@@ -118,9 +130,18 @@ class Estimator(BaseEstimator):
         Returns
         -------
         Summary
-            The kept kernels, the views' importances and missing rows, and how the fit ended.
+            Any score on rows left out, the columns and views that matter, the kept kernels, and
+            how the fit ended.
         """
-        return summarize(type(self).__name__, model_of(self), vars(self).get("tol", 0.0))
+        model, arguments = model_of(self), vars(self)
+        with threads(arguments.get("n_jobs")):
+            columns = rank_columns(arguments, model)
+        name, tol, score = type(self).__name__, arguments.get("tol", 0.0), self._describe_score()
+        return summarize(name, model, tol, score, columns, has_views(arguments, model))
+
+    def _describe_score(self) -> str | None:
+        """Return the score on rows left out, in words, if the fit has measured one."""
+        return None
 
     def _recipe(self) -> Recipe:
         """Check the estimator's own arguments, and return its loss and its method."""

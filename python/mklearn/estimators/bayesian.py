@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy.special import entr
 from sklearn.base import MultiOutputMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags
@@ -430,6 +431,10 @@ class BayesianMKLRegressor(MultiOutputMixin, Regressor, BayesianEstimator):
         method = partial(GaussianProcessModel.quantiles, levels=levels)
         return coding.shaped(self._evaluate(method, X, len(levels)))
 
+    def _describe_score(self) -> str | None:
+        score = getattr(self, "loo_score_", None)
+        return None if score is None else f"R² {score:.3g} on rows left out"
+
 
 @fill_docstring(SHARED, BayesianMKLRegressor)
 class BayesianMKLClassifier(Classifier, BayesianEstimator):
@@ -533,6 +538,15 @@ class BayesianMKLClassifier(Classifier, BayesianEstimator):
         return by_rows(
             _probability_function(model_of(self)), self._evaluate(FittedModel.outputs, X)
         )
+
+    def _describe_score(self) -> str | None:
+        if (score := getattr(self, "loo_score_", None)) is None:
+            return None
+        # The mean probabilities stand in for the classes' shares, which the model does not keep.
+        shares = np.asarray(self.loo_probabilities_.mean(axis=0))
+        is_one_label = isinstance(model_of(self).coding, ClassCoding)
+        blind = entr(shares).sum() if is_one_label else (entr(shares) + entr(1 - shares)).mean()
+        return f"log-loss {score:.3g} on rows left out, where ignoring X gives about {blind:.2g}"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -18,7 +18,7 @@ from mklearn.fitting.clustering import fit_clusters
 @fill_docstring(SHARED)
 @declares_arguments
 class MKLClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Estimator):
-    """Multi-view spectral clustering that learns how much each view counts, as for subtypes.
+    """Multi-view spectral clustering that learns how much each view counts, to find subtypes.
 
     Each kernel is scaled to the variance 1, and weighted by its agreement with the others: the
     consensus of STATIS and mixKernel. Their sum gives each row its nearest neighbours. The leading

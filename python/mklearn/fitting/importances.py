@@ -2,7 +2,7 @@
 
 On its own training rows a view of noise looks useful, since it memorises them. On rows left out it
 can still earn a little: by chance, and because the kernel weights have seen those rows. Both are
-taken off. docs/models.md has the formulas.
+taken off. docs/architecture.md has the formulas.
 """
 
 import math

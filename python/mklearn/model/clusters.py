@@ -68,10 +68,11 @@ class Clusters:
 
 
 def kernel_distances(function: Expansion, rows: Any, diagonals: Floats) -> Floats:
-    """Return squared distances to the support rows, as weighted means over the shared views.
+    """Return squared distances to the support rows, or NaN between rows that share no view.
 
-    They are NaN for rows that share no view. Ready matrices lack k(x, x) for a new row, so each
-    kernel's distances are counted from the nearest; for a support row, that changes nothing.
+    A view that either row lacks counts at its mean distance, which is 2. Ready matrices lack
+    k(x, x) for a new row, so each kernel's distances are counted from the nearest support row. For
+    a support row, that changes nothing.
     """
     grams = function.grams(rows)
     kernels = function.kernel.kernels if isinstance(function, RowExpansion) else [None] * len(grams)
@@ -83,8 +84,8 @@ def kernel_distances(function: Expansion, rows: Any, diagonals: Floats) -> Float
         halves[~present[-1]] = halves[:, np.isnan(diagonal)] = 0.0
         total += halves
     weights = function.weights[function.weights != 0]
-    shared = (np.transpose(present) * weights / 2) @ np.isfinite(diagonals)
-    return np.divide(total, shared, out=np.full(total.shape, np.nan), where=shared > 0)
+    shared = (np.transpose(present) * weights) @ np.isfinite(diagonals)
+    return np.where(shared > 0, 2 * (total + 1 - shared), np.nan)
 
 
 def has_view(kernel: Kernel | None, X: Rows, values: Floats) -> Mask:

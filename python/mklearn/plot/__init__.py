@@ -4,6 +4,7 @@ Each function draws on the axes `ax`, or on a new figure, and returns the axes. 
 model also take a tuner, and a pipeline that ends in either.
 """
 
+from mklearn.plot.clusters import samples
 from mklearn.plot.findings import (
     feature_importances,
     view_score_test,
@@ -28,6 +29,7 @@ __all__ = [
     "feature_relevances",
     "kernel_weights",
     "predictions",
+    "samples",
     "survival_curves",
     "tuning_path",
     "view_importances",

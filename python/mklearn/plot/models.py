@@ -11,10 +11,11 @@ from mklearn.common.arrays import Floats
 from mklearn.common.messages import check_number
 from mklearn.common.text import describe_penalty
 from mklearn.estimators.base import model_of, scored_targets
+from mklearn.estimators.ranking import has_views, rank_columns
 from mklearn.inputs.row_labels import require_same_rows, row_labels_of
 from mklearn.inputs.survival import read_survival
 from mklearn.inspection.pipelines import final_step
-from mklearn.model.summary import describe_importances
+from mklearn.model.describing import describe_importances, names_the_columns
 from mklearn.plot.axes import BEST, MAIN, MUTED, PLAIN, axes_or_new, fitted_with, ranking, short
 
 MOST_BARS = 80  # Beyond so many rows, intervals are drawn as a band.
@@ -32,6 +33,8 @@ def view_importances(model: Any, ax: Any = None, *, top: int = 20) -> Any:
     """Draw each view's share of what the model predicts on rows left out, the largest first.
 
     For a tuner, dots show the share in each fold, and so how far the ranking can be trusted.
+    A model that was given no views has its columns drawn instead, as `summary` ranks them, unless
+    each column is a view already.
 
     Parameters
     ----------
@@ -50,6 +53,10 @@ def view_importances(model: Any, ax: Any = None, *, top: int = 20) -> Any:
     model = fitted_with(model, "view_importances_", "Use kernel_weights.")
     shares = model.view_importances_
     views = sorted(shares, key=lambda view: -abs(shares[view]))
+    if not has_views(vars(model), model_of(model)):
+        columns = rank_columns(vars(model), model_of(model))
+        if any(columns.values()) and not names_the_columns(shares, columns):
+            return _columns(ax, columns, shares, top)
     ax = ranking(ax, views, [shares[view] for view in views], top, "views")
     for number, fold in enumerate(getattr(model, "fold_view_importances_", ())):
         places = [place for place, view in enumerate(views[:top]) if view in fold]
@@ -122,14 +129,12 @@ def feature_relevances(model: Any, ax: Any = None, *, top: int = 20) -> Any:
         The axes that were drawn on.
     """
     model = fitted_with(model, "feature_relevances_", "Fit a Bayesian estimator to a table.")
-    shares, fitted = model.feature_relevances_, model_of(model)
-    labels, covariates = fitted.schema.labels, fitted.covariate_terms.coding.columns
-    order = [
-        k for k in np.argsort(-shares, kind="stable").tolist() if shares[k] or k not in covariates
-    ]
-    names = [labels[k] if labels else f"x{k}" for k in order]
-    ax = ranking(ax, names, shares[order].tolist(), top, "columns")
-    if note := describe_importances(model.view_importances_):
+    return _columns(ax, rank_columns(vars(model), model_of(model)), model.view_importances_, top)
+
+
+def _columns(ax: Any, shares: dict[Any, float], importances: dict[Any, float], top: int) -> Any:
+    ax = ranking(ax, list(shares), list(shares.values()), top, "columns")
+    if note := describe_importances(importances):
         ax.set_title(textwrap.fill(note, 70), fontsize="medium")
     ax.set_xlabel("Share of the function's variation")
     return ax

@@ -25,7 +25,7 @@ class Bank:
     def __init__(
         self, grams: Grams, stored: StoredKernels, cache: RowCache, budget: Budget, weights: Floats
     ) -> None:
-        """A normalisation that has no scales yet is fitted under the rows' `weights`."""
+        """Fit the normalisation under the rows' `weights`, unless it has its scales already."""
         self.n_kernels, self.n_rows = len(grams.kernels), cache.size
         self.shelf, self.budget = stored.shelf, budget
         # A gap is a certificate only while this is empty. A negative price adds to it.

@@ -45,7 +45,7 @@ class LossModel(NamedTuple):
         return float(np.square(self._projected_step(norms)).sum() / 2 - linear)
 
     def minimize(self, penalty: Any, damping: Floats, gap: float) -> Floats:
-        """Minimise Ω(a)² / 2 + Φ(a) + sum(damping * (a - self.norms)²) / 2, with exact zeros.
+        """Minimise Ω(a)² / 2 + change(a) + sum(damping * (a - norms)²) / 2, with exact zeros.
 
         This is Mehrotra's predictor-corrector method. Its iterates stay strictly positive, so it
         needs the penalty's derivatives only where they exist. While the fit's `gap` is large, a

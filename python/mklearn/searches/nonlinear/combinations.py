@@ -84,7 +84,7 @@ class FunctionOfSum:
                 bank.matrix(j).take(rows * bank.n_rows + columns, out=triangle, mode="clip")
 
     def rows(self, weights: Floats) -> tuple[list[RowSource], Floats]:
-        """As for `GaussianProduct`, but it may overflow."""
+        """Return K(η) on the training rows, and its diagonal. It may overflow."""
         total = self._sum(weights, np.arange(self._bank.n_rows), is_packed=True)
         with np.errstate(over="ignore"):
             total = np.exp(total, out=total) if self._degree is None else total**self._degree

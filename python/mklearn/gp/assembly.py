@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from mklearn.common.arrays import Floats
-from mklearn.fitting.training_set import StackTrainingSet
+from mklearn.fitting.training_set import StackTrainingSet, TrainingSet
 from mklearn.gp.calibration import Calibration, calibrate, probit_slope
-from mklearn.gp.importances import Relevances
+from mklearn.gp.importances import defer_relevances
 from mklearn.gp.iterative_posterior import IterativePosterior
 from mklearn.gp.laws import Law, ProbitLaw, RealLaw
 from mklearn.gp.likelihoods import Poisson, Probit
@@ -19,8 +19,8 @@ from mklearn.gp.problem import Problem
 from mklearn.gp.stray_cells import StrayCells
 from mklearn.inputs.kinds import Kind
 from mklearn.kernels.masked import count_missing_rows, unmasked
+from mklearn.kernels.normalization import Normalization
 from mklearn.model.details import VarianceComponents
-from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import CovariateTerms
 from mklearn.model.linear import has_linear
 from mklearn.solvers.solution import Solution
@@ -30,82 +30,73 @@ QUICK_TO_FACTOR = 500  # rows. Up to so many, the model does not keep its factor
 
 def assemble(fit: ExactFit) -> GaussianProcessModel:
     """Return the model of an exact fit, with a classifier's outputs scaled to log-odds."""
-    problem, estimate, count = fit.problem, fit.estimate, fit.n_listed
+    problem, likelihood, count = fit.problem, fit.targets.likelihood, fit.n_listed
     training, units, is_real = problem.training, problem.units, problem.response.is_real
     squares = np.square(units.scales)[:, None]
     squares = squares if problem.per_target else squares.mean(keepdims=True)
-    variances, errors = estimate.variances * squares, estimate.errors * squares
+    variances, errors = fit.variances * squares, fit.errors * squares
     weights = variances[:, :count].mean(axis=0)
-    diagonals = _diagonals(fit, weights)
+    diagonals = ready_diagonals(training, weights, fit.listed_normalization)
     # Under given kernels rows can differ much in their variance, as new and known levels do.
     has_own_variance = not problem.structure and all(np.isfinite(diagonals))
     calibration, means = _calibrate(fit, has_own_variance)
     scales = calibration.slopes[0] * units.scales
-    effects = calibration.slopes[0] * units.effects(estimate.effects)
+    effects = calibration.slopes[0] * units.effects(fit.effects)
     effects[:, 0] += calibration.biases
-    spreads, covariates = scales**2 * estimate.dispersion, None
+    spreads = scales**2 * fit.dispersion
     if problem.groups is not None and is_real and len(variances) < len(scales):
         # Targets that share their variances can differ in how much of y is the group's.
-        totals = estimate.left_out.variance + estimate.variances[0, -1] / fit.targets.precisions
-        ratios = np.square(fit.targets.y - estimate.left_out.mean) / totals
+        totals = fit.left_out.variance + fit.variances[0, -1] / fit.targets.precisions
+        ratios = np.square(fit.targets.y - fit.left_out.mean) / totals
         spreads = scales**2 * np.nan_to_num(ratios, nan=1.0).mean(axis=1)
     law, left_out = _law(fit, means.T, spreads, has_own_variance)
 
     factors = np.ascontiguousarray((variances[:, :count][:, weights > 0] / weights[weights > 0]).T)
     solution = Solution(
         weights,
-        estimate.coef * scales[:, None] / squares,
+        fit.coef * scales[:, None] / squares,
         effects[:, 0],
         means,
         support=problem.rows[fit.support],
         factors=factors if problem.per_target else None,
     )
     function = training.expansion(fit.kernels[:count], solution, fit.listed_normalization)
-    evidences = -(estimate.values + problem.evidence_shifts)
+    evidences = -(fit.values + problem.evidence_shifts)
     first = slice(None) if problem.per_target else 0
-    of_draws = estimate.likelihood.latent_noise(problem.y)
-    parts = fit.parts * np.append(np.ones(len(fit.kernels)), of_draws)
-    found = fit.components
-    shares = (found.shares if found else parts / parts.sum(axis=1, keepdims=True)).mean(axis=0)
+    of_draws = likelihood.latent_noise(problem.y)
+    shares = fit.parts
+    if fit.share_errors is None:
+        shares = shares * np.append(np.ones(len(fit.kernels)), of_draws)
+        shares = shares / shares.sum(axis=1, keepdims=True)
+    shares = shares.mean(axis=0)
     deviations = None  # of the fixed effects. Least squares on classes has no likelihood for them.
-    if (solved := estimate.covariance or fit.iterated) and not problem.per_target:
+    has_errors = not problem.per_target and (is_real or not likelihood.has_noise)
+    if has_errors and (solved := fit.covariance or fit.iterated):
         root = solved.effects_root @ units.from_terms
-        has_errors = is_real or not estimate.likelihood.has_noise
-        deviations = (
-            np.outer(np.sqrt(spreads), np.linalg.norm(root, axis=0)) if has_errors else None
-        )
+        deviations = np.outer(np.sqrt(spreads), np.linalg.norm(root, axis=0))
     left_out, scorer = left_out[problem.place_of], Scorer.of(problem, calibration.link)
     kept = problem.response.take(np.flatnonzero(problem.place_of >= 0))
-    between, between_error = (
-        None if problem.groups is None else fit.between(own)[first] for own in (variances, errors)
-    )
+    noise = (variances[:, -1] + fit.shared_noise * squares[:, 0]) * units.precision * of_draws
     details = VarianceComponents(
-        likelihood=fit.targets.likelihood.name,
+        likelihood=likelihood.name,
         weights=variances[first, :count],
         weight_errors=errors[first, :count],
-        noise=(variances[:, -1] + fit.shared_noise * squares[:, 0])[first]
-        * units.precision
-        * of_draws,
+        noise=noise[first],
         noise_error=errors[first, -1] * units.precision,
         log_evidence=None if fit.iterated else evidences if problem.per_target else evidences.sum(),
         shares=np.append(shares[:count], shares[-1 if problem.groups is None else count :].sum()),
-        relevances=Relevances.of(fit, function, scales)
-        if isinstance(function, RowExpansion)
-        else None,
+        relevances=defer_relevances(fit, function, scales),
         left_out=left_out,
         score=scorer.score(scorer.sums(kept.y, kept.precisions, left_out[problem.place_of >= 0])),
         outliers=np.flatnonzero(problem.place_of < 0),
-        between=between,
-        between_error=between_error,
+        between=None if problem.groups is None else fit.between(variances)[first],
+        between_error=None if problem.groups is None else fit.between(errors)[first],
         choices=describe(law, problem),
-        has_slopes=bool(found) and has_linear(fit.kernels),
-        variance_shares=found and found.shares[first, :count],
-        variance_share_errors=found and found.share_errors[first, :count],
+        has_slopes=fit.share_errors is not None and has_linear(fit.kernels),
+        variance_shares=None if fit.share_errors is None else fit.parts[first, :count],
+        variance_share_errors=None if fit.share_errors is None else fit.share_errors[first, :count],
         intercept_errors=None if deviations is None else deviations[:, 0],
     )
-    if training.covariates:
-        errors = None if deviations is None else deviations[:, 1:]
-        covariates = CovariateTerms(training.covariates, effects[:, 1:], errors)
     return GaussianProcessModel(
         schema=training.schema,
         function=function,
@@ -114,13 +105,21 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
         view_importances=fit.importances,
         view_missing_rows=count_missing_rows(fit.kernels[:count], training.X),
         details=details,
-        covariates=covariates,
+        covariates=covariate_terms(training, effects, deviations),
         posterior=_posterior(fit, spreads, diagonals) if is_real or law.typical is None else None,
         link=calibration.link,
         law=law,
         strays=_stray_cells(problem),
         on_categories=None if problem.joint is None else unmasked(fit.kernels[problem.joint]),
     )
+
+
+def covariate_terms(
+    training: TrainingSet, effects: Floats, errors: Floats | None
+) -> CovariateTerms | None:
+    """Return the covariates' part of the fixed effects and their errors: all but the intercept."""
+    coding, errors = training.covariates, None if errors is None else errors[:, 1:]
+    return CovariateTerms(coding, effects[:, 1:], errors) if coding else None
 
 
 def _stray_cells(problem: Problem) -> StrayCells | None:
@@ -134,7 +133,7 @@ def _stray_cells(problem: Problem) -> StrayCells | None:
 
 def _calibrate(fit: ExactFit, has_own_variance: bool) -> tuple[Calibration, Floats]:
     """Return the calibration of the function, and its values on the rows if they are left out."""
-    problem, targets, cavity = fit.problem, fit.problem.targets, fit.estimate.left_out
+    problem, targets, cavity = fit.problem, fit.problem.targets, fit.left_out
     y = problem.units.outputs(targets.y, targets.design)
     left_out = np.full(y.shape, np.nan)
     left_out[:, fit.rows] = problem.units.outputs(cavity.mean, fit.targets.design)
@@ -162,19 +161,19 @@ def _law(
     fit: ExactFit, means: Floats, spreads: Floats, has_own_variance: bool
 ) -> tuple[Law, Floats]:
     """Return the law of a new y, and the outputs on the rows whose left-out `means` are given."""
-    problem, estimate, likelihood = fit.problem, fit.estimate, fit.estimate.likelihood
-    own = estimate.variances[:, -1] * (not isinstance(likelihood, Poisson))
-    between = fit.between(estimate.variances)
+    problem, likelihood = fit.problem, fit.targets.likelihood
+    own = fit.variances[:, -1] * (not isinstance(likelihood, Poisson))
+    between = fit.between(fit.variances)
     noise = (own * problem.units.precision + between) * spreads
-    variances = np.full(means.shape, np.mean(estimate.left_out.variance))
-    variances[fit.rows] = estimate.left_out.variance.T
+    variances = np.full(means.shape, np.mean(fit.left_out.variance))
+    variances[fit.rows] = fit.left_out.variance.T
     totals = (variances + (own + fit.shared_noise) / problem.targets.precisions[:, None]) * spreads
-    places = fit.rows[fit.order[np.isfinite(estimate.left_out.mean[0, fit.order])]]
+    places = fit.rows[fit.order[np.isfinite(fit.left_out.mean[0, fit.order])]]
     share = float(np.mean(between / (own + between + 1e-300)))
     left_out = LeftOut(places, means[places], totals[places])
     law = choose_law(problem, likelihood, fit.kernels, left_out, noise, share)
     if isinstance(law, RealLaw) and not problem.structure:  # No prior keeps the noise from 0.
-        doubt = np.fmax(np.hypot(own, estimate.errors[:, -1]) - own, 0.0)
+        doubt = np.fmax(np.hypot(own, fit.errors[:, -1]) - own, 0.0)
         law = replace(law, doubt=np.minimum(doubt, 1 / len(fit.rows)) * spreads)
     if has_own_variance and not likelihood.has_noise and means.shape[1] == 1:
         law = ProbitLaw(noise=noise) if isinstance(likelihood, Probit) else law
@@ -182,22 +181,20 @@ def _law(
     return law, law.outputs(means, law.typical or 0.0)
 
 
-def _diagonals(fit: ExactFit, weights: Floats) -> Floats:
+def ready_diagonals(training: TrainingSet, weights: Floats, normalization: Normalization) -> Floats:
     """Return k(x, x) of each ready matrix that has weight, or NaN if that is not constant."""
-    if not (isinstance(training := fit.problem.training, StackTrainingSet) and weights.any()):
+    if not (isinstance(training, StackTrainingSet) and weights.any()):
         return np.zeros(len(weights))
     entries = np.array([matrix.diagonal() for matrix in training.matrices], np.float64)
     is_known = (np.ptp(entries, axis=1) <= 1e-6 * entries.max(axis=1)) | (weights == 0)
-    return np.where(is_known, fit.listed_normalization.scaled(entries.mean(axis=1)), np.nan)
+    return np.where(is_known, normalization.scaled(entries.mean(axis=1)), np.nan)
 
 
 def _posterior(fit: ExactFit, spreads: Floats, diagonals: Floats) -> Posterior | IterativePosterior:
     if fit.iterated:
         return replace(fit.iterated, spreads=spreads)
-    (observations,) = fit.targets.of_outputs(slice(1)).observe(
-        fit.estimate.sites.of_outputs(slice(1))
-    )
-    problem, variances, grams = fit.problem, fit.estimate.variances.copy(), None
+    (observations,) = fit.targets.of_outputs(slice(1)).observe(fit.sites.of_outputs(slice(1)))
+    problem, variances, grams = fit.problem, fit.variances.copy(), None
     listed = variances[:, :-1] * (np.arange(len(fit.kernels)) < fit.n_listed)
     variances[:, fit.n_listed : -1] = fit.between(variances)[:, None]
     if isinstance(problem.training, StackTrainingSet):  # Its matrices will not come again.
@@ -217,7 +214,7 @@ def _posterior(fit: ExactFit, spreads: Floats, diagonals: Floats) -> Posterior |
         diagonals=diagonals,
         groups=None if problem.groups is None else problem.groups[fit.support],
     )
-    root = fit.estimate.covariance.root if fit.estimate.covariance else np.zeros(0)
+    root = fit.covariance.root if fit.covariance else np.zeros(0)
     if len(root) > QUICK_TO_FACTOR and root.dtype == np.float64:
         posterior.ready_root.append(root)
     return posterior

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import log_expit, log_ndtr, log_softmax
+from scipy.special import log_expit, log_softmax
 
 from mklearn.common.arrays import Floats
 from mklearn.inputs.codings import Link, log_probabilities
@@ -36,11 +36,6 @@ class Calibration(NamedTuple):
 def probit_slope(variances: Floats | float) -> float:
     """Return the slope of the log-odds in the mean, for latent values with these variances."""
     return LOGIT_PER_PROBIT / math.sqrt(1 + float(np.mean(variances)))
-
-
-def probit_log_odds(z: Floats) -> Floats:
-    """Return the log-odds of the probability Φ(z)."""
-    return log_ndtr(z) - log_ndtr(-z)
 
 
 def calibrate(

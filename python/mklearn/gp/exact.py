@@ -12,24 +12,23 @@ from scipy.linalg import solve_triangular
 from mklcore.deadline import OutOfTime, interrupt_at
 from mklcore.linalg import cholesky
 from mklearn.banks.bank import Bank
-from mklearn.common.arrays import Floats, Indices
+from mklearn.common.arrays import Floats, Indices, Mask
 from mklearn.common.linalg import pivoted_cholesky
 from mklearn.fitting.fit import no_model_in_time
 from mklearn.gp import importances
 from mklearn.gp.covariance import LowRank
 from mklearn.gp.default_kernel.fit import fit_default_kernels
-from mklearn.gp.ep import Targets, propagate
+from mklearn.gp.ep import propagate
 from mklearn.gp.likelihoods import Ordinal, Probit
 from mklearn.gp.memory import MemoryPlan
-from mklearn.gp.outcome import ExactFit, left_out_by_group, run_search, search_weights
+from mklearn.gp.outcome import ExactFit, run_search, search_weights
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate, Reml, sizes_beside
-from mklearn.gp.variance_errors import Components, population_sizes, repeat_the_noise
+from mklearn.gp.variance_errors import population_sizes, repeat_the_noise
 from mklearn.kernels.normalization import Normalization
 from mklearn.solvers.loop import Limits
 
 RESIDUAL = 1e-12  # the share of a diagonal entry that a factor of low rank may leave out
-FEW_WEIGHTS, ROWS_PER_WEIGHT = 8, 15
 
 
 def fit_exactly(
@@ -52,10 +51,7 @@ def fit_exactly(
 
 def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit | None:
     """Fit by plain REML, on a few support rows if the kernels' sum has low rank."""
-    settings, kernels = (
-        problem.training.settings,
-        [*problem.training.kernels, *problem.group_kernels],
-    )
+    settings, kernels = problem.settings, [*problem.training.kernels, *problem.group_kernels]
     rows = np.arange(len(problem.rows))
     on_rows = partial(problem.bank, kernels, workspace=plan.workspace)
     sample = np.sort(np.random.RandomState(0).permutation(rows)[: max(plan.most_rank, 0) + 1])
@@ -65,56 +61,30 @@ def _fit_given(problem: Problem, plan: MemoryPlan, limits: Limits) -> ExactFit |
         return None
     bank = whole = on_rows(Normalization(settings.normalize), backend=settings.backend)
     is_high = whole.indefinite or _is_definite(whole, sample)
-    targets = replace(
-        problem.targets, low_rank=None if is_high else _interpolate(whole, plan.most_rank)
-    )
-    if targets.low_rank:
-        bank = on_rows(whole.normalization, places=targets.low_rank.support)
+    low_rank = None if is_high else _interpolate(whole, plan.most_rank)
+    if low_rank:
+        bank = on_rows(whole.normalization, places=low_rank.support)
     elif not plan.has_dense_room:
         return None
-    sizes = sizes_beside(targets, bank)
+    sizes = sizes_beside(targets := replace(problem.targets, low_rank=low_rank), bank)
     search = search_weights(problem, targets, bank, sizes, np.eye(len(kernels)), plan)
-    history, shortfall = run_search(search, problem, limits)
-    estimate = search.estimate()
-    alone, has_groups = estimate.left_out, problem.groups is not None
+    history, shortfall = run_search(search, settings, limits, problem.evidence_shifts.sum())
+    fit = ExactFit(problem, rows, kernels, history, shortfall, **vars(search.estimate()))
+    fit.normalization, fit.indefinite = bank.normalization, list(bank.indefinite)
+    fit.bank = bank if settings.is_precomputed else None
     # At low rank no row is memorised, and copies may stay.
-    if isinstance(search, Reml) and (has_groups or not targets.low_rank):
-        estimate = estimate._replace(left_out=search.conditioned.left_out(problem.repeats(rows)))
-    elif has_groups:
-        estimate = estimate._replace(left_out=left_out_by_group(problem, targets, bank, estimate))
-    shares = dict.fromkeys(problem.training.views, math.nan)
+    if isinstance(search, Reml) and (problem.groups is not None or not low_rank):
+        fit.left_out = search.conditioned.left_out(problem.repeats(rows))
+    elif problem.groups is not None:
+        fit.left_out = fit.left_out_by_group(bank)
     with suppress(OutOfTime):
-        shares = importances.of_given_kernels(problem, targets, estimate, whole, bank)
-    # The noise is that of a row whose precision is 1.
-    noise = problem.units.precision * estimate.likelihood.latent_noise(problem.y)
-    sizes = np.append(population_sizes(whole, kernels) * (sizes > 0), noise)
-    assert estimate.information is not None
-    pairs = zip(estimate.information, estimate.variances, strict=True)
-    components = Components(*np.stack([Components.of(*pair, sizes) for pair in pairs], axis=1))
+        fit.importances = importances.of_given_kernels(fit, whole, bank)
+    is_lost: Mask | bool = False
     if isinstance(targets.likelihood, Probit | Ordinal):
-        used = estimate.variances.max(axis=0)
-        components = components.without(
-            repeat_the_noise(whole, targets.design, targets.precisions, used)
-        )
-    estimate = estimate._replace(errors=components.errors)
-    return ExactFit(
-        problem,
-        targets,
-        rows,
-        kernels,
-        bank.normalization,
-        estimate,
-        alone,
-        components.shares,
-        shares,
-        history,
-        shortfall,
-        warning=_too_many_weights(estimate, targets),
-        bank=bank if settings.is_precomputed else None,
-        indefinite=list(bank.indefinite),
-        components=components,
-        sizes=sizes,
-    )
+        used = fit.variances.max(axis=0)
+        is_lost = repeat_the_noise(whole, targets.design, targets.precisions, used)
+    fit.find_components(population_sizes(whole, kernels) * (sizes > 0), is_lost)
+    return fit
 
 
 def _fit_constant(problem: Problem, limits: Limits) -> ExactFit:
@@ -122,30 +92,18 @@ def _fit_constant(problem: Problem, limits: Limits) -> ExactFit:
     kernels = [*problem.training.resolved, *problem.group_kernels]
     rows = np.arange(len(problem.rows))
     targets = replace(problem.targets, low_rank=LowRank(rows[:1], np.ones((1, len(rows)))))
-    conditioned = propagate(
-        targets, targets.sites(), partial(np.zeros, (1, 1)), tol=0.02, most_sweeps=8
-    )
-    estimate = Estimate.of(conditioned, np.zeros(len(kernels)), np.full(len(kernels) + 1, math.nan))
+    gram = partial(np.zeros, (1, 1))
+    conditioned = propagate(targets, targets.sites(), gram, tol=0.02, most_sweeps=8)
+    estimate = Estimate.of(conditioned, np.zeros(len(kernels)))
     step = {
         "objective": float((estimate.values + problem.evidence_shifts).sum()),
         "stationarity": math.inf,
         "active_kernels": 0,
         "seconds": time.perf_counter() - limits.started,
     }
-    return ExactFit(
-        problem,
-        targets,
-        rows,
-        kernels,
-        Normalization(None, np.ones(len(kernels))),
-        estimate,
-        estimate.left_out,
-        parts=estimate.variances,
-        importances=dict.fromkeys(problem.training.views, 0.0),
-        history=[step],
-        shortfall=no_model_in_time(limits),
-        gave_up=True,
-    )
+    fit = ExactFit(problem, rows, kernels, [step], no_model_in_time(limits), **vars(estimate))
+    fit.importances, fit.gave_up = dict.fromkeys(problem.training.views, 0.0), True
+    return fit
 
 
 def _even_weights(bank: Bank) -> Floats:
@@ -177,17 +135,3 @@ def _interpolate(bank: Bank, most_rank: int) -> LowRank | None:
     interpolation *= scale[pivots, None]
     interpolation *= np.sqrt(diagonal)
     return LowRank(np.sort(pivots), interpolation[np.argsort(pivots)])
-
-
-def _too_many_weights(estimate: Estimate, targets: Targets) -> str | None:
-    """Return a warning if REML has fitted too many weights for its degrees of freedom."""
-    count = np.count_nonzero(estimate.variances[:, :-1], axis=1).mean()
-    n_outputs, n_rows = targets.y.shape
-    freedom = (n_rows - len(targets.design)) * n_outputs / len(estimate.variances)
-    if count <= max(FEW_WEIGHTS, freedom / ROWS_PER_WEIGHT):
-        return None
-    return (
-        f"REML has fitted {count:.0f} weights to {n_rows} rows with no prior, so it overfits: its "
-        "intervals are too narrow, and its left-out predictions too good. Give fewer kernels; or "
-        "use kernels=None with views, whose weights have a prior."
-    )

@@ -2,28 +2,25 @@
 
 import math
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 
 from mklearn.banks.workers import overdue_after
 from mklearn.batches.dask_rows import is_lazy
 from mklearn.common.threads import threads
-from mklearn.fitting.data import StackData, TableData, open_rows
+from mklearn.fitting.data import StackData, TableData
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.fit import fit_approximately
 from mklearn.gp.approximate.reading import GivenInMemory, GivenOnCluster
 from mklearn.gp.approximate.sizes import MOST_EXACT, is_as_accurate
 from mklearn.gp.assembly import assemble
 from mklearn.gp.correlated.fit import fit_correlated
-from mklearn.gp.default_kernel.structure import propose_structure
 from mklearn.gp.iterative import fit_iteratively
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import ExactFit
 from mklearn.gp.outliers import fit_robustly, warn_of_outliers
-from mklearn.gp.problem import Problem
+from mklearn.gp.problem import Problem, open_training_rows
 from mklearn.gp.response import Options, Piece, Response
 from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.targets import read_order
@@ -51,7 +48,6 @@ def _fit(
     need = _need_for_exact(settings, options)
     if options.correlated_targets:
         _check_correlated(settings, options, given)
-    open_table = partial(open_training_rows, settings, options)
     if is_lazy(given.X):
         spread = GivenOnCluster(settings, given)
         if spread.n_rows > MOST_EXACT and need:
@@ -60,23 +56,22 @@ def _fit(
                 f"{spread.n_rows:,} rows. If they fit, call its compute()."
             )
         if spread.n_rows > MOST_EXACT or options.inference == "approximate":
-            return fit_approximately(settings, options, spread, open_table, limits)
+            return fit_approximately(settings, options, spread, limits)
         given = spread.take(np.arange(spread.n_rows))
-    data = open_table(given.X)
-    if options.correlated_targets:
-        with threads(settings.n_jobs):
-            return fit_correlated(data, options, given, limits, settings.owner)
+    data = open_training_rows(settings, options, given.X)
     response = Response.read(settings.owner, options, data.row_labels, data.n_rows, given)
-
     with threads(settings.n_jobs):
+        if options.correlated_targets:
+            return fit_correlated(data, response, given.y, limits)
         if fit := _fit_whole(settings, options, data, response, limits):
             fit.warn()
-            return _with_outliers(assemble(fit), data)
-    in_memory, options = (
-        GivenInMemory(settings, data, response, given.groups),
-        replace(options, order=read_order(given.y)),
-    )
-    return fit_approximately(settings, options, in_memory, open_table, limits).fetched()
+            model = assemble(fit)
+            if len(rows := model.details.outliers):  # The model itself has left those out.
+                model.details.left_out[rows] = model.outputs(data.take(rows))
+            return model
+    in_memory = GivenInMemory(settings, data, response, given.groups)
+    options = replace(options, order=read_order(given.y))
+    return fit_approximately(settings, options, in_memory, limits).fetched()
 
 
 def _fit_whole(
@@ -112,30 +107,6 @@ def _fit_whole(
     return None
 
 
-def _with_outliers(
-    model: GaussianProcessModel, data: TableData | StackData
-) -> GaussianProcessModel:
-    """Give the rows that were set aside the model's predictions as their left-out ones."""
-    if len(rows := model.details.outliers):
-        model.details.left_out[rows] = model.outputs(data.take(rows))
-    return model
-
-
-def open_training_rows(settings: Settings, options: Options, X: Any) -> TableData | StackData:
-    """Check the arguments that choose the kernels, and open X."""
-    if options.views is not None and settings.kernels is not None:
-        raise ValueError(
-            "views tells the default kernels which columns belong together, so it cannot be "
-            "used with kernels. Give each kernel its columns= and view=, as per_view does."
-        )
-    if settings.kernels is None and settings.normalize == "cosine":
-        raise ValueError(
-            'normalize="cosine" needs kernels that you give. The default ones are learned at '
-            "their own scale: use another rule."
-        )
-    return open_rows(settings, X, partial(propose_structure, options.views))
-
-
 def _check_correlated(settings: Settings, options: Options, given: Piece) -> None:
     """Refuse the arguments that the multi-trait model cannot honour."""
     obstacles = {
@@ -162,9 +133,8 @@ def _need_for_exact(settings: Settings, options: Options) -> str | None:
         need = 'kernels="precomputed"'
     elif settings.kernels is not None:
         parts = (part for kernel in read_kernels(settings.kernels) for part in kernel.family())
-        need = (
-            "A Precomputed kernel" if any(isinstance(own, Precomputed) for own in parts) else None
-        )
+        if any(isinstance(part, Precomputed) for part in parts):
+            need = "A Precomputed kernel"
     if need and options.inference == "approximate":
         raise ValueError(f'{need} needs exact inference, so set inference="auto".')
     return need

@@ -1,8 +1,8 @@
 """The views' importances and the columns' relevances, from rows that are left out of the fit."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,12 @@ from mklearn.fitting.importances import Importances
 from mklearn.gp.default_kernel.search import HyperparameterSearch
 from mklearn.gp.default_kernel.structure import ViewColumns
 from mklearn.gp.ep import Conditioned, Targets
-from mklearn.gp.likelihoods import Sites
 from mklearn.gp.outcome import ExactFit
 from mklearn.gp.problem import Problem
-from mklearn.gp.reml import Estimate
 from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.table import Rows
 from mklearn.kernels.normalization import Normalization
-from mklearn.model.expansion import RowExpansion
+from mklearn.model.expansion import Expansion, RowExpansion
 from mklearn.model.linear import linear_changes
 from mklearn.resampling.folds import sample_folds
 from mklearn.resampling.held_out import HeldOut, add_up, credits_of, residualize, shares_of
@@ -32,28 +30,26 @@ MOST_OUTPUTS = 32  # that are scored
 MOST_FITTED, MOST_HELD_OUT = 1200, 500  # rows of one refit with the default kernels
 ENTRIES = 4e7  # of kernels, over all the sets of columns that are shuffled
 
+Deferred = Callable[[], Floats]
 
-def of_given_kernels(
-    problem: Problem, targets: Targets, estimate: Estimate, whole: Bank, on_support: Bank
-) -> Importances:
+
+def of_given_kernels(fit: ExactFit, whole: Bank, on_support: Bank) -> Importances:
     """Return each view's share of cov(f, y) on rows left out, under the learned weights.
 
     If each target has its own weights, the kernel is their mean.
     """
-    views, (*listed, noise) = problem.training.views, estimate.variances.mean(axis=0)
-    weights, importances = np.array(listed), dict.fromkeys(views, 0.0)
+    problem, (*listed, noise) = fit.problem, fit.variances.mean(axis=0)
+    views, weights, outputs = problem.training.views, np.array(listed), _some_outputs(fit.targets)
     weights[len(views) :] = 0.0  # A group that is left out has no effect to predict.
-    if not (weights.any() and estimate.coef.any()):
-        return importances
-    if len(importances) == 1:
+    if not (weights.any() and fit.coef.any()):
+        return dict.fromkeys(views, 0.0)
+    if len(set(views)) == 1:
         return dict.fromkeys(views, 1.0)
-    kept_views = [views[j] for j in np.flatnonzero(weights).tolist()]
-    view_of, outputs = number_distinct(kept_views), _some_outputs(targets)
-    targets, sites = targets.of_outputs(outputs), estimate.sites.of_outputs(outputs)
+    targets, sites = fit.targets.of_outputs(outputs), fit.sites.of_outputs(outputs)
     draws = problem.training.draws[problem.rows] if problem.groups is None else problem.groups
     draws, y = number_distinct(draws.tolist()), _residuals(targets)
 
-    def held_out(rows: Indices) -> HeldOut:
+    def held_out(order: Indices, rows: Indices) -> HeldOut:
         kept, low_rank = np.delete(np.arange(len(draws)), rows), targets.low_rank
         gram = partial(on_support.sum_matrix, np.array(listed), None if low_rank else kept)
         coef = np.zeros(targets.y.shape)
@@ -61,12 +57,27 @@ def of_given_kernels(
             Conditioned(targets.take(kept), sites.take(kept), gram, noise)
         )
         f = whole.combine(weights).dot(coef, np.sort(rows))[:, rows.argsort().argsort()]
-        terms = terms_of(whole, weights, coef, rows, np.argsort(view_of))
+        terms = terms_of(whole, weights, coef, rows, order)
         return HeldOut(targets.precisions[rows], draws[rows], f, y[:, rows], terms)
 
-    sums = add_up(map(held_out, sample_folds(draws)), view_of, targets.precisions.sum())
-    credits = credits_of(sums, view_of, freedom=np.ones(len(view_of)))
-    return importances | shares_of(dict.fromkeys(kept_views), credits)
+    return credit_kernels(views, np.flatnonzero(weights), held_out, draws, targets.precisions.sum())
+
+
+def credit_kernels(
+    views: Sequence[Hashable],
+    used: Indices,
+    held_out: Callable[[Indices, Indices], HeldOut],
+    draws: Indices,
+    total_weight: float,
+) -> Importances:
+    """Return each view's share of cov(f, y) over some folds, where each kernel has one view.
+
+    `held_out` takes the order in which to give the `used` kernels' terms, and a fold's rows.
+    """
+    view_of = number_distinct(kept := [views[j] for j in used.tolist()])
+    folds = map(partial(held_out, np.argsort(view_of)), sample_folds(draws))
+    credits = credits_of(add_up(folds, view_of, total_weight), view_of, np.ones(len(kept)))
+    return dict.fromkeys(views, 0.0) | shares_of(dict.fromkeys(kept), credits)
 
 
 def of_default_kernels(
@@ -76,8 +87,7 @@ def of_default_kernels(
     if not search.folds:  # The rows are too few for folds, or else time was short.
         return dict.fromkeys(views.columns, np.nan if search.can_cross_fit else 0.0)
     evidence, outputs = search.evidence, _some_outputs(search.evidence.targets)
-    y, normalization = _residuals(evidence.targets.of_outputs(outputs)), Normalization()
-    n_listed = len(problem.training.resolved)
+    y, n_listed = _residuals(evidence.targets.of_outputs(outputs)), len(problem.training.resolved)
 
     def folds() -> Iterator[HeldOut]:
         for fold in search.folds:
@@ -86,9 +96,8 @@ def of_default_kernels(
             kernels, weights = evidence.bind(fold.z)
             kernels, weights = kernels[:n_listed], weights[:n_listed]
             solution = Solution(weights, coef, np.zeros(len(coef)), coef, problem.rows[kept])
-            function = problem.training.expansion(
-                kernels, solution, replace(normalization, scales=np.ones(len(kernels)))
-            )
+            unscaled = Normalization(None, np.ones(n_listed))
+            function = problem.training.expansion(kernels, solution, unscaled)
             assert isinstance(function, RowExpansion)
             count = count_rows(ENTRIES / len(kept) / len(views.columns), MOST_HELD_OUT)
             rows = mixed_groups(problem, fold.held_out)[:count]
@@ -143,65 +152,38 @@ def credit_views(folds: Iterator[HeldOut], views: ViewColumns, n_rows: int) -> I
     return shares_of(views.columns, credits_of(sums, view_of, np.zeros(len(view_of))))
 
 
-@dataclass(frozen=True)
-class Relevances:
-    """The columns' relevances, which are computed when they are first read.
+def defer_relevances(fit: ExactFit, function: Expansion, scales: Floats) -> Deferred | None:
+    """Return what computes the columns' relevances. `scales` take latent values to the function's.
 
     They are taken on some rows that the model's coefficients are fitted again without. A narrow
     kernel memorises its own rows, and there every column would seem to matter.
     """
+    if not isinstance(function, RowExpansion):
+        return None
+    problem, order, outputs = fit.problem, fit.order, _some_outputs(fit.targets)
+    known, columns = linear_changes(function, problem.X)  # A column with a slope needs no shuffle.
+    sizes = (known / scales[:, None] ** 2)[outputs].sum(axis=0)
+    count = min(MOST_HELD_OUT, len(order) // 4 + 2, len(order) - 1)
+    kept = np.sort(order[count:][: 2 * MOST_FITTED])
+    # The model will hold what `compute` reads, so that is only these copies.
+    X, held_out = (problem.X[fit.rows[own]] for own in (kept, mixed_groups(problem, order[:count])))
+    targets = problem.targets.of_outputs(outputs).take(fit.rows[kept])
+    sites, groups = fit.sites.of_outputs(outputs).take(kept), problem.subjects[fit.rows[kept]]
+    variances, between = fit.variances.mean(axis=0), fit.between(fit.variances).mean()
+    latent = function.with_weights(variances[: fit.n_listed], function.coef)
 
-    function: RowExpansion  # on the rows of the refit, with any coefficients
-    targets: Targets
-    sites: Sites
-    noise: float
-    held_out: Rows
-    columns: list[int]  # that are shuffled
-    known: Floats  # for each column of X: its variance of the change, if it has a slope
-    groups: Indices  # of the refit's rows
-    between: float  # the variance of their effects
-
-    @classmethod
-    def of(cls, fit: ExactFit, function: RowExpansion, scales: Floats) -> "Relevances":
-        """Keep copies of what is needed. `scales` take the latent values to the function's."""
-        known, columns = linear_changes(function, fit.problem.X)
-        problem, estimate, fitted, order = fit.problem, fit.estimate, fit.rows, fit.order
-        outputs, variances = _some_outputs(problem.targets), estimate.variances.mean(axis=0)
-        count = min(MOST_HELD_OUT, len(order) // 4 + 2, len(order) - 1)
-        kept, rows = np.sort(order[count:][: 2 * MOST_FITTED]), mixed_groups(problem, order[:count])
-        function = function.with_weights(
-            variances[: fit.n_listed], np.zeros((len(outputs), len(kept)))
-        )
-        return cls(
-            replace(function, support=kept, support_rows=problem.X[fitted[kept]]),
-            problem.targets.of_outputs(outputs).take(fitted[kept]),
-            estimate.sites.of_outputs(outputs).take(kept),
-            variances[-1],
-            problem.X[fitted[rows]],
-            columns,
-            (known / scales[:, None] ** 2)[outputs].sum(axis=0),
-            problem.subjects[fitted[kept]],
-            fit.between(estimate.variances).mean(),
-        )
-
-    def __call__(self) -> Floats:
-        return self._values
-
-    @cached_property
-    def _values(self) -> Floats:
-        function, rows = self.function, self.function.support_rows
-        if not self.columns:
-            return self.known / (self.known.sum() or 1.0)
-        gram = function.kernel.terms.weighted_sum(function.kernel.weights, rows, rows)
-        gram[self.groups == self.groups[:, None]] += self.between
-        noise = max(self.noise, 1e-9 * gram.diagonal().max())
-        coef = Conditioned(self.targets, self.sites, gram.copy, noise).coef
-        sizes, columns = self.known.copy(), [{k} for k in self.columns]
-        X = self.held_out[: count_rows(4 * ENTRIES / len(rows) / len(columns), len(self.held_out))]
-        sizes[self.columns] = (
-            changes(replace(function, coef=coef), X, columns).var(axis=1).sum(axis=1)
-        )
+    def compute() -> Floats:
+        if columns:
+            gram = latent.kernel.terms.weighted_sum(latent.kernel.weights, X, X)
+            gram[groups == groups[:, None]] += between
+            noise = max(variances[-1], 1e-9 * gram.diagonal().max())
+            coef = Conditioned(targets, sites, gram.copy, noise).coef
+            refit = replace(latent, support=kept, support_rows=X, coef=coef)
+            rows = held_out[: count_rows(4 * ENTRIES / len(X) / len(columns), len(held_out))]
+            sizes[columns] = changes(refit, rows, [{k} for k in columns]).var(axis=1).sum(axis=1)
         return sizes / (sizes.sum() or 1.0)
+
+    return compute
 
 
 def _some_outputs(targets: Targets) -> Indices:

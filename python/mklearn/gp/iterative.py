@@ -5,7 +5,6 @@ the same, so Newton's method converges. An exact fit to a sample of the rows giv
 """
 
 import math
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,14 +19,13 @@ from mklearn.gp.exact import fit_exactly
 from mklearn.gp.iterative_posterior import IterativePosterior, solve_beside
 from mklearn.gp.likelihoods import Normal
 from mklearn.gp.memory import MemoryPlan
-from mklearn.gp.outcome import ExactFit
-from mklearn.gp.outliers import MOST_ROUNDS, beyond_gap, error_sizes, robust_spreads
+from mklearn.gp.outcome import ExactFit, run_search
+from mklearn.gp.outliers import MOST_ROUNDS, find_gross
 from mklearn.gp.problem import Problem
-from mklearn.gp.reml import LEAST_DAMPING, STALL_ADVICE, Slopes, newton_step
-from mklearn.gp.variance_errors import Components, count_independent
+from mklearn.gp.reml import LEAST_DAMPING, STALL_ADVICE, Estimate, Slopes, newton_step
+from mklearn.gp.variance_errors import count_independent
 from mklearn.kernels.evaluation import KernelSet
-from mklearn.solvers.loop import Limits, run
-from mklearn.solvers.progress import progress
+from mklearn.solvers.loop import Limits
 
 N_PROBES = 24  # They add up to 1 / N_PROBES to the variance of an estimate.
 SAMPLE, LEAST_SAMPLE = 2000, 50  # rows
@@ -38,7 +36,7 @@ N_COPIES = 12  # of the vectors that are solved for
 def fit_iteratively(whole: Problem, limits: Limits) -> ExactFit | None:
     """Fit given kernels under Gaussian noise, without the rows that are gross errors."""
     n_vectors = N_COPIES * (N_PROBES + len(whole.y) * (len(whole.training.resolved) + 1))
-    limit, size = whole.training.settings.memory_limit, min(SAMPLE, len(whole.rows))
+    limit, size = whole.settings.memory_limit, min(SAMPLE, len(whole.rows))
     Budget.within(limit).require(8 * len(whole.rows) * n_vectors)
     while not (plan := MemoryPlan.of(whole, math.inf, size)).has_dense_room:
         if (size := int(0.8 * size)) < LEAST_SAMPLE:
@@ -54,8 +52,7 @@ def fit_iteratively(whole: Problem, limits: Limits) -> ExactFit | None:
         except OutOfTime:
             return None if fit is sample else fit
         errors = (fit.targets.y - fit.alone.mean) * np.sqrt(fit.targets.precisions)
-        errors *= problem.units.scales[:, None]
-        gross = beyond_gap(error_sizes(errors, robust_spreads(errors, problem.y)))
+        gross = find_gross(errors * problem.units.scales[:, None], problem.y)
         if not (len(gross) and whole.response.adapts) or fit.shortfall:
             break
         problem = problem.without(gross)
@@ -63,10 +60,9 @@ def fit_iteratively(whole: Problem, limits: Limits) -> ExactFit | None:
 
 
 def _refined(problem: Problem, sample: ExactFit, limits: Limits) -> ExactFit:
-    """Return the sample's fit, with the variances and the coefficients of all the rows."""
+    """Return the fit to all the rows, under the kernels of the fit to a `sample`."""
     search = IterativeReml(problem, sample)
-    with progress(problem.training.settings.verbose, limits.tol) as report:
-        history, shortfall = run(search, limits, report)
+    history, shortfall = run_search(search, problem.settings, limits, 0.0)
     targets, variances, observations = problem.targets, search.variances, search.observations
     design, roots, (coef, probed) = observations.design, observations.roots, search.solved
     # The effects' estimator is Z − Z V P, for an orthonormal design Z.
@@ -75,22 +71,24 @@ def _refined(problem: Problem, sample: ExactFit, limits: Limits) -> ExactFit:
     own_root = np.linalg.cholesky(image @ estimator.T).T.astype(float)
     diagonal = _smoothed_diagonal(search.probes * probed, variances[-1], targets.precisions)
     spread = np.maximum(1 / diagonal - variances[-1], 1e-12) / targets.precisions
-    left_out = Normal(targets.y - coef / diagonal / roots, spread[None])
     squares = np.einsum("ci,ci->c", coef, observations.targets)
-    sizes = np.append(sample.sizes[:-1], problem.units.precision)
-    information = search.slopes.information * count_independent(coef) / (1 + 1 / N_PROBES)
-    components = Components(*np.array(Components.of(information, variances, sizes))[:, None])
-    estimate = sample.estimate._replace(
+    estimate = Estimate(
+        targets=targets,
+        sites=targets.sites(),
         variances=variances[None],
-        errors=components.errors,
+        information=search.slopes.information[None] * count_independent(coef) / (1 + 1 / N_PROBES),
+        values=sample.values,
         coef=coef * roots,
         effects=observations.targets @ estimator.T @ observations.from_design,
-        left_out=left_out,
-        sites=targets.sites(),
+        alone=Normal(targets.y - coef / diagonal / roots, spread[None]),
         dispersion=squares / (squares.mean() or 1.0),
-        covariance=None,
     )
-    posterior = IterativePosterior(
+    rows = np.arange(len(problem.rows))
+    fit = ExactFit(problem, rows, sample.kernels, history, shortfall, **vars(estimate))
+    fit.normalization, fit.indefinite = sample.normalization, sample.indefinite
+    fit.importances = sample.importances
+    fit.find_components(sample.sizes)
+    fit.iterated = IterativePosterior(
         roots,
         design,
         observations.from_design @ problem.units.from_terms,
@@ -99,22 +97,9 @@ def _refined(problem: Problem, sample: ExactFit, limits: Limits) -> ExactFit:
         estimator,
         own_root,
         own_root @ observations.from_design,
-        estimate.dispersion,
+        fit.dispersion,
     )
-    return replace(
-        sample,
-        problem=problem,
-        targets=targets,
-        rows=np.arange(len(problem.rows)),
-        estimate=estimate,
-        alone=left_out,
-        parts=components.shares,
-        history=history,
-        shortfall=shortfall,
-        warning=None,
-        components=components,
-        iterated=posterior,
-    )
+    return fit
 
 
 def _smoothed_diagonal(products: Floats, noise: float, precisions: Floats) -> Floats:
@@ -145,14 +130,14 @@ class IterativeReml:
         (self.observations,) = problem.targets.observe(problem.targets.sites())
         self._kernels, self._X = KernelSet(sample.kernels, sample.normalization), problem.X
         self._scales = sample.normalization.scaled(np.ones(len(sample.kernels))).tolist()
-        self._side = tile_side(problem.training.settings.memory_limit)
+        self._side = tile_side(problem.settings.memory_limit)
         self._objective, self.width = sample.history[-1]["objective"], math.inf
-        self._is_free = sample.sizes > 0
+        sizes = np.append(sample.sizes, 1.0)
+        self._is_free, variances = sizes > 0, sample.variances[0]
         self.probes = np.random.RandomState(0).choice([-1.0, 1.0], (N_PROBES, len(self._X)))
         self._on_probes = self._images(self.probes)
         self._last: Floats | None = None  # the solutions under the variances before
         # On the sample a variance may be 0 by chance, and the others far too large for it.
-        variances, sizes = sample.estimate.variances[0], np.append(sample.sizes[:-1], 1.0)
         even = np.append(np.full(len(sizes) - 1, 1 / (len(sizes) - 1)), 1.0) / 2
         even /= np.where(sizes > 0, sizes, np.inf)
         self._move_to(0.9 * variances + 0.1 * even * (variances @ sizes))

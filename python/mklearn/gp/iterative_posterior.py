@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.common.arrays import Floats, spans
+from mklearn.common.arrays import Floats
 from mklearn.common.linalg import ConjugateGradients, dots
+from mklearn.gp.posterior import in_batches
 from mklearn.model.expansion import Expansion, RowExpansion
 
 RESIDUAL, MOST_STEPS = 1e-5, 2000  # of a vector's length
-BATCH_ENTRIES = 2**21
 
 
 def solve_beside(
@@ -62,7 +62,7 @@ class IterativePosterior:
     spreads: Floats  # for each output: turns a latent variance into the output's units
 
     def variances_at(
-        self, function: Expansion, rows: Any, terms: Floats, memory_limit: float | None
+        self, function: Expansion, rows: Any, design: Floats, memory_limit: float | None
     ) -> Floats:
         """Return k(x, x) − kᵀPk − 2 z·b(k) + zᵀCz, in the shape (n_rows, n_outputs)."""
         assert isinstance(function, RowExpansion)
@@ -72,16 +72,11 @@ class IterativePosterior:
             images = replace(latent, coef=vectors * self.roots).evaluate(support, memory_limit)
             return images.T * self.roots + self.noise * vectors
 
-        design = np.column_stack([np.ones(len(terms)), terms]) @ self.from_terms.T
         result = np.square(design @ self.own_root.T).sum(axis=1)
-        entries = min(BATCH_ENTRIES, (memory_limit or np.inf) / 128)
-        for batch in spans(
-            len(terms) * bool(self.weights.any()), max(int(entries // len(support)), 1)
-        ):
-            across = sum(latent.grams(rows[batch])) * self.roots
-            result[batch] += latent.kernel.terms.weighted_diagonal(
-                latent.kernel.weights, rows[batch]
-            )
+        batches = in_batches(function, rows, 4 * len(support), memory_limit)
+        for batch, part in batches if self.weights.any() else ():
+            across = sum(latent.grams(part)) * self.roots
+            result[batch] += latent.kernel.terms.weighted_diagonal(latent.kernel.weights, part)
             result[batch] -= (across * solve_beside(times, self.design, across)).sum(axis=1)
             result[batch] -= 2 * (across @ self.estimator.T * design[batch]).sum(axis=1)
         return np.outer(np.maximum(result, 0.0), self.spreads)

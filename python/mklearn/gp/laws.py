@@ -9,10 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import betainc, ndtri, softmax
+from scipy.special import betainc, log_ndtr, ndtri, softmax
 
 from mklearn.common.arrays import Floats, Indices
-from mklearn.gp.calibration import probit_log_odds
 from mklearn.gp.likelihoods import Normal, Ordinal
 from mklearn.gp.noise import NoiseModel
 from mklearn.gp.warp import NO_WARP, Warp
@@ -57,7 +56,8 @@ class ProbitLaw(Law):
     shifts_terms = True
 
     def outputs(self, means: Floats, totals: Floats | float) -> Floats:
-        return probit_log_odds(means / np.sqrt(totals))
+        z = means / np.sqrt(totals)
+        return log_ndtr(z) - log_ndtr(-z)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,10 +6,11 @@ ratio so far, and a quadratic model of L there. Newton steps for single targets 
 for the next ratio, and the one with the largest predicted mean decrease is tried.
 """
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
 from scipy.linalg.blas import sgemm
 
 from mklcore.deadline import check_deadline
@@ -19,16 +20,7 @@ from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.gp.covariance import LEAST_NOISE, Spectrum, mixed_matrix, on_support, project_out
 from mklearn.gp.ep import Targets
 from mklearn.gp.likelihoods import Normal, Sites
-from mklearn.gp.reml import (
-    FASTEST_FALL,
-    LEAST_DAMPING,
-    STALL_ADVICE,
-    Estimate,
-    Reml,
-    Slopes,
-    newton_step,
-)
-from mklearn.gp.variance_errors import errors_under_prior
+from mklearn.gp.reml import FASTEST_FALL, LEAST_DAMPING, Estimate, Reml, Slopes, newton_step
 
 LEVELS = np.arange(-12.0, 20.5, 0.125)  # logarithms of the signal's variance over the noise's
 MOST_SAMPLED = 1000  # targets on which the candidates for the next ratio are scored
@@ -46,7 +38,7 @@ class ManyTargets:
     of targets may take.
     """
 
-    max_iter, patience, stall_advice = 500, 50, STALL_ADVICE
+    max_iter, patience, stall_advice = 500, 50, Reml.stall_advice
 
     def __init__(
         self, targets: Targets, bank: Bank, sizes: Floats, groups: Floats, room: float
@@ -56,9 +48,8 @@ class ManyTargets:
         for covariance, weights in zip(covariances, groups, strict=True):
             covariance[:] = mixed_matrix(bank.sum_matrix(weights), observations.mixing)
         self._observations, self._covariances, self._sizes = observations, covariances, sizes
-        self._targets, self._groups = targets, groups
         (n_targets, size), n_rows = observations.targets.shape, len(observations.roots)
-        count = len(sizes) + 1
+        self._targets, count = targets, len(sizes) + 1
         self._single = np.empty(covariances.shape, np.float32)  # It only steers the search.
         for own, covariance, variance in zip(self._single, covariances, sizes, strict=True):
             own[:] = project_out(covariance, observations.design) / (variance or np.inf)
@@ -104,20 +95,16 @@ class ManyTargets:
 
     def estimate(self) -> Estimate:
         sizes = np.append(np.where(self._sizes > 0, self._sizes, 1.0), 1.0)
-        pairs = zip(self._information, self._variances, strict=True)
-        errors = np.array([errors_under_prior(*pair, np.ones(len(sizes))) for pair in pairs])
-        observations, to_kernels = self._observations, block_diag(self._groups, 1.0)
         return Estimate(
-            variances=self._variances / sizes @ to_kernels,
-            errors=errors / sizes @ to_kernels,
-            values=self._values + observations.constant,
-            coef=on_support(self._coef, observations.mixing),
-            effects=self._fixed @ observations.from_design,
-            left_out=Normal(self._targets.y - self._left_out, np.full((1, 1), np.nan)),
+            targets=self._targets,
             sites=self._targets.sites(),
-            likelihood=self._targets.likelihood,
-            dispersion=np.ones(len(errors)),
+            variances=self._variances / sizes,
             information=self._information * sizes * sizes[:, None],
+            values=self._values + self._observations.constant,
+            coef=on_support(self._coef, self._observations.mixing),
+            effects=self._fixed @ self._observations.from_design,
+            alone=Normal(self._targets.y - self._left_out, np.full((1, 1), np.nan)),
+            dispersion=np.ones(len(self._values)),
         )
 
     def _suggest(self, target: int) -> Floats:
@@ -149,23 +136,17 @@ class ManyTargets:
 
     def _try_ratio(self, ratio: Floats) -> None:
         """Move to `ratio` the targets whose L it lowers. A batch is never left half moved."""
-        observations = self._observations
         weights = ratio / np.where(self._sizes > 0, self._sizes, np.inf)
         covariance = np.einsum("j,jik->ik", weights, self._covariances)
-        spectrum = Spectrum.of(covariance, observations.design)
+        spectrum, move = Spectrum.of(covariance, self._observations.design), None
         grid = 1 + np.exp(LEVELS)[:, None] * spectrum.values
-        shared = None
         for batch in spans(len(self._values), self._batch):
-            rotated = inner_products(observations.targets[batch], spectrum.vectors)
+            rotated = inner_products(self._observations.targets[batch], spectrum.vectors)
             levels, noise, values = self._fit_levels(rotated, self._outside[batch], spectrum, grid)
-            if (moves := np.flatnonzero(values < self._values[batch] - 1e-10)).size:
-                shared = shared or self._prepare(spectrum, covariance)
-                variances = noise[moves, None] * np.append(
-                    levels[moves, None] * ratio, [[1]] * len(moves), 1
-                )
-                scales = 1 / (noise[moves, None] * (1 + levels[moves, None] * spectrum.values))
-                found = (variances, values[moves], rotated[moves] * scales, scales)
-                self._move(batch.start + moves, *found, spectrum, *shared)
+            if (better := np.flatnonzero(values < self._values[batch] - 1e-10)).size:
+                move = move or self._mover(ratio, spectrum, covariance)
+                move(batch.start + better, rotated[better], levels[better], noise[better])
+                self._values[batch.start + better] = values[better]
 
     def _fit_levels(
         self, rotated: Floats, outside: Floats, spectrum: Spectrum, grid: Floats
@@ -189,68 +170,53 @@ class ManyTargets:
         has_signal = values < alone[1]
         return levels * has_signal, *np.where(has_signal, (noise, values), alone)
 
-    def _prepare(
-        self, spectrum: Spectrum, covariance: Floats
-    ) -> tuple[Any, Floats, Floats, Floats]:
-        """Return the terms of `_move` that depend on the ratio but not on the targets.
-
-        For the eigenvectors U as rows, they are U K_j for each kernel, the diagonals of U K_j Uᵀ,
-        the squares of U on the rows, and the design times the covariance.
-        """
+    def _mover(self, ratio: Floats, spectrum: Spectrum, covariance: Floats) -> Callable[..., None]:
+        """Return what records some targets' better fit at a ratio. Its costly terms are shared."""
         vectors, observations = spectrum.vectors.astype(np.float32), self._observations
-        products = []
+        products = []  # U K_j for each kernel, where U has the eigenvectors as rows
         for own in self._single:
             check_deadline()
             products.append(sgemm(1.0, own.T, vectors.T).T)
         diagonals = np.array([np.einsum("ki,ki->k", own, vectors) for own in products], np.float64)
         leverages = np.square(observations.lift(spectrum.vectors))
-        return products, diagonals, leverages, matrix_product(observations.design, covariance)
+        along_design = matrix_product(observations.design, covariance)
 
-    def _move(
-        self,
-        targets: Indices,
-        variances: Floats,
-        values: Floats,
-        rotated: Floats,
-        scales: Floats,
-        spectrum: Spectrum,
-        products: Any,
-        diagonals: Floats,
-        leverages: Floats,
-        along_design: Floats,
-    ) -> None:
-        """Record a better fit. `rotated` is β and `scales` is P, in the basis of eigenvectors."""
-        observations, noise, outside = self._observations, variances[:, -1], self._outside[targets]
-        coef = matrix_product(rotated, spectrum.vectors)
-        single = coef.astype(np.float32)
-        by_kernel = [sgemm(1.0, own.T, single.T, trans_a=True).T for own in products]
-        images = np.stack([*by_kernel, rotated], axis=1)  # K_j β
-        traces = np.column_stack(
-            [inner_products(scales, diagonals), scales.sum(1) + observations.n_outside / noise]
-        )
-        prices = np.einsum("tjk,tk->tj", images, rotated)
-        prices[:, -1] += outside / noise**2
-        information = np.einsum("tjk,tlk->tjl", images * scales[:, None], images) / 2
-        information[:, -1, -1] += outside / noise**3 / 2
-        left_out = observations.left_out_errors(
-            coef, matrix_product(scales, leverages), noise, targets
-        )[0]
-        fixed = inner_products(observations.targets[targets], observations.design)
-        fixed -= variances[:, :-1].sum(axis=1, keepdims=True) * inner_products(coef, along_design)
+        def move(targets: Indices, y: Floats, levels: Floats, noise: Floats) -> None:
+            # In the basis of eigenvectors, as y is, `scales` is P and `rotated` is β.
+            scales = 1 / (noise[:, None] * (1 + levels[:, None] * spectrum.values))
+            rotated, outside = y * scales, self._outside[targets]
+            coef = matrix_product(rotated, spectrum.vectors)
+            single = coef.astype(np.float32)
+            by_kernel = [sgemm(1.0, own.T, single.T, trans_a=True).T for own in products]
+            images = np.stack([*by_kernel, rotated], axis=1)  # K_j β
+            of_noise = scales.sum(axis=1) + observations.n_outside / noise
+            traces = np.column_stack([inner_products(scales, diagonals), of_noise])
+            prices = np.einsum("tjk,tk->tj", images, rotated)
+            prices[:, -1] += outside / noise**2
+            information = np.einsum("tjk,tlk->tjl", images * scales[:, None], images) / 2
+            information[:, -1, -1] += outside / noise**3 / 2
+            on_rows = matrix_product(scales, leverages)
+            left_out = observations.left_out_errors(coef, on_rows, noise, targets)[0]
+            weights = np.outer(noise * levels, ratio)
+            fixed = inner_products(observations.targets[targets], observations.design)
+            fixed -= weights.sum(axis=1, keepdims=True) * inner_products(coef, along_design)
 
-        self._values[targets], self._variances[targets], self._trust[targets] = values, variances, 1
-        self._traces[targets], self._gradients[targets] = traces, (traces - prices) / 2
-        self._information[targets], self._coef[targets] = information, coef
-        self._left_out[targets], self._fixed[targets] = left_out, fixed
+            self._variances[targets], self._trust[targets] = np.column_stack([weights, noise]), 1
+            self._traces[targets], self._gradients[targets] = traces, (traces - prices) / 2
+            self._information[targets], self._coef[targets] = information, coef
+            self._left_out[targets], self._fixed[targets] = left_out, fixed
+
+        return move
 
 
 class EachTarget:
     """A `Search` for separate variance components for outputs that have sites of their own."""
 
-    max_iter, patience, stall_advice = Reml.max_iter, Reml.patience, STALL_ADVICE
+    max_iter, patience, stall_advice = Reml.max_iter, Reml.patience, Reml.stall_advice
 
     def __init__(self, targets: Targets, bank: Bank, sizes: Floats, groups: Floats) -> None:
         each = (targets.of_outputs(slice(k, k + 1)) for k in range(len(targets.y)))
+        self._targets = targets
         self._searches = self._unsettled = [Reml(own, bank, sizes, groups) for own in each]
 
     @property
@@ -270,16 +236,12 @@ class EachTarget:
         return worst | {"objective": self.width}
 
     def estimate(self) -> Estimate:
-        estimates = [own.estimate() for own in self._searches]
-        *arrays, left_out, sites, likelihoods, dispersion, _, information = zip(
-            *estimates, strict=True
-        )
-        fields: Any = dict(zip(Estimate._fields, map(np.concatenate, arrays), strict=False))
+        each = [search.estimate() for search in self._searches]
+        arrays = ("variances", "information", "values", "coef", "effects", "dispersion")
+        joined: Any = {key: np.concatenate([vars(own)[key] for own in each]) for key in arrays}
         return Estimate(
-            **fields,
-            left_out=Normal(*np.concatenate(left_out, axis=1)),
-            sites=Sites(*np.concatenate(sites, axis=1)),
-            likelihood=likelihoods[0],
-            dispersion=np.concatenate(dispersion),
-            information=np.concatenate(information),
+            targets=replace(self._targets, likelihood=each[0].targets.likelihood),
+            sites=Sites(*np.concatenate([own.sites for own in each], axis=1)),
+            alone=Normal(*np.concatenate([own.alone for own in each], axis=1)),
+            **joined,
         )

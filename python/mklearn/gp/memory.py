@@ -41,7 +41,7 @@ class MemoryPlan(NamedTuple):
         structure = problem.structure
         per_target = problem.per_target
         n, n_outputs = n_rows or len(problem.training.rows), len(problem.targets.y)
-        budget = Budget.within(problem.training.settings.memory_limit)
+        budget = Budget.within(problem.settings.memory_limit)
         budget.used = least_bytes(kernels, n)
         for_batches = int(min(BATCH_SHARE * budget.limit, MOST_BATCH_BYTES)) * per_target
         n_groups = len(structure.groups(kernels)) if structure else len(kernels)

@@ -1,11 +1,13 @@
 """A fitted Gaussian process: the mean that every model has, and the spread around it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from operator import add
 from typing import Any
 
 import numpy as np
 
+from mklcore.linalg import inner_products
 from mklearn.batches.base import Batches, InMemory
 from mklearn.batches.dask_rows import is_lazy
 from mklearn.batches.on_cluster import OnCluster
@@ -17,14 +19,14 @@ from mklearn.gp.correlated.posterior import CorrelatedPosterior
 from mklearn.gp.iterative_posterior import IterativePosterior
 from mklearn.gp.laws import Law
 from mklearn.gp.likelihoods import Normal
-from mklearn.gp.posterior import Posterior
+from mklearn.gp.posterior import Posterior, variances_of_missing
 from mklearn.gp.response import TargetCoding
 from mklearn.gp.stray_cells import StrayCells
 from mklearn.inputs.codings import Link
 from mklearn.inputs.schema import Schema
 from mklearn.kernels import Standardized
 from mklearn.model.details import VarianceComponents
-from mklearn.model.expansion import Expansion
+from mklearn.model.expansion import Expansion, RowExpansion
 from mklearn.model.fitted import FittedModel
 
 
@@ -83,7 +85,7 @@ class GaussianProcessModel(FittedModel):
         details = replace(self.details, left_out=left_out, relevances=self.relevances)
         return replace(model, details=details)
 
-    @property
+    @cached_property
     def relevances(self) -> Floats | None:
         relevances = self.details.relevances
         return relevances() if callable(relevances) else relevances
@@ -108,11 +110,15 @@ class GaussianProcessModel(FittedModel):
 
     def _latent(self, rows: Any, memory_limit: float | None) -> Normal:
         assert self.posterior
-        terms = np.zeros((self._count(rows), 0))
+        terms = np.ones((self._count(rows), 1))
         if self.covariates:
             assert isinstance(self.schema, Schema)
-            terms = self.covariates.coding.terms(rows, self.schema.header)
+            terms = np.hstack([terms, self.covariates.coding.terms(rows, self.schema.header)])
         means = super()._outputs(rows, memory_limit)
         if self.on_categories:
             rows = self.on_categories.without_new_categories(rows)
-        return Normal(means, self.posterior.variances_at(self.function, rows, terms, memory_limit))
+        design = inner_products(terms, self.posterior.from_terms)
+        variances = self.posterior.variances_at(self.function, rows, design, memory_limit)
+        if isinstance(self.function, RowExpansion):
+            variances += variances_of_missing(self.function, rows, memory_limit)
+        return Normal(means, variances)

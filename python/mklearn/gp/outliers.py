@@ -67,10 +67,9 @@ def fit_robustly(
         if np.array_equal(gross, aside) or (n_fits < 0.5 and (len(aside) or not kept)):
             break
         aside, tried = gross, np.union1d(tried, gross)
-        fit.estimate = fit.estimate._replace(covariance=None)  # Its matrix makes room for the next.
-        fit = (
-            fit_exactly(whole.without(aside), plan, limits, is_sample) if len(aside) else first
-        ) or fit
+        fit.covariance = None  # Its matrix makes room for the next.
+        refit = fit_exactly(whole.without(aside), plan, limits, is_sample) if len(aside) else first
+        fit = refit or fit
     if fit is first and kept and first.shortfall and n_fits > 1:
         return fit_exactly(whole, plan, limits, is_sample)
     return fit
@@ -78,7 +77,12 @@ def fit_robustly(
 
 def find_extremes(y: Floats) -> Indices:
     """Return the positions of the rows whose y stands out by itself, whatever X says."""
-    return beyond_gap(error_sizes(_centred(y), robust_spreads(_centred(y), y)))
+    return find_gross(_centred(y), y)
+
+
+def find_gross(errors: Floats, y: Floats) -> Indices:
+    """Return the positions of the rows whose errors in y are gross."""
+    return beyond_gap(error_sizes(errors, robust_spreads(errors, y)))
 
 
 def error_sizes(errors: Floats, spreads: Floats) -> Floats:
@@ -137,10 +141,10 @@ def _judge(
         raise OutOfTime
     problem = replace(whole, units=fit.problem.units)
     targets = replace(problem.targets, low_rank=first.targets.low_rank)
-    *weights, noise = fit.estimate.variances.mean(axis=0)
+    *weights, noise = fit.variances.mean(axis=0)
 
     def sizes(errors: Floats, variances: Floats) -> Floats:
-        totals = np.nan_to_num(variances) + fit.estimate.variances[:, -1:] / targets.precisions
+        totals = np.nan_to_num(variances) + fit.variances[:, -1:] / targets.precisions
         errors = errors * np.sqrt(np.median(totals, axis=1, keepdims=True) / totals)
         errors *= problem.units.scales[:, None]
         return error_sizes(errors, robust_spreads(errors, whole.y))
@@ -154,8 +158,8 @@ def _judge(
     )
     if not len(suspects):
         return rough, np.zeros(len(rough), bool)
-    if (covariance := fit.estimate.covariance) and fit is first and not targets.low_rank:
-        errors, totals = covariance.errors_hiding(suspects)
+    if fit.covariance and fit is first and not targets.low_rank:
+        errors, totals = fit.covariance.errors_hiding(suspects)
         return sizes(errors, totals - noise / targets.precisions), are_explained(seen, errors)
     support = first.support if targets.low_rank else None
     bank = whole.bank(list(fit.kernels), fit.normalization, plan.workspace, support)

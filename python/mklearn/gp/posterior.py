@@ -75,30 +75,22 @@ class Posterior:
     groups: Indices | None = None  # of the support rows
 
     def variances_at(
-        self, function: Expansion, rows: Any, terms: Floats, memory_limit: float | None
+        self, function: Expansion, rows: Any, design: Floats, memory_limit: float | None
     ) -> Floats:
         """Return the function's variances, of shape (n_rows, n_outputs)."""
-        size, n_effects = self.design.shape[1], len(self.design)
-        design = inner_products(np.column_stack([np.ones(len(terms)), terms]), self.from_terms)
-        result = np.empty((len(terms), len(self.spreads)))
+        result = np.empty((len(design), len(self.spreads)))
         for group in self._groups(function):
             reweighted, multiples = group.function, group.multiples
-            along = group.along.reshape(-1, size)
-            step = min(BATCH_ENTRIES, (memory_limit or np.inf) / 32) // (size + len(along))
-            for batch in spans(len(terms), max(int(step), 1)):
-                part = (
-                    rows[batch] if isinstance(function, RowExpansion) else [K[batch] for K in rows]
-                )
+            along = group.along.reshape(-1, self.design.shape[1])
+            for batch, part in in_batches(function, rows, sum(along.shape), memory_limit):
                 images = reweighted.evaluate(part, memory_limit)
                 left = np.outer(self._diagonal(reweighted, part) * np.ones(len(images)), multiples)
                 left -= inner_products(np.square(images), group.gains) * multiples**2
-                known = inner_products(images, along).reshape(len(images), -1, n_effects)
+                known = inner_products(images, along).reshape(len(images), -1, len(self.design))
                 rest = (design[batch, None] - multiples[:, None] * known).swapaxes(0, 1)
                 left += np.einsum("tiq,tiq->it", rest @ group.effects, rest)
                 result[batch, group.outputs] = np.maximum(left, 0.0)
         result *= self.spreads
-        if isinstance(function, RowExpansion):
-            result += variances_of_missing(function, rows, memory_limit)
         return result
 
     @cached_property
@@ -130,10 +122,11 @@ class Posterior:
         self, function: Expansion, outputs: Indices | slice, weights: Floats, multiples: Floats
     ) -> OutputGroup:
         noise, size = self.variances[outputs, -1], self.design.shape[1]
+        of_kernels = weights[: len(function.weights)]
         require_memory(8.0 * N_MATRICES * size**2, "return_std", "Fit on fewer rows.")
 
         def covariance(multiple: float = 1.0) -> Floats:
-            gram = multiple * self._gram(function, weights[: len(function.weights)])
+            gram = multiple * self._gram(function, of_kernels)
             if self.groups is not None:
                 gram[self.groups == self.groups[:, None]] += multiple * weights[-1]
             return mixed_matrix(gram, self.mixing)
@@ -152,9 +145,7 @@ class Posterior:
         design = inner_products(self.design, directions)
         along = gains[:, None] * design
         effects = np.linalg.inv(along @ design.T + np.diag(self.effect_precisions))
-        reweighted = function.with_weights(
-            weights[: len(function.weights)], on_support(directions, self.mixing)
-        )
+        reweighted = function.with_weights(of_kernels, on_support(directions, self.mixing))
         return OutputGroup(outputs, reweighted, multiples, gains, along, np.asarray(effects, float))
 
     def _gram(self, function: Expansion, weights: Floats) -> Floats:
@@ -162,9 +153,8 @@ class Posterior:
         if not weights.any():
             return np.zeros((len(function.support),) * 2)
         if isinstance(function, RowExpansion):
-            return function.with_weights(weights, function.coef).compiled.matrix(
-                function.support_rows
-            )
+            reweighted = function.with_weights(weights, function.coef)
+            return reweighted.compiled.matrix(function.support_rows)
         assert self.grams is not None
         if len(self.variances) == 1:
             return self.grams[0]
@@ -178,6 +168,16 @@ class Posterior:
         if np.isnan(self.diagonals[kept]).any():
             raise ValueError(NO_DIAGONAL)
         return function.weights[kept] @ self.diagonals[kept]
+
+
+def in_batches(
+    function: Expansion, rows: Any, n_entries: int, memory_limit: float | None
+) -> Iterator[tuple[slice, Any]]:
+    """Yield spans of a function's new rows, each of which takes `n_entries`, and those rows."""
+    step = max(int(min(BATCH_ENTRIES, (memory_limit or np.inf) / 32) // n_entries), 1)
+    if isinstance(function, RowExpansion):
+        return ((batch, rows[batch]) for batch in spans(len(rows), step))
+    return ((batch, [K[batch] for K in rows]) for batch in spans(len(rows[0]), step))
 
 
 def variances_of_missing(function: RowExpansion, rows: Rows, memory_limit: float | None) -> Floats:

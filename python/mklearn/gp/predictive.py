@@ -71,7 +71,7 @@ def _adapted(
 ) -> RealLaw:
     """Give a law the warp, and the floor, varying noise and shape of errors that the rows show."""
     (places, means, totals), warp = left_out, problem.units.warp
-    y, is_default = problem.y[:, places].T, problem.training.settings.kernels is None
+    y, is_default = problem.y[:, places].T, problem.settings.kernels is None
     spreads = np.sqrt(np.where(np.isnan(totals), np.square(warp(y) - means).mean(axis=0), totals))
     spreads += 1e-300
     errors, X = (warp(y) - means) / spreads, problem.X[places]

@@ -2,8 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from mklearn.banks.build import Reserve, build_bank
 from mklearn.banks.tiled import KeptGeometries
 from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.common.linalg import least_squares
+from mklearn.fitting.data import StackData, TableData, open_rows
+from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import TrainingSet
-from mklearn.gp.default_kernel.structure import Structure
+from mklearn.gp.default_kernel.structure import Structure, propose_structure
 from mklearn.gp.ep import Targets
 from mklearn.gp.likelihoods import Poisson
-from mklearn.gp.response import Response
+from mklearn.gp.response import Options, Response
 from mklearn.gp.warp import NO_WARP, Warp
 from mklearn.inputs.codings import ClassCoding
 from mklearn.inputs.covariates import Design
@@ -27,6 +29,21 @@ from mklearn.kernels.normalization import Normalization
 
 CONSTANT = 1e-13  # A target that varies by less than this share of its size is constant.
 COPY_ROUNDING = 2e-3  # of a target's spread, by which a copy's may differ
+
+
+def open_training_rows(settings: Settings, options: Options, X: Any) -> TableData | StackData:
+    """Check the arguments that choose the kernels, and open X."""
+    if options.views is not None and settings.kernels is not None:
+        raise ValueError(
+            "views tells the default kernels which columns belong together, so it cannot be "
+            "used with kernels. Give each kernel its columns= and view=, as per_view does."
+        )
+    if settings.kernels is None and settings.normalize == "cosine":
+        raise ValueError(
+            'normalize="cosine" needs kernels that you give. The default ones are learned at '
+            "their own scale: use another rule."
+        )
+    return open_rows(settings, X, partial(propose_structure, options.views))
 
 
 class Units(NamedTuple):
@@ -106,10 +123,8 @@ class Problem:
         covariates = training.covariates.columns if training.covariates else ()
         copies = training.number_subjects(training.X, covariates) if covariates else training.draws
         keys = copies if response.groups is None else response.groups
-        subjects, is_default = (
-            number_distinct(keys.tolist()),
-            isinstance(training.proposal, Structure),
-        )
+        subjects = number_distinct(keys.tolist())
+        is_default = isinstance(training.proposal, Structure)
         copies = number_distinct((copies + len(copies) * subjects)[kept].tolist())
         may_merge, stand_ins = likelihood.has_noise or always_merges or not is_default, kept
         if may_merge and targets_agree(copies, y[:, kept], is_default):
@@ -120,9 +135,8 @@ class Problem:
             shifts = np.array([np.bincount(places, own[kept] - own[stand_ins]) for own in y])
             y[:, rows] += shifts / np.bincount(places)
         y, design = y.take(rows, axis=1), training.design.take(rows)
-        units = Units.of(
-            y, design, training.row_weights[rows], not (response.is_real or per_target)
-        )
+        are_shared = not (response.is_real or per_target)
+        units = Units.of(y, design, training.row_weights[rows], are_shared)
         units = units._replace(precision=float(training.row_weights[kept].mean()))
         if not likelihood.has_noise:
             units = units._replace(trend=0 * units.trend, scales=np.ones(len(y)))
@@ -140,6 +154,10 @@ class Problem:
         return Targets(self.response.likelihood, latent, precisions, design)
 
     @property
+    def settings(self) -> Settings:
+        return self.training.settings
+
+    @property
     def structure(self) -> Structure | None:
         """The default kernels' structure; None if the kernels were given."""
         proposal = self.training.proposal
@@ -153,9 +171,8 @@ class Problem:
     @cached_property
     def X(self) -> Rows:
         """The distinct rows."""
-        return (
-            self.training.X if len(self.rows) == len(self.place_of) else self.training.X[self.rows]
-        )
+        X = self.training.X
+        return X if len(self.rows) == len(X) else X[self.rows]
 
     @property
     def classes(self) -> Indices | None:
@@ -217,10 +234,8 @@ class Problem:
 
     def warped(self, warp: Warp) -> "Problem":
         """Return the problem of real targets in new units, which are measured on the warped y."""
-        design, precisions = (
-            self.training.design.take(self.rows),
-            self.training.row_weights[self.rows],
-        )
+        design = self.training.design.take(self.rows)
+        precisions = self.training.row_weights[self.rows]
         return replace(self, units=Units.of(self.y, design, precisions, False, warp))
 
     def bank(
@@ -238,7 +253,7 @@ class Problem:
         weights = self.training.row_weights[self.rows]
         if places is not None:
             X, weights = X[places], weights[places]
-        reserve, limit = Reserve(workspace), self.training.settings.memory_limit
+        reserve, limit = Reserve(workspace), self.settings.memory_limit
         return build_bank(kernels, X, weights, normalization, limit, reserve, backend, kept=kept)
 
 

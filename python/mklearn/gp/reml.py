@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,10 +14,10 @@ from scipy.optimize import nnls
 from mklcore.deadline import OutOfTime
 from mklearn.banks.bank import Bank
 from mklearn.common.arrays import Floats
-from mklearn.gp.covariance import LEAST_NOISE, Covariance, NotDefinite, Observations, on_support
-from mklearn.gp.ep import Conditioned, Targets, propagate
-from mklearn.gp.likelihoods import Likelihood, Normal, Ordinal, Probit, Sites
-from mklearn.gp.variance_errors import count_independent, errors_under_prior, with_curvatures
+from mklearn.gp.covariance import LEAST_NOISE, Covariance, NotDefinite, on_support
+from mklearn.gp.ep import Conditioned, Gram, Targets, propagate
+from mklearn.gp.likelihoods import Normal, Ordinal, Probit, Sites
+from mklearn.gp.variance_errors import count_independent, with_curvatures
 
 LEAST_DAMPING, DAMPING_FACTOR = 1e-8, 8.0
 FASTEST_FALL = 30.0  # the largest factor by which one step may lower the noise
@@ -30,37 +31,36 @@ WORTH_GOING_ON, MOST_CHECKS = 0.002, 8  # a fall in L that those differences pre
 STALL_ADVICE = "raise tol, or standardise the kernels' columns."
 
 
-class Estimate(NamedTuple):
+@dataclass(kw_only=True)
+class Estimate:
     """Variance components, and the posterior under them. The first axis is that of the outputs."""
 
+    targets: Targets  # with their likelihood's parameters learned
+    sites: Sites
     variances: Floats  # of the kernels, and then of the noise; one row if the outputs share them
-    errors: Floats  # their standard errors
+    information: Floats  # for each row of `variances`; NaN until it is measured
     values: Floats  # the negative log evidence
     coef: Floats  # for each support row
     effects: Floats  # for each row of the design
-    left_out: Normal  # the latent values, by leave-one-out
-    sites: Sites
-    likelihood: Likelihood  # with its parameters learned
+    alone: Normal  # the latent values, with each row left out while the rest of its subject stays
     dispersion: Floats  # The variance of an output's errors is this times what the model says.
     covariance: Covariance | None = None  # if the outputs share one
-    information: Floats | None = None  # for each row of `variances`, if it is a search's own
 
-    @classmethod
-    def of(cls, conditioned: Conditioned, weights: Floats, errors: Floats) -> "Estimate":
+    @staticmethod
+    def of(conditioned: Conditioned, weights: Floats) -> "Estimate":
         """Return the estimate for outputs that share these kernel weights."""
         covariance, dispersion = conditioned.covariances[0], np.ones(len(conditioned.values))
-        has_noise = conditioned.targets.likelihood.has_noise
-        if has_noise and covariance.squares.any():
+        if conditioned.targets.likelihood.has_noise and covariance.squares.any():
             dispersion = covariance.squares / covariance.squares.mean()
-        return cls(
+        return Estimate(
+            targets=conditioned.targets,
+            sites=conditioned.sites,
             variances=np.append(weights, conditioned.noise)[None],
-            errors=errors[None],
+            information=np.full((1, len(weights) + 1, len(weights) + 1), np.nan),
             values=conditioned.values,
             coef=conditioned.coef,
             effects=conditioned.effects,
-            left_out=conditioned.cavity,
-            sites=conditioned.sites,
-            likelihood=conditioned.targets.likelihood,
+            alone=conditioned.cavity,
             dispersion=dispersion,
             covariance=covariance if len(conditioned.covariances) == 1 else None,
         )
@@ -129,6 +129,7 @@ class Reml:
                 self._variances, self.conditioned, self.width = found
                 break
             weights = weights / 16
+        self._freedom = self.conditioned.covariances[0].observations.freedom
 
     def settle(self, tol: float) -> bool:
         is_settled = self._propose(tol)
@@ -149,8 +150,7 @@ class Reml:
         assert self._slopes
         self._observed, self._n_checks = self._observed_information(), self._n_checks + 1
         slopes = self._slopes._replace(information=self._observed)
-        freedom = self.conditioned.covariances[0].observations.freedom
-        proposal, fall = newton_step(slopes, self._variances, 1.0, freedom, LEAST_DAMPING)
+        proposal, fall = newton_step(slopes, self._variances, 1.0, self._freedom, LEAST_DAMPING)
         if fall <= max(tol, WORTH_GOING_ON) or self._n_checks >= MOST_CHECKS:
             return False
         self._proposal = proposal.clip(self._variances / 4, 4 * self._variances + 1)
@@ -163,9 +163,8 @@ class Reml:
         if self._has_noise:
             signal = float((variances @ self._groups)[:-1] @ self._bank.mean_diagonals())
             least_noise = max(LEAST_NOISE, JITTER * signal)
-        freedom = self.conditioned.covariances[0].observations.freedom
         self._proposal, self._fall = newton_step(
-            self._with_secant(self._slopes), variances, least_noise, freedom, self._damping
+            self._with_secant(self._slopes), variances, least_noise, self._freedom, self._damping
         )
         # A weight on its way to 0 should get there, however little that gains.
         is_vanishing = (self._proposal[variances > 0] == 0).any() and self._damping == LEAST_DAMPING
@@ -196,16 +195,13 @@ class Reml:
         }
 
     def estimate(self) -> Estimate:
-        variances, information = self._variances, np.full((len(self._variances),) * 2, np.nan)
+        estimate = Estimate.of(self.conditioned, self._variances[:-1])
         with suppress(OutOfTime, NotDefinite):
             if self._slopes:  # Otherwise time ran out.
                 mean = self._slopes.information if self._has_noise else self._observed
                 mean = self._observed_information() if mean is None else mean
-                information = total_information(self.conditioned, mean)
-        errors = errors_under_prior(information, variances, np.append(self._sizes, 1.0))
-        weights = (variances @ self._groups)[:-1]
-        estimate = Estimate.of(self.conditioned, weights, errors @ self._groups)
-        return estimate._replace(information=information[None])
+                estimate.information[0] = total_information(self.conditioned, mean)
+        return estimate
 
     def _observed_information(self) -> Floats:
         """Return the curvature of L with the sites following the variances, by finite differences.
@@ -216,11 +212,9 @@ class Reml:
         variances = self._variances
 
         def slopes_at(variances: Floats) -> Slopes:
-            gram = partial(self._bank.sum_matrix, (variances @ self._groups)[:-1])
-            sites = self.conditioned.sites
-            return self._differentiate(
-                propagate(self._targets, sites, gram, tol=PROBE / 1000), variances
-            )
+            gram, sites = self._gram(variances), self.conditioned.sites
+            conditioned = propagate(self._targets, sites, gram, tol=PROBE / 1000)
+            return self._differentiate(conditioned, variances)
 
         steps = PROBE * np.diag(variances)[np.flatnonzero(variances[:-1])]
         steps = steps if len(steps) <= MOST_PROBED else steps.sum(axis=0, keepdims=True)
@@ -228,12 +222,14 @@ class Reml:
         changes = np.array([slopes_at(variances + step).gradient - gradient for step in steps])
         return with_curvatures(information, steps, changes.reshape(steps.shape))
 
+    def _gram(self, variances: Floats) -> Gram:
+        return partial(self._bank.sum_matrix, (variances @ self._groups)[:-1])
+
     def _evaluate(self, variances: Floats, sites: Sites) -> tuple[Floats, Conditioned, float]:
         """Return the variances at their best scale, the posterior, and L as the outputs' mean."""
-        gram = partial(self._bank.sum_matrix, (variances @ self._groups)[:-1])
         # The error in L is about the rows times the squared mismatch, and must not hide the fall.
         tol = min(math.sqrt(self._fall / sites.means.shape[1]) / 20, 0.01) + 1e-9
-        conditioned = propagate(self._targets, sites, gram, variances[-1], tol)
+        conditioned = propagate(self._targets, sites, self._gram(variances), variances[-1], tol)
         if self._has_noise:
             variances = variances * conditioned.covariances[0].rescale()
         self._targets = conditioned.targets  # The likelihood's parameters go on from here.
@@ -287,9 +283,7 @@ def sizes_beside(targets: Targets, bank: Bank) -> Floats:
 
     It is 0 for a kernel that they absorb.
     """
-    observations = Observations.of(
-        targets.y[:1], targets.precisions, targets.design, 0.0, targets.low_rank
-    )
+    (observations,) = targets.observe(Sites(targets.y[:1], targets.precisions[None]))
     mixing = observations.mixing
     traces = bank.mean_diagonals(mixing**2) if mixing.ndim == 1 else bank.price(mixing)
     left = traces - bank.price(on_support(observations.design, mixing))

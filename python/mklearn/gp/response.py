@@ -126,6 +126,9 @@ def has_several_columns(y: Any) -> bool:
 
 
 def _read_numbers(options: Options, y: Any, n_rows: int) -> tuple[TargetCoding, Any, Likelihood]:
+    if options.correlated_targets:
+        values = read_with_gaps(y, n_rows)
+        return RealCoding(values.ndim), values, Gaussian()
     if n_rows < 2:
         raise ValueError("X has 1 sample, and a variance needs at least 2.")
     if options.likelihood not in COUNTS:

@@ -47,11 +47,6 @@ class Components(NamedTuple):
             errors[:count], np.where(np.isinf(errors[count:]), np.nan, shares), errors[count:]
         )
 
-    def without(self, is_lost: Mask) -> "Components":
-        """Return the components, of which those that are marked are not identified."""
-        values = zip((np.inf, np.nan, np.inf), self, strict=True)
-        return Components(*(np.where(is_lost, lost, own) for lost, own in values))
-
 
 def repeat_the_noise(bank: Bank, design: Floats, precisions: Floats, variances: Floats) -> Mask:
     """Mark the components that cannot be told from each other if the noise's variance is free.
@@ -137,6 +132,7 @@ def errors_under_prior(information: Floats, variances: Floats, sizes: Floats) ->
     `sizes` are the kernels' variances among the rows. Those kernels are nearly alike, and only
     their prior sets them apart, so no error exceeds the total variance.
     """
+    sizes = np.append(sizes, 1.0)  # for the noise
     units = (variances @ sizes) / np.where(sizes > 0, sizes, 1.0)
     prior = np.diag(1 / np.maximum(variances, units) ** 2)
     whole = information + prior + 1e-9 * np.diag(information.diagonal())

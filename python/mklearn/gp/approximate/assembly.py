@@ -83,7 +83,7 @@ class Assembly:
         self._square = float(np.square(self._units.scales).mean())  # of y's unit, over the outputs
         self._points = pick(stages.left_out, pool.numbers[pool.order])
         self._likelihood, self._is_real = (
-            stages.sample.estimate.likelihood,
+            stages.sample.targets.likelihood,
             pool.problem.response.is_real,
         )
         # The variance of each left-out latent value, under a likelihood without noise.
@@ -192,8 +192,7 @@ class Assembly:
         kernels = list(sample.kernels[: sample.n_listed])
         scales = sample.listed_normalization.scaled(np.ones(len(kernels)))
         weights, errors = (
-            own[0, : len(kernels)] * square
-            for own in (sample.estimate.variances, sample.estimate.errors)
+            own[0, : len(kernels)] * square for own in (sample.variances, sample.errors)
         )
         for j, fitted in self._stages.effects.items():
             weights[j], errors[j] = (

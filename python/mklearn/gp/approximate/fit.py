@@ -20,7 +20,6 @@ from mklearn.batches.base import Batches, add_fields, watched_by
 from mklearn.common.arrays import Indices
 from mklearn.common.messages import warn
 from mklearn.common.threads import count_threads, one_blas_thread
-from mklearn.fitting.data import StackData, TableData
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.assembly import Assembly, Stages, count_validation_rows
 from mklearn.gp.approximate.experts import fit_experts
@@ -84,11 +83,7 @@ Step = Callable[[str], AbstractContextManager[None]]
 
 
 def fit_approximately(
-    settings: Settings,
-    options: Options,
-    given: Given,
-    open_table: Callable[[Any], TableData | StackData],
-    limits: Limits,
+    settings: Settings, options: Options, given: Given, limits: Limits
 ) -> GaussianProcessModel:
     """Fit a Gaussian process by approximate inference, and issue the fit's warnings."""
     room_within(settings.memory_limit)
@@ -99,7 +94,7 @@ def fit_approximately(
             bar = stack.enter_context(open_bar(total=100, bar_format=LAYOUT, miniters=0))
             step = partial(_shown_step, bar, settings.verbose, limits.started)
         with step("reading"):
-            pool = Pool.draw(settings, options, given, open_table, random)
+            pool = Pool.draw(settings, options, given, random)
             batches, training = given.read(pool.reader()), pool.problem.training
             training.warn_of_omissions()
             training.warn_of_misuse()
@@ -165,7 +160,7 @@ def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, ExactFi
     # With the default kernels, the whole model's importances replace the sample's.
     fit = fit_robustly(problem, plan, limits, is_sample=True)
     assert fit is not None
-    fit.estimate = fit.estimate._replace(covariance=None)  # Its matrix makes room for others.
+    fit.covariance = None  # Its matrix makes room for others.
     return places, fit
 
 
@@ -186,8 +181,8 @@ def _run_stages(
     problem, groups = pool.problem, pool.problem.response.groups
     kernels, normalization = sample.kernels[: sample.n_listed], sample.listed_normalization
     weights, noise = (
-        sample.estimate.variances[0, : len(kernels)].copy(),
-        sample.estimate.variances[0, -1],
+        sample.variances[0, : len(kernels)].copy(),
+        sample.variances[0, -1],
     )
     apart = [j for j, own in enumerate(kernels) if groups is None and _has_many_levels(own, pool)]
     left_apart, weights[apart] = normalization.scaled(weights)[apart].sum(), 0.0

@@ -128,8 +128,8 @@ class Nystrom:
         """
         X, likelihood, variances = (
             pool.problem.X,
-            sample.estimate.likelihood,
-            sample.estimate.variances,
+            sample.targets.likelihood,
+            sample.variances,
         )
         noise, between = variances[0, -1], sample.between(variances)[0]
         inducing, gaps = _choose_inducing(kernel, noise + apart, sizes, pool)
@@ -143,7 +143,7 @@ class Nystrom:
         coef = np.zeros((len(pool.problem.targets.y), len(prior)))
         passes = [batches]
         if not likelihood.has_noise:
-            means, precisions = sample.estimate.sites
+            means, precisions = sample.sites
             precisions = precisions / (1 + between * precisions)
             of_sites = normal_equations(
                 basis,

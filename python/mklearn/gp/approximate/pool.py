@@ -1,19 +1,16 @@
 """The pool: a random sample of bounded size, which decides how all the rows are read."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from mklearn.common.arrays import Floats, Indices, group_places, ranks_in_runs
-from mklearn.fitting.data import StackData, TableData
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.points import Points
 from mklearn.gp.approximate.reading import Given, Reader, find_rare_rows
 from mklearn.gp.approximate.sizes import POOL
 from mklearn.gp.importances import mixed_groups
-from mklearn.gp.problem import Problem
+from mklearn.gp.problem import Problem, open_training_rows
 from mklearn.gp.response import Options, Response
 from mklearn.kernels.category_levels import number_levels
 from mklearn.resampling.folds import LONGEST_RUN, shuffled_in_runs
@@ -35,12 +32,7 @@ class Pool:
 
     @classmethod
     def draw(
-        cls,
-        settings: Settings,
-        options: Options,
-        given: Given,
-        open_table: Callable[[Any], TableData | StackData],
-        random: np.random.RandomState,
+        cls, settings: Settings, options: Options, given: Given, random: np.random.RandomState
     ) -> "Pool":
         rare = find_rare_rows(given.pieces, options, settings.covariates)
         # Drawing with replacement needs no memory for each row, and loses few when those are many.
@@ -51,7 +43,7 @@ class Pool:
             else random.randint(n_rows, size=POOL, dtype=np.int64)
         )
         numbers = np.union1d(drawn, rare).astype(np.intp)
-        data = open_table((piece := given.take(numbers)).X)
+        data = open_training_rows(settings, options, (piece := given.take(numbers)).X)
         response = Response.read(settings.owner, options, data.row_labels, data.n_rows, piece)
         training = data.training_set(np.arange(data.n_rows), response.precisions, response.outputs)
         problem = Problem.of(training, response, per_target=False, always_merges=True)

@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mklcore.linalg import inner_products
 from mklearn.common.arrays import Floats, Indices, tile_side
 from mklearn.common.linalg import whitened_squares, whitener
 from mklearn.common.threads import one_blas_thread
 from mklearn.gp.approximate.experts import Expert, LocalExperts
 from mklearn.gp.approximate.random_effects import RandomEffect
-from mklearn.gp.posterior import variances_of_missing
 from mklearn.inputs.table import Rows
 from mklearn.kernels.compiled_sum import CompiledSum
 from mklearn.model.expansion import Expansion, RowExpansion
@@ -79,11 +77,10 @@ class ApproximatePosterior:
     new_noise: float  # of a row with precision 1, in the experts' units
 
     def variances_at(
-        self, function: Expansion, rows: Rows, terms: Floats, memory_limit: float | None
+        self, function: Expansion, rows: Rows, design: Floats, memory_limit: float | None
     ) -> Floats:
         """Return the function's variances, of shape (n_rows, n_outputs)."""
         assert isinstance(function, ApproximateExpansion)
-        design = inner_products(np.column_stack([np.ones(len(terms)), terms]), self.from_terms)
         compiled, leverages = function.compiled, np.zeros(len(rows))
         gaps = compiled.kernel.terms.weighted_diagonal(compiled.kernel.weights, rows)
         with one_blas_thread():
@@ -102,8 +99,7 @@ class ApproximatePosterior:
             left *= 1 + own.variances[own.codes(rows)]
         variances = np.outer(left * (1 + leverages) - self.new_noise, self.spreads)
         gaps = np.maximum(gaps - self.usual_gap, 0.0) / np.square(function.units).mean()
-        variances += np.outer(gaps, function.units**2)
-        return variances + variances_of_missing(function, rows, memory_limit)
+        return variances + np.outer(gaps, function.units**2)
 
     @cached_property
     def _factors(self) -> list[Floats]:

@@ -5,11 +5,10 @@ ignored, and are 0 in any result. `matrices` has each B_j and then R.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.linalg import eigh
@@ -21,7 +20,7 @@ from mklcore.linalg import (
     matrix_product,
     square_triangular,
 )
-from mklearn.common.arrays import Floats, Indices, Mask
+from mklearn.common.arrays import Floats, Mask
 from mklearn.gp.covariance import Covariance, NotDefinite, Observations, Spectrum
 
 LEAST_NOISE = 1e-7  # an eigenvalue of R, for targets whose variance is 1
@@ -66,16 +65,12 @@ class Dense:
 
     def __init__(self, cells: Cells, matrices: Floats) -> None:
         self._cells, known = cells, cells.is_known
-        self._rows = [np.flatnonzero(own) for own in known]
+        self._targets, self._rows = np.nonzero(known)  # of each known cell
         ends = np.cumsum([0, *known.sum(axis=1)]).tolist()
         self._spans = list(map(slice, ends, ends[1:]))
-        self._pairs = list(combinations_with_replacement(range(len(known)), 2))
         gram = np.zeros((ends[-1], ends[-1]))
-        for a, b in self._pairs:
-            block, rows = gram[self._spans[a], self._spans[b]], self._rows
-            for matrix, K in zip(matrices, cells.grams, strict=False):
-                block += matrix[a, b] * K[rows[a]][:, rows[b]]
-            block[self._shared(a, b)] += matrices[-1, a, b]
+        for j, a, span, K in self._strips():
+            gram[span, span.start :] += matrices[j, a, self._targets[span.start :]] * K
         design = np.kron(np.eye(len(known)), cells.design)[:, known.ravel()].astype(float)
         observations = Observations.of(cells.y[known][None], np.ones(len(gram)), design)
         self._inner = inner = Covariance(observations, gram, LEAST_NOISE)
@@ -92,22 +87,27 @@ class Dense:
 
     def traces(self) -> Floats:
         """Return tr(P_ab K) for each kernel and then the identity, and each pair of targets."""
-        grams, rows, P = self._cells.grams, self._rows, self._precision()
-        traces = np.zeros((len(grams) + 1, len(rows), len(rows)))
-        for a, b in self._pairs:
-            block = P[self._spans[a], self._spans[b]]
-            of_kernels = [np.einsum("ik,ik->", block, K[rows[a]][:, rows[b]]) for K in grams]
-            traces[:, a, b] = traces[:, b, a] = [*of_kernels, block[self._shared(a, b)].sum()]
-        return traces
+        P, size = self._precision(), len(self._spans)
+        traces = np.zeros((len(self._cells.grams) + 1, size, size))
+        for j, a, span, K in self._strips():
+            by_cell = np.einsum("ik,ik->k", P[span, span.start :], K)
+            traces[j, a] = np.bincount(self._targets[span.start :], by_cell)
+        return traces + np.triu(traces, 1).swapaxes(1, 2)
 
     def row_blocks(self) -> Floats:
         """Return the block of P among each row's cells, in the shape (n, T, T)."""
-        P, (n_targets, n_rows) = self._precision(), self._cells.y.shape
-        blocks = np.zeros((n_rows, n_targets, n_targets))
-        for a, b in self._pairs:
-            rows = self._rows[a][(shared := self._shared(a, b))[0]]
-            blocks[rows, a, b] = blocks[rows, b, a] = P[self._spans[a], self._spans[b]][shared]
-        return blocks
+        known = self._cells.is_known
+        places = (known.cumsum().reshape(known.shape) - 1).T
+        pairs = np.sort(np.broadcast_arrays(places[:, None], places[..., None]), axis=0)
+        return self._precision()[tuple(pairs)] * known.T[:, None] * known.T[..., None]
+
+    def _strips(self) -> Iterator[tuple[int, int, slice, Any]]:
+        """Yield each kernel j, and the identity, from target a's span of cells to those onwards."""
+        for a, span in enumerate(self._spans):
+            rows, onwards = self._rows[span], self._rows[span.start :]
+            for j, K in enumerate(self._cells.grams):
+                yield j, a, span, K[rows].take(onwards, axis=1)
+            yield -1, a, span, rows[:, None] == onwards
 
     def _precision(self) -> Floats:
         """Return the blocks of P on and above the diagonal."""
@@ -117,10 +117,6 @@ class Dense:
             P[span, span] = np.triu(P[span, span]) + np.triu(P[span, span], 1).T
             P[span, span.start :] -= inner.absorbed[:, span].T @ inner.absorbed[:, span.start :]
         return P
-
-    def _shared(self, a: int, b: int) -> tuple[Indices, ...]:
-        """Return the places, among the cells of each of two targets, of the rows that have both."""
-        return np.intersect1d(self._rows[a], self._rows[b], True, True)[1:]
 
 
 class Diagonalised:
@@ -170,9 +166,8 @@ class Diagonalised:
         diagonals = matrix_product(self._roots**2, np.square(self._vectors))
         absorbed, known = self._lifted(self._directions), self._is_known.T
         blocks = self._basis * diagonals.T[:, None] @ self._basis.T
-        return (
-            (blocks - absorbed.T @ absorbed.transpose(2, 0, 1)) * known[:, None] * known[..., None]
-        )
+        blocks -= absorbed.T @ absorbed.transpose(2, 0, 1)
+        return blocks * known[:, None] * known[..., None]
 
     def _whitened(self, vectors: Floats) -> tuple[Floats, Floats]:
         """Return whitened vectors less their part along the fixed effects, and that part."""

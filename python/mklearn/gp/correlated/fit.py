@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -18,158 +17,122 @@ from mklearn.common.messages import name_some, warn
 from mklearn.fitting.data import StackData, TableData
 from mklearn.fitting.importances import Importances
 from mklearn.fitting.training_set import Banks, StackTrainingSet, TrainingSet
+from mklearn.gp.assembly import covariate_terms, ready_diagonals
 from mklearn.gp.correlated.covariance import LEAST_NOISE, Cells, count_bytes
 from mklearn.gp.correlated.posterior import CorrelatedPosterior
 from mklearn.gp.correlated.search import CorrelatedReml
 from mklearn.gp.correlated.targets import Traits
 from mklearn.gp.covariance import NotDefinite
 from mklearn.gp.ep import Targets
+from mklearn.gp.importances import credit_kernels
 from mklearn.gp.laws import RealLaw
 from mklearn.gp.likelihoods import Gaussian
 from mklearn.gp.model import GaussianProcessModel
-from mklearn.gp.outliers import MOST_ROUNDS, beyond_gap, error_sizes, robust_spreads
+from mklearn.gp.outcome import run_search
+from mklearn.gp.outliers import MOST_ROUNDS, find_gross
 from mklearn.gp.problem import Units
 from mklearn.gp.reml import sizes_beside
-from mklearn.gp.response import Options, Piece
+from mklearn.gp.response import Response, TargetCoding
 from mklearn.gp.variance_errors import errors_along, population_sizes
-from mklearn.inputs.codings import RealCoding
-from mklearn.inputs.duplicates import number_distinct
-from mklearn.inputs.row_labels import require_same_rows
-from mklearn.inputs.targets import read_precision, read_with_gaps, require_targets
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.model.details import TargetCovariances, VarianceComponents
-from mklearn.model.expansion import Expansion, RowExpansion
-from mklearn.model.fitted import CovariateTerms
+from mklearn.model.expansion import RowExpansion
 from mklearn.model.linear import has_linear, linear_changes
-from mklearn.resampling.folds import sample_folds
-from mklearn.resampling.held_out import HeldOut, add_up, credits_of, shares_of
-from mklearn.solvers.loop import History, Limits, run
-from mklearn.solvers.progress import progress
+from mklearn.resampling.held_out import HeldOut
+from mklearn.solvers.loop import Limits
 from mklearn.solvers.solution import Solution
 
 
 def fit_correlated(
-    data: TableData | StackData, options: Options, given: Piece, limits: Limits, owner: str
+    data: TableData | StackData, response: Response, given_y: Any, limits: Limits
 ) -> GaussianProcessModel:
     """Fit the multi-trait model, without any rows that are gross errors under that same fit."""
-    require_targets(owner, given.y)
-    require_same_rows(data.row_labels, y=given.y, precision=given.precision)
-    values = read_with_gaps(given.y, data.n_rows)
-    whole, precisions = Traits.of(values, given.y), read_precision(given.precision, data.n_rows)
-    training = data.training_set(np.arange(data.n_rows), precisions)
-    traits, units = whole, whole.units(training.design, precisions)
-    training.warn_of_omissions()
-    training.warn_of_misuse()
-    kernels, aside = Grams.of(training, whole), np.zeros(0, np.intp)
+    whole = Traits.of(response.outputs, given_y)
+    training = data.training_set(np.arange(data.n_rows), response.precisions)
+    fit, aside = CorrelatedFit(training, whole, limits), np.zeros(0, np.intp)
     y = np.where(whole.is_known, whole.y, np.nanmedian(whole.y, axis=1, keepdims=True))
-    for _ in range(MOST_ROUNDS):
-        fit = Fit.of(training, kernels, traits, units, limits)
+    for _ in range(MOST_ROUNDS - 1 if response.adapts else 0):
         # A gross error spoils its neighbours' predictions too, so each fit judges all rows anew.
-        errors = (whole.y - fit.left_out) * np.sqrt(precisions)
-        gross = beyond_gap(error_sizes(errors, robust_spreads(errors, y)))
-        is_done = np.array_equal(gross, aside) or time.perf_counter() > limits.deadline
-        if is_done or options.likelihood != "auto":
+        gross = find_gross((whole.y - fit.left_out) * np.sqrt(response.precisions), y)
+        if np.array_equal(gross, aside) or time.perf_counter() > limits.deadline:
             break
         try:  # The rows that are left may be too few.
-            traits = Traits.of(np.where(np.isin(training.rows, gross), np.nan, whole.y).T, given.y)
-            aside, units = gross, traits.units(training.design, precisions)
+            traits = Traits.of(np.where(np.isin(training.rows, gross), np.nan, whole.y), given_y)
+            units = traits.units(training.design, response.precisions)
         except ValueError:
             break
+        fit.learn(traits, units)
+        aside = gross
     if fit.shortfall:
         warn(fit.shortfall, ConvergenceWarning)
-    return fit.model(whole, RealCoding(values.ndim), limits)
+    return fit.model(whole, response.coding)
 
 
-def _relevances(function: Expansion, training: TrainingSet, scales: Floats) -> Floats | None:
-    """Return the columns' relevances if every kernel is `Linear`, and so memorises no row."""
-    if not isinstance(function, RowExpansion):
-        return None
-    known, others = linear_changes(function, training.X)
-    sizes = scales**-2 @ known
-    return None if others else sizes / (sizes.sum() or 1.0)
+class CorrelatedFit:
+    """The latest search, on the kernels that are `used`: those that no fixed effect absorbs."""
 
-
-class Grams(NamedTuple):
-    """The matrices of the kernels that the fixed effects do not absorb, times the rows' roots."""
-
-    banks: Banks
-    used: Indices
-    matrices: list[Floats]
-    roots: Floats  # of the precisions, whose mean is 1
-    sizes: Floats  # beside the fixed effects, for the search's start
-    population_sizes: Floats
-
-    @classmethod
-    def of(cls, training: TrainingSet, traits: Traits) -> "Grams":
+    def __init__(self, training: TrainingSet, traits: Traits, limits: Limits) -> None:
         design, precisions = training.design.values, training.row_weights
+        units = traits.units(training.design, precisions)
+        training.warn_of_omissions()
+        training.warn_of_misuse()
         n_bytes = count_bytes(traits.is_known, len(training.resolved), len(design))
-        bank = (banks := Banks(training, Reserve(n_bytes))).listed
+        bank = Banks(training, Reserve(n_bytes)).listed
         if bank.indefinite:
             names = name_some([str(training.kernels[j].name) for j in bank.indefinite])
             raise ValueError(
                 f"Kernel {names} is not positive semidefinite, and so is no covariance. Set its "
                 "negative eigenvalues to zero or add a constant to its diagonal."
             )
-        roots = np.sqrt(precisions / precisions.mean())
-        sizes = sizes_beside(Targets(Gaussian(), roots[None], roots**2, design), bank)
-        used = np.flatnonzero(sizes)
-        matrices = [bank.matrix(j) * roots * roots[:, None] for j in used.tolist()]
-        whole = population_sizes(bank, list(training.kernels))
-        return cls(banks, used, matrices, roots, sizes[used], whole[used])
+        self.training, self.limits, self.normalization = training, limits, bank.normalization
+        self.roots = roots = np.sqrt(precisions / precisions.mean())
+        self.sizes = sizes_beside(Targets(Gaussian(), roots[None], roots**2, design), bank)
+        self.population_sizes = population_sizes(bank, list(training.kernels))
+        self.used = np.flatnonzero(self.sizes)
+        self.grams = [bank.matrix(j) * roots * roots[:, None] for j in self.used.tolist()]
+        self.learn(traits, units)
 
-
-class Fit(NamedTuple):
-    """A finished search, with each row's prediction when all its cells are left out."""
-
-    training: TrainingSet
-    kernels: Grams
-    units: Units
-    search: CorrelatedReml
-    history: History
-    shortfall: str | None
-    completed: Floats  # (T, n): each cell's mean, given all the known ones
-    left_out: Floats  # It means nothing for an unknown cell in a row that has others.
-
-    @classmethod
-    def of(
-        cls, training: TrainingSet, kernels: Grams, traits: Traits, units: Units, limits: Limits
-    ) -> "Fit":
-        design, roots, is_known = training.design.values, kernels.roots, traits.is_known
+    def learn(self, traits: Traits, units: Units) -> None:
+        """Search, and predict each row from all the known cells, and without any of its own."""
+        design, roots, is_known = self.training.design.values, self.roots, traits.is_known
         y = np.nan_to_num(units.standardize(traits.y, design)) * roots
-        search = CorrelatedReml(Cells(y, is_known, design * roots, kernels.matrices), kernels.sizes)
-        with progress(training.settings.verbose, limits.tol) as report, interrupt_at(limits.cutoff):
-            history, shortfall = run(search, limits, report)
+        cells = Cells(y, is_known, design * roots, self.grams)
+        self.search, self.units = (search := CorrelatedReml(cells, self.sizes[self.used])), units
         # From the standardised targets, covariates and rows to the user's.
         shift = (is_known.sum(axis=1) - len(design)) @ np.log(units.scales)
         shift -= len(y) * np.log(units.from_terms[1:, 1:].sum(axis=1)).sum()
         shift -= (is_known @ np.log(roots)).sum()
-        history = [step | {"objective": step["objective"] + float(shift)} for step in history]
+        settings, limits = self.training.settings, self.limits
+        with interrupt_at(limits.cutoff):
+            self.history, self.shortfall = run_search(search, settings, limits, shift)
         inverses = np.linalg.pinv(search.covariance.row_blocks(), 1e-12, hermitian=True)
         images, effects = search.images()
         terms = (search.matrices @ images).sum(axis=0) / roots
-        completed = units.outputs(effects @ design + terms, design)
+        self.completed = units.outputs(effects @ design + terms, design)
         errors = np.einsum("iab,bi->ai", inverses, images[-1]) / roots
-        left_out = completed - units.scales[:, None] * errors
-        return cls(training, kernels, units, search, history, shortfall, completed, left_out)
+        # This means nothing for an unknown cell in a row that has others.
+        self.left_out = self.completed - units.scales[:, None] * errors
 
-    def model(self, whole: Traits, coding: RealCoding, limits: Limits) -> GaussianProcessModel:
+    def model(self, whole: Traits, coding: TargetCoding) -> GaussianProcessModel:
         """Return the model, in the units of y. `whole` has the rows that were set aside too."""
-        training, (banks, used, _, roots, *_), units, search = self[:4]
-        (images, latent), matrices, scales = search.images(), search.matrices, units.scales
-        is_aside, completed = whole.is_known & ~search.cells.is_known, self.completed
+        training, units, search, scales = self.training, self.units, self.search, self.units.scales
+        (images, latent), is_aside = search.images(), whole.is_known & ~search.cells.is_known
         left_out = np.where(whole.is_known, self.left_out, np.nan)
-        covariances = self._covariances(images, np.where(whole.is_known, whole.y, completed))
-        variances, errors, shares, share_errors = (
-            np.diagonal(own, axis1=1, axis2=2).T for own in covariances.by_pair
-        )
+        by_pair = self._covariances(images)
+        variances, errors, shares, share_errors = np.einsum("kjaa->kaj", by_pair)
         weights, effects = variances[:, :-1].mean(axis=0), units.effects(latent)
-        relative = matrices[:-1] / weights[used, None, None]
-        coef = scales[:, None] * (relative @ (images[-1] * roots))
-        solution = Solution(weights, coef, effects[:, 0], completed, training.rows)
-        function = training.expansion(training.kernels, solution, banks.listed.normalization)
+        relative = search.matrices[:-1] / weights[self.used, None, None]
+        coef = scales[:, None] * (relative @ (images[-1] * self.roots))
+        solution = Solution(weights, coef, effects[:, 0], self.completed, training.rows)
+        function = training.expansion(training.kernels, solution, self.normalization)
         root = search.covariance.effects_root.reshape(-1, *latent.shape) @ units.from_terms
         deviations = np.linalg.norm(root, axis=0) * scales[:, None]
-        y = np.where(is_aside, np.nan, whole.y)
+        y, relevances = np.where(is_aside, np.nan, whole.y), None
+        if isinstance(function, RowExpansion):
+            known, others = linear_changes(function, training.X)
+            sizes = scales**-2 @ known  # Only `Linear` kernels memorise no row.
+            relevances = None if others else sizes / (sizes.sum() or 1.0)
+        completed = np.where(whole.is_known, whole.y, self.completed)
         details = VarianceComponents(
             likelihood="gaussian",
             weights=variances[:, :-1],
@@ -178,34 +141,31 @@ class Fit(NamedTuple):
             noise_error=errors[:, -1],
             log_evidence=-self.history[-1]["objective"],
             shares=shares.mean(axis=0),
-            relevances=_relevances(function, training, scales),
+            relevances=relevances,
             left_out=left_out.T,
             score=float(np.mean(1 - np.nanmean((y - left_out) ** 2, 1) / np.nanvar(y, axis=1))),
             outliers=np.flatnonzero(is_aside.any(axis=0)),
             variance_shares=shares[:, :-1],
             variance_share_errors=share_errors[:, :-1],
             intercept_errors=deviations[:, 0],
-            covariances=covariances,
+            covariances=TargetCovariances(by_pair, completed.T),
             has_slopes=has_linear(training.kernels),
         )
-        terms = None
-        if training.covariates:
-            terms = CovariateTerms(training.covariates, effects[:, 1:], deviations[:, 1:])
         return GaussianProcessModel(
             schema=training.schema,
             function=function,
             coding=coding,
             history=self.history,
-            view_importances=self._importances(limits),
+            view_importances=self._importances(),
             view_missing_rows=count_missing_rows(training.kernels, training.X),
             details=details,
-            covariates=terms,
-            posterior=self._posterior(weights[used], relative),
+            covariates=covariate_terms(training, effects, deviations),
+            posterior=self._posterior(weights, relative),
             link=None,
             law=RealLaw(noise=variances[:, -1]),
         )
 
-    def _covariances(self, images: Floats, completed: Floats) -> TargetCovariances:
+    def _covariances(self, images: Floats) -> Floats:
         """Return the matrices with their shares and correlations, and all the standard errors."""
         search, units, size = self.search, self.units, len(self.units.scales)
         rows, columns = np.tril_indices(size)
@@ -214,7 +174,7 @@ class Fit(NamedTuple):
         matrices = search.matrices.copy()
         matrices[-1] += LEAST_NOISE * np.eye(size)
         # The noise is that of a row whose precision is 1.
-        sizes = np.append(self.kernels.population_sizes, units.precision)[:, None]
+        sizes = np.append(self.population_sizes[self.used], units.precision)[:, None]
 
         def ratios(matrices: Floats) -> Floats:
             variances = np.diagonal(matrices, axis1=-2, axis2=-1) + 1e-100
@@ -234,23 +194,17 @@ class Fit(NamedTuple):
         found = np.where(np.isinf(errors[1]), np.nan, ratios(matrices))
         result = np.empty((4, len(self.training.kernels) + 1, size, size))
         result.T[:] = 0.0, math.inf, math.nan, math.inf  # for a kernel that is absorbed
-        result[:, [*self.kernels.used, -1]] = (
-            matrices * to_units,
-            errors[0] * to_units,
-            found,
-            errors[1],
-        )
-        return TargetCovariances(result, completed.T)
+        used = [*self.used, -1]
+        result[:2, used] = matrices * to_units, errors[0] * to_units
+        result[2:, used] = found, errors[1]
+        return result
 
     def _posterior(self, weights: Floats, relative: Floats) -> CorrelatedPosterior:
-        grams = diagonals = None
-        roots = self.kernels.roots
+        grams, roots, used = None, self.roots, self.used
+        diagonals = (weights * ready_diagonals(self.training, weights, self.normalization))[used]
         if isinstance(self.training, StackTrainingSet):  # Its matrices will not come again.
-            grams = np.array(self.kernels.matrices).reshape(len(weights), len(roots), len(roots))
-            grams *= weights[:, None, None] / roots / roots[:, None]
-            entries = np.diagonal(grams, axis1=1, axis2=2)
-            is_constant = (np.ptp(entries, axis=1) <= 1e-6 * entries.max(axis=1)).all()
-            diagonals = entries.mean(axis=1) if is_constant else None
+            grams = np.array(self.grams).reshape(len(used), len(roots), len(roots))
+            grams *= weights[used, None, None] / roots / roots[:, None]
         return CorrelatedPosterior(
             matrices=np.concatenate([relative, self.search.matrices[-1:]]),
             is_known=self.search.cells.is_known,
@@ -259,30 +213,24 @@ class Fit(NamedTuple):
             from_terms=self.units.from_terms,
             scales=self.units.scales,
             grams=grams,
-            diagonals=diagonals,
+            diagonals=None if np.isnan(diagonals).any() else diagonals,
         )
 
-    def _importances(self, limits: Limits) -> Importances:
+    def _importances(self) -> Importances:
         """Return each view's share of cov(f, y), on rows whose cells are all left out."""
         cells, matrices, views = self.search.cells, self.search.matrices, self.training.views
-        kept = [views[j] for j in self.kernels.used.tolist()]
-        if len(set(kept)) < 2:
-            return dict.fromkeys(views, 0.0) | dict.fromkeys(kept, 1.0)
-        view_of, draws = number_distinct(kept), self.training.draws
-        order = np.argsort(view_of)
+        if len(kept := {views[j] for j in self.used.tolist()}) < 2:
+            return {view: float(view in kept) for view in views}
+        draws = self.training.draws
 
-        def folds() -> Iterator[HeldOut]:
-            for rows in sample_folds(draws):
-                is_known = cells.is_known & ~np.isin(self.training.rows, rows)
-                (coef,), _ = replace(cells, is_known=is_known).under(matrices).solve(cells.y[None])
-                images = np.array([inner_products(coef, K[rows]) for K in cells.grams])
-                terms = matrices[:-1] @ images * cells.is_known[:, rows]
-                batches = [(order, terms[order])]
-                yield HeldOut(
-                    np.ones(len(rows)), draws[rows], terms.sum(0), cells.y[:, rows], batches
-                )
+        def held_out(order: Indices, rows: Indices) -> HeldOut:
+            is_known = cells.is_known & ~np.isin(self.training.rows, rows)
+            (coef,), _ = replace(cells, is_known=is_known).under(matrices).solve(cells.y[None])
+            images = np.array([inner_products(coef, K[rows]) for K in cells.grams])
+            terms = matrices[:-1] @ images * cells.is_known[:, rows]
+            batches = [(order, terms[order])]
+            return HeldOut(np.ones(len(rows)), draws[rows], terms.sum(0), cells.y[:, rows], batches)
 
-        with suppress(OutOfTime, NotDefinite), interrupt_at(limits.cutoff):
-            credits = credits_of(add_up(folds(), view_of, len(draws)), view_of, np.ones(len(kept)))
-            return dict.fromkeys(views, 0.0) | shares_of(dict.fromkeys(kept), credits)
+        with suppress(OutOfTime, NotDefinite), interrupt_at(self.limits.cutoff):
+            return credit_kernels(views, self.used, held_out, draws, len(draws))
         return dict.fromkeys(views, math.nan)

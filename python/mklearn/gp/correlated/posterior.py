@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from mklearn.common.arrays import Floats, Mask, spans
+from mklearn.common.arrays import Floats, Mask
 from mklearn.common.memory import require_memory
 from mklearn.gp.correlated.covariance import CellCovariance, Cells, count_bytes
-from mklearn.gp.posterior import BATCH_ENTRIES, NO_DIAGONAL, variances_of_missing
+from mklearn.gp.posterior import NO_DIAGONAL, in_batches
 from mklearn.model.expansion import Expansion, RowExpansion
 
 
@@ -33,31 +33,23 @@ class CorrelatedPosterior:
     diagonals: Floats | None
 
     def variances_at(
-        self, function: Expansion, rows: Any, terms: Floats, memory_limit: float | None
+        self, function: Expansion, rows: Any, design: Floats, memory_limit: float | None
     ) -> Floats:
         """Return the function's variances, of shape (n_rows, n_targets)."""
-        covariance, (n_targets, _) = self._covariance(function), self.is_known.shape
-        design = np.column_stack([np.ones(len(terms)), terms]) @ self.from_terms.T
-        design = np.einsum("ab,iq->iabq", np.eye(n_targets), design).reshape(
-            len(terms), n_targets, -1
-        )
+        covariance, factors = self._covariance(function), self.matrices[:-1]
+        n_targets, n_cells = len(self.is_known), self.is_known.size
+        # Each target has effects of its own.
+        design = np.kron(np.eye(n_targets), design[:, None]).astype(float)
         result = np.square(design @ covariance.effects_root.T).sum(axis=2)
-        entries = min(BATCH_ENTRIES, (memory_limit or np.inf) / 64)
-        for batch in spans(len(terms), max(int(entries // self.is_known.size // n_targets), 1)):
-            part = rows[batch] if isinstance(function, RowExpansion) else [K[batch] for K in rows]
+        for batch, part in in_batches(function, rows, 2 * n_targets * n_cells, memory_limit):
             if not (grams := function.grams(part)):
                 break
-            vectors = np.einsum("jab,jik->iabk", self.matrices[:-1], grams) * self.roots
+            vectors = np.einsum("jab,jik->iabk", factors, grams) * self.roots
             solved, effects = covariance.solve(vectors.reshape(-1, *self.is_known.shape))
-            result[batch] += np.einsum(
-                "jaa,ji->ia", self.matrices[:-1], self._diagonals(function, part)
-            )
+            result[batch] += np.einsum("jaa,ji->ia", factors, self._diagonals(function, part))
             result[batch] -= (vectors * solved.reshape(vectors.shape)).sum(axis=(2, 3))
             result[batch] -= 2 * (design[batch] * effects.reshape(design[batch].shape)).sum(axis=2)
-        result = np.maximum(result, 0.0) * self.scales**2
-        if isinstance(function, RowExpansion):
-            result += variances_of_missing(function, rows, memory_limit)
-        return result
+        return np.maximum(result, 0.0) * self.scales**2
 
     @cached_property
     def _kept(self) -> list[CellCovariance]:
@@ -72,19 +64,16 @@ class CorrelatedPosterior:
             if isinstance(function, RowExpansion):
                 grams = function.grams(function.support_rows)
             grams = [K * self.roots * self.roots[:, None] for K in grams]
-            cells = Cells(
-                np.zeros(self.is_known.shape), self.is_known, self.design * self.roots, grams
-            )
+            y = np.zeros(self.is_known.shape)
+            cells = Cells(y, self.is_known, self.design * self.roots, grams)
             self._kept.append(cells.under(self.matrices))
         return self._kept[0]
 
     def _diagonals(self, function: Expansion, rows: Any) -> Floats:
         """Return each weighted kernel's k(x, x), with an axis of rows."""
         if isinstance(function, RowExpansion):
-            kernel = function.kernel
-            return np.array(
-                [w * kernel.terms.diagonal(j, rows) for j, w in enumerate(kernel.weights)]
-            )
+            terms, weights = function.kernel.terms, function.kernel.weights
+            return np.array([weight * terms.diagonal(j, rows) for j, weight in enumerate(weights)])
         if self.diagonals is None:
             raise ValueError(NO_DIAGONAL)
         return self.diagonals[:, None]

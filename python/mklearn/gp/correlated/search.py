@@ -106,6 +106,5 @@ class CorrelatedReml:
         bends = 2 * directions * values.clip(min=0)[:, None] @ directions.swapaxes(1, 2)
         bends = bends[:, rows[:, None], rows] * (columns[:, None] == columns)
         hessian = self.information(changes, images) + block_diag(*bends)
-        return Quadratic(
-            vectors, roots, np.einsum("jpab,jab->jp", changes, slopes).ravel(), hessian
-        )
+        gradient = np.einsum("jpab,jab->jp", changes, slopes).ravel()
+        return Quadratic(vectors, roots, gradient, hessian)

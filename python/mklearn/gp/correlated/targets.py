@@ -19,9 +19,9 @@ class Traits(NamedTuple):
     names: list[str]
 
     @classmethod
-    def of(cls, values: Floats, given: Any) -> "Traits":
+    def of(cls, y: Floats, given: Any) -> "Traits":
         """Check that each variance and covariance has cells to be estimated from."""
-        y, frame = values.reshape(len(values), -1).T, as_frame(given)
+        frame = as_frame(given)
         labels = range(len(y)) if frame is None else plain_labels(frame.columns)
         traits = cls(y, [show_value(label) for label in labels])
         together = 1.0 * traits.is_known @ traits.is_known.T

@@ -62,7 +62,7 @@ class Evidence:
             list(problem.training.resolved),
             [*structure.joint[:1], *structure.fixed],
         )
-        random = check_random_state(problem.training.settings.random_state)
+        random = check_random_state(problem.settings.random_state)
         bound = measure_kernels(
             [kernels[j] for j in measured], problem.X, problem.targets.precisions, random
         )

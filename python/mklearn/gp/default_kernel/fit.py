@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from mklcore.deadline import OutOfTime
 from mklearn.banks.bank import Bank
@@ -18,7 +19,7 @@ from mklearn.gp.default_kernel.structure import Structure, ViewColumns
 from mklearn.gp.ep import MOST_SWEEPS, Conditioned
 from mklearn.gp.likelihoods import Normal, Probit
 from mklearn.gp.memory import MemoryPlan
-from mklearn.gp.outcome import ExactFit, left_out_by_group, run_search, search_weights
+from mklearn.gp.outcome import ExactFit, run_search, search_weights
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate, information_of, sizes_beside, total_information
 from mklearn.gp.variance_errors import errors_under_prior
@@ -37,7 +38,7 @@ def fit_default_kernels(
     # On a sample, folds would cost many classes more time than they gain.
     has_folds = not is_sample or problem.response.n_covariances == 1
     search, rows = HyperparameterSearch(problem, evidence, has_folds), np.arange(len(problem.rows))
-    history, shortfall = run_search(search, problem, limits)
+    history, shortfall = run_search(search, problem.settings, limits, problem.evidence_shifts.sum())
     problem, evidence = search.problem, search.evidence  # It may have warped y.
     if structure.joint and problem.classes is not None and problem.response.n_covariances > 1:
         search.z = evidence.family.amplified(search.z)
@@ -54,59 +55,54 @@ def fit_default_kernels(
         value = conditioned.values.sum() + problem.evidence_shifts.sum()
         history[-1]["objective"] = float(value + z @ z / 2)
     kernels, weights = evidence.bind(z)
-    estimate = Estimate.of(conditioned, weights, np.full(len(kernels) + 1, math.nan))
-    seen = conditioned.left_out(problem.repeats(rows))
-    views = ViewColumns.of(structure, problem.training.resolved)
     fit = ExactFit(
-        problem,
-        conditioned.targets,
-        rows,
-        kernels,
-        Normalization(None, np.ones(len(kernels))),
-        estimate._replace(left_out=seen),
-        estimate.left_out,
-        parts=estimate.variances,
-        importances=dict.fromkeys(views.columns, math.nan),
-        history=history,
-        cavity=seen,
-        shortfall=shortfall,
+        problem, rows, kernels, history, shortfall, **vars(Estimate.of(conditioned, weights))
     )
+    fit.left_out = fit.cavity = conditioned.left_out(problem.repeats(rows))
+    views = ViewColumns.of(structure, problem.training.resolved)
+    fit.importances = dict.fromkeys(views.columns, math.nan)
     if len(rows) < len(problem.rows):
         return fit
-    fit.shuffled = search.order
+    fit.order = search.order
     with suppress(OutOfTime):
-        bank = problem.bank(
-            kernels,
-            Normalization(problem.training.settings.normalize),
-            plan.workspace,
-            kept=evidence.geometries,
-        )
-        weights, sizes = weights / bank.scales, sizes_beside(fit.targets, bank)
+        normalization = Normalization(problem.settings.normalize)
+        bank = problem.bank(kernels, normalization, plan.workspace, kept=evidence.geometries)
+        sizes, fit.normalization = sizes_beside(fit.targets, bank), bank.normalization
+        fit.variances = fit.variances / np.append(bank.scales, 1.0)
+        if not problem.per_target:
+            _find_errors(fit, conditioned, bank, sizes)
+        del conditioned  # Its matrices make room for others.
         if problem.per_target:
-            del conditioned
-            fit.estimate = estimate = estimate._replace(covariance=None)
-            groups = weights * structure.groups(kernels)
-            weighing = search_weights(problem, fit.targets, bank, sizes, groups, plan)
-            more, shortfall = run_search(weighing, problem, limits)
-            fit.history, fit.shortfall = history + more, fit.shortfall or shortfall
-            fit.estimate = weighing.estimate()
-            fit.parts = fit.estimate.variances * np.append(sizes, 1.0)
-        else:
-            fit.estimate, fit.parts = _with_errors(conditioned, bank, weights, sizes)
-            del conditioned
-        mean = fit.estimate.left_out.mean + seen.mean - estimate.left_out.mean
-        left_out = seen._replace(mean=mean)
-        if problem.per_target and problem.groups is not None:
-            left_out = left_out_by_group(problem, fit.targets, bank, fit.estimate)
-        fit.estimate = fit.estimate._replace(left_out=left_out)
-        fit.normalization = bank.normalization
+            _weigh_for_each_target(fit, structure, bank, sizes, plan, limits)
         if is_sample:
             return fit
-        fit.estimate = _cross_fitted(fit.estimate, search)
+        _cross_fit(fit, search)
         fit.importances = importances.of_default_kernels(problem, search, views)
-    return (
-        with_kernel_for_copies(fit, evidence) if problem.groups is None and structure.joint else fit
-    )
+    if problem.groups is None and structure.joint:
+        _add_kernel_for_copies(fit, evidence)
+    return fit
+
+
+def _weigh_for_each_target(
+    fit: ExactFit, structure: Structure, bank: Bank, sizes: Floats, plan: MemoryPlan, limits: Limits
+) -> None:
+    """Give each target its own noise, and its own factor on each of the structure's groups."""
+    problem, fit.covariance = fit.problem, None
+    groups = fit.variances[0, :-1] * structure.groups(fit.kernels)
+    search = search_weights(problem, fit.targets, bank, sizes, groups, plan)
+    more, shortfall = run_search(search, problem.settings, limits, problem.evidence_shifts.sum())
+    fit.history, fit.shortfall = fit.history + more, fit.shortfall or shortfall
+    found, to_kernels = search.estimate(), block_diag(groups, 1.0)
+    pairs = zip(found.information, found.variances, strict=True)
+    errors = [errors_under_prior(*pair, groups @ sizes) for pair in pairs]
+    fit.errors, fit.variances = errors @ to_kernels, found.variances @ to_kernels
+    fit.parts = fit.variances * np.append(sizes, 1.0)
+    fit.targets, fit.sites, fit.values = found.targets, found.sites, found.values
+    fit.coef, fit.effects, fit.dispersion = found.coef, found.effects, found.dispersion
+    mean = found.alone.mean + fit.left_out.mean - fit.alone.mean
+    fit.left_out = fit.left_out._replace(mean=mean)
+    if problem.groups is not None:
+        fit.left_out = fit.left_out_by_group(bank)
 
 
 def _condition_on_all(search: HyperparameterSearch) -> Conditioned:
@@ -124,27 +120,22 @@ def _condition_on_all(search: HyperparameterSearch) -> Conditioned:
     return conditioned
 
 
-def _with_errors(
-    conditioned: Conditioned, bank: Bank, weights: Floats, sizes: Floats
-) -> tuple[Estimate, Floats]:
-    """Return the estimate with its standard errors, and the terms' parts of the variance.
+def _find_errors(fit: ExactFit, conditioned: Conditioned, bank: Bank, sizes: Floats) -> None:
+    """Measure the variances' standard errors, and the terms' parts of the variance of y.
 
     A part is the term's covariance with y, since most of a wide kernel's variance never shows.
     """
-    variances, vectors, images = np.append(weights, conditioned.noise), [], []
+    (variances,), vectors, images = fit.variances, [], []
 
     def products(coef: Floats) -> Floats:  # The parts need them too, and a pass is dear.
         vectors.append(coef)
         images.append(bank.products(coef))
         return images[-1]
 
-    information = total_information(
-        conditioned, information_of(conditioned, products, len(weights))
-    )
-    errors = errors_under_prior(information, variances, np.append(sizes, 1.0))
-    parts = np.zeros(len(variances))
-    coef, terms = np.vstack(vectors), np.concatenate(images, axis=1) * weights[:, None, None]
-    precisions = conditioned.targets.precisions
+    mean = information_of(conditioned, products, bank.n_kernels)
+    fit.errors[0] = errors_under_prior(total_information(conditioned, mean), variances, sizes)
+    coef, terms = np.vstack(vectors), np.concatenate(images, axis=1) * variances[:-1, None, None]
+    parts, precisions = np.zeros(len(variances)), fit.targets.precisions
     terms -= np.average(terms, axis=2, weights=precisions)[..., None]
     latent = terms.sum(axis=0)
     if conditioned.targets.likelihood.has_noise:
@@ -155,17 +146,17 @@ def _with_errors(
         parts[-1] = latent.size
     parts[:-1] = np.einsum("jci,ci,i->j", terms, latent, precisions)
     parts = np.maximum(parts, 0.0)
-    return Estimate.of(conditioned, weights, errors), (parts if parts.any() else variances)[None]
+    fit.parts = (parts if parts.any() else variances)[None]
 
 
-def _cross_fitted(estimate: Estimate, search: HyperparameterSearch) -> Estimate:
+def _cross_fit(fit: ExactFit, search: HyperparameterSearch) -> None:
     """Correct the left-out values and the intervals for the hyperparameters' having seen the rows.
 
     On each block, the cavities under the final ones are held against those under the folds'.
     """
     if not search.folds:
-        return estimate
-    evidence, rows, mean = search.evidence, search.rows, estimate.left_out.mean.copy()
+        return
+    evidence, rows, mean = search.evidence, search.rows, fit.left_out.mean.copy()
 
     def cavities(z: Floats) -> Floats:
         laws = (search.left_out(evidence, z, own) for own in blocks(rows))
@@ -174,50 +165,42 @@ def _cross_fitted(estimate: Estimate, search: HyperparameterSearch) -> Estimate:
     final, *by_fold = map(cavities, [search.z, *(fold.z for fold in search.folds)])
     marks = [np.isin(rows, fold.held_out) for fold in search.folds]
     seen, unseen = Normal(*final), Normal(*np.select(marks, by_fold))
-    targets, dispersion = evidence.targets.take(rows), estimate.dispersion
+    targets = evidence.targets.take(rows)
     mean[:, rows] += unseen.mean - seen.mean
     if targets.likelihood.has_noise:
         noise = np.mean([evidence.family.at(fold.z).noise for fold in search.folds])
         ratios = (targets.y - unseen.mean) ** 2 / (unseen.variance + noise / targets.precisions)
         # The folds had fewer rows to learn from, and so overrate themselves more.
-        dispersion = dispersion * math.sqrt(max(float(np.nanmean(ratios)), 1.0))
+        fit.dispersion = fit.dispersion * math.sqrt(max(float(np.nanmean(ratios)), 1.0))
     elif isinstance(targets.likelihood, Probit):  # Each fold has a latent scale of its own.
         mean[:, rows] += unseen.mean * (np.sqrt((1 + seen.variance) / (1 + unseen.variance)) - 1)
-    return estimate._replace(left_out=estimate.left_out._replace(mean=mean), dispersion=dispersion)
+    fit.left_out = fit.left_out._replace(mean=mean)
 
 
-def with_kernel_for_copies(fit: ExactFit, evidence: Evidence) -> ExactFit:
+def _add_kernel_for_copies(fit: ExactFit, evidence: Evidence) -> None:
     """Add a kernel that is 1 between equal rows and else 0, if the table has copies of rows.
 
     The model is judged with each set of copies left out together, so that it is right for new rows.
     But a table that has copies will bring more, and their target is known.
     """
-    *weights, noise = fit.estimate.variances.T
+    *weights, noise = fit.variances.T
     features, has_noise = evidence.features.values, fit.targets.likelihood.has_noise
     problem, weight = fit.problem, 0 * noise
     if has_noise:
         weight = _shared_noise(problem, features, noise)
     elif fit.cavity and problem.has_repeats and isinstance(fit.targets.likelihood, Probit):
-        gain, calibration = _calibrate(fit, problem, fit.cavity, fit.alone)
-        weight, fit = weight + gain, replace(fit, calibration=calibration)
+        weight[:], fit.calibration = _calibrate(fit, fit.cavity)
     if not weight.any():
-        return fit
+        return
     steep = np.full(features.shape[1], 1e9)
     kernel = fit.kernels[evidence.family.structure.joint[2]].with_changes(name="Copies of rows")
     kernel = kernel.map_leaves(lambda leaf: leaf.with_changes(stretch=steep))
     scales = np.append(fit.normalization.scaled(np.ones(len(weights))), 1.0)
-    estimate = fit.estimate._replace(
-        variances=np.column_stack([*weights, weight, noise - has_noise * weight]),
-        errors=np.insert(fit.estimate.errors, -1, math.nan, axis=1),
-    )
-    return replace(
-        fit,
-        kernels=[*fit.kernels, kernel],
-        normalization=replace(fit.normalization, scales=scales),
-        estimate=estimate,
-        parts=np.insert(fit.parts, -1, 0.0, axis=1),
-        shared_noise=has_noise * weight,
-    )
+    fit.kernels, fit.shared_noise = [*fit.kernels, kernel], has_noise * weight
+    fit.normalization = replace(fit.normalization, scales=scales)
+    fit.variances = np.column_stack([*weights, weight, noise - fit.shared_noise])
+    fit.errors = np.insert(fit.errors, -1, math.nan, axis=1)
+    fit.parts = np.insert(fit.parts, -1, 0.0, axis=1)
 
 
 def _shared_noise(problem: Problem, features: Floats, noise: Floats) -> Floats:
@@ -234,11 +217,9 @@ def _shared_noise(problem: Problem, features: Floats, noise: Floats) -> Floats:
     return np.maximum(noise - (squares + 2 * noise) / (n_copies + 2), 0.0)
 
 
-def _calibrate(
-    fit: ExactFit, problem: Problem, together: Normal, alone: Normal
-) -> tuple[float, Calibration]:
+def _calibrate(fit: ExactFit, together: Normal) -> tuple[float, Calibration]:
     """Fit the kernel's weight and the log-odds to each row, without its copies and with them."""
-    (mean, variance), rows = together, fit.order
+    (mean, variance), problem, alone, rows = together, fit.problem, fit.alone, fit.order
     has_copies = np.bincount(problem.subjects)[problem.subjects[rows]] > 1
     # Copies move a row's mean by its variance times their coefficients, whose sum the kernel gives.
     terms = variance.mean() * (alone.mean - mean) / variance

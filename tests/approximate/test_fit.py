@@ -316,7 +316,6 @@ def test_a_fit_that_runs_out_of_time_keeps_its_last_whole_stage(monkeypatch, ste
     def late(*arguments):
         raise OutOfTime
 
-    late.fit = late
     monkeypatch.setattr(fit, step, late)
     with pytest.warns(ConvergenceWarning, match=lack):
         model = regressor(max_time=1e3).fit(X, y)

@@ -1,7 +1,6 @@
 """The operations on batches, and their form in this process. A cluster gives the same bits."""
 
 import itertools
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +14,9 @@ from mklcore.threads import call_each, team_size
 from mklearn.common.arrays import spans
 
 Step = Callable[[Any], Any]
+Combine = Callable[[Any, Any], Any]
+Split = Callable[[Any], Mapping[int, Any]]
+Gather = Callable[[int, list[Any]], Any]
 Watcher = Callable[[float], None]  # is told which share of a step is done
 
 watcher: ContextVar[Watcher] = ContextVar("mklearn.watcher", default=lambda share: None)
@@ -29,51 +31,7 @@ def add_fields(first: Any, second: Any) -> Any:
     return type(first)(*map(add, first, second))
 
 
-class Batches(ABC):
-    """An ordered list of items, such as blocks of rows, that are processed in parallel.
-
-    Each method returns when its work is done, and raises `OutOfTime` at the deadline.
-    """
-
-    @abstractmethod
-    def __len__(self) -> int: ...
-
-    @abstractmethod
-    def map(self, function: Callable[..., Any], *others: Any) -> "Batches":
-        """Return the batches function(self[k], others[0][k], ...), for each position k."""
-
-    @abstractmethod
-    def reduce(
-        self, function: Step, combine: Callable[[Any, Any], Any], finish: Step = unchanged
-    ) -> Any:
-        """Apply `function` to each item, combine the results by `pairwise`, and `finish` that."""
-
-    @abstractmethod
-    def shuffle(
-        self,
-        split: Callable[[Any], Mapping[int, Any]],
-        n_groups: int,
-        function: Callable[[int, list[Any]], Any],
-    ) -> "Batches":
-        """Return function(group, its pieces in the order of the items) for each group.
-
-        An item's piece for a group is item[split(item)[group]].
-        """
-
-    @abstractmethod
-    def ask(self, function: Callable[[Any, Any], Any], questions: Mapping[int, Any]) -> list[Any]:
-        """Return function(self[k], questions[k]) for each position k in `questions`."""
-
-    @abstractmethod
-    def fetch(self) -> list[Any]:
-        """Return all the items."""
-
-    @abstractmethod
-    def stacked(self, shapes: list[tuple[int, int]]) -> Any:
-        """Concatenate items that are arrays of these shapes. A cluster gives a Dask array."""
-
-
-def pairwise(values: Iterable[Any], combine: Callable[[Any, Any], Any]) -> Any:
+def pairwise(values: Iterable[Any], combine: Combine) -> Any:
     """Combine values in a fixed binary tree, which holds few of them at a time."""
     waiting: list[Any] = []
     for count, value in enumerate(values, 1):
@@ -96,47 +54,50 @@ def watched_by(report: Watcher) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class InMemory(Batches):
-    """Batches held in a list, and processed by the current team of threads."""
+class InMemory:
+    """An ordered list of items, such as blocks of rows, that the team of threads works on.
+
+    Each method returns when its work is done, and raises `OutOfTime` at the deadline.
+    """
 
     items: list[Any]
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def map(self, function: Callable[..., Any], *others: Any) -> "InMemory":
-        arguments = list(zip(self.items, *(other.items for other in others), strict=True))
-        return InMemory(call_each(_counted(lambda row: function(*row), arguments), arguments))
+    def map(self, function: Step) -> "InMemory":
+        """Return the batches that `function` makes of these."""
+        return InMemory(call_each(_counted(function, self.items), self.items))
 
-    def reduce(
-        self, function: Step, combine: Callable[[Any, Any], Any], finish: Step = unchanged
-    ) -> Any:
+    def reduce(self, function: Step, combine: Combine, finish: Step = unchanged) -> Any:
+        """Apply `function` to each item, combine the results by `pairwise`, and `finish` that."""
         counted, windows = _counted(function, self.items), spans(len(self), 2 * team_size())
         results = (call_each(counted, self.items[window]) for window in windows)
         return finish(pairwise(itertools.chain.from_iterable(results), combine))
 
-    def shuffle(
-        self,
-        split: Callable[[Any], Mapping[int, Any]],
-        n_groups: int,
-        function: Callable[[int, list[Any]], Any],
-    ) -> "InMemory":
+    def shuffle(self, split: Split, n_groups: int, function: Gather) -> "InMemory":
+        """Return function(group, its pieces in the order of the items) for each group.
+
+        An item's piece for a group is item[split(item)[group]].
+        """
         pairs = list(zip(self.items, call_each(split, self.items), strict=True))
 
         def gather(group: int) -> Any:  # Pieces are copies, so each is made when it is needed.
-            return function(
-                group, [item[places[group]] for item, places in pairs if group in places]
-            )
+            pieces = [item[places[group]] for item, places in pairs if group in places]
+            return function(group, pieces)
 
         return InMemory(list(range(n_groups))).map(gather)
 
     def ask(self, function: Callable[[Any, Any], Any], questions: Mapping[int, Any]) -> list[Any]:
+        """Return function(item k, questions[k]) for each position k in `questions`."""
         return call_each(lambda place: function(self.items[place], questions[place]), questions)
 
     def fetch(self) -> list[Any]:
+        """Return all the items."""
         return self.items
 
     def stacked(self, shapes: list[tuple[int, int]]) -> Any:
+        """Concatenate items that are arrays of these shapes. A cluster gives a Dask array."""
         return np.concatenate(self.items)
 
 

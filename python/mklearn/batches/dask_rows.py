@@ -81,13 +81,10 @@ class Partitions:
         """Return a task for each span of rows."""
         starts, tasks = np.append(0, self._ends[:-1]), []
         for span in spans:
-            overlapping = np.flatnonzero(
-                (self._ends > np.maximum(span.start, starts)) & (starts < span.stop)
-            )
-            cuts = [
-                slice(max(span.start - k, 0), span.stop - k) for k in starts[overlapping].tolist()
-            ]
-            tasks += each(partial(_cut, cuts), *([self._parts.items[k]] for k in overlapping))
+            is_met = (self._ends > np.maximum(span.start, starts)) & (starts < span.stop)
+            cuts = [slice(max(span.start - k, 0), span.stop - k) for k in starts[is_met].tolist()]
+            parts = ([self._parts.items[k]] for k in np.flatnonzero(is_met))
+            tasks += each(partial(_cut, cuts), *parts)
         return tasks
 
 

@@ -4,7 +4,7 @@ import asyncio
 import pickle
 import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,7 +14,16 @@ import numpy as np
 
 from mklcore.deadline import check_deadline
 from mklearn.banks.workers import PATIENCE, live_workers, require_answers
-from mklearn.batches.base import Batches, Step, pairwise, unchanged, watcher
+from mklearn.batches.base import (
+    Combine,
+    Gather,
+    InMemory,
+    Split,
+    Step,
+    pairwise,
+    unchanged,
+    watcher,
+)
 from mklearn.common.threads import one_blas_thread
 
 CLOSED = (
@@ -41,10 +50,8 @@ def each(function: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
     return [call(shared, *arguments) for arguments in zip(*columns, strict=True)]
 
 
-def shuffled(
-    items: Sequence[Any], split: Callable[[Any], Mapping[int, Any]], n_groups: int
-) -> list[Any]:
-    """Return, for each group, a task for the list of its pieces, as `Batches.shuffle` has them."""
+def shuffled(items: Sequence[Any], split: Split, n_groups: int) -> list[Any]:
+    """Return, for each group, a task for the list of its pieces, as `InMemory.shuffle` has them."""
     import dask
     import dask.dataframe as dd
 
@@ -56,16 +63,13 @@ def shuffled(
         return each(_from_frame, groups.to_delayed())
 
 
-def _as_frame(split: Callable[[Any], Mapping[int, Any]], item: Any, source: int) -> Any:
+def _as_frame(split: Split, item: Any, source: int) -> Any:
     import pandas as pd
 
     places_of = split(item)
     pieces = [pickle.dumps(item[places], pickle.HIGHEST_PROTOCOL) for places in places_of.values()]
-    columns = {
-        "group": pd.Series(list(places_of), dtype="int64"),
-        "piece": pd.Series(pieces, dtype="O"),
-    }
-    return pd.DataFrame(columns).assign(source=source)
+    groups, pickles = pd.Series(list(places_of), dtype="int64"), pd.Series(pieces, dtype="O")
+    return pd.DataFrame({"group": groups, "piece": pickles}).assign(source=source)
 
 
 def _from_frame(frame: Any) -> list[Any]:
@@ -93,17 +97,12 @@ def _call(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
 
 
-class OnCluster(Batches):
-    """The results of some tasks, which are computed at once and then kept by the workers."""
+class OnCluster:
+    """The results of tasks, run at once and kept by the workers, with the methods of `InMemory`."""
 
     def __init__(self, client: Any, tasks: Sequence[Any]) -> None:
         self._client = client
         self._items = self._persisted(tasks)
-
-    @classmethod
-    def of(cls, client: Any, values: Iterable[Any]) -> "OnCluster":
-        """Send values from this process to the workers."""
-        return cls(client, list(map(held, values)))
 
     @property
     def items(self) -> list[Any]:
@@ -118,23 +117,14 @@ class OnCluster(Batches):
     def __deepcopy__(self, memo: Any) -> "OnCluster":
         return self  # It never changes.
 
-    def map(self, function: Callable[..., Any], *others: Any) -> "OnCluster":
-        return OnCluster(
-            self._client, each(function, self.items, *(other.items for other in others))
-        )
+    def map(self, function: Step) -> "OnCluster":
+        return OnCluster(self._client, each(function, self.items))
 
-    def reduce(
-        self, function: Step, combine: Callable[[Any, Any], Any], finish: Step = unchanged
-    ) -> Any:
+    def reduce(self, function: Step, combine: Combine, finish: Step = unchanged) -> Any:
         total = pairwise(each(function, self.items), lambda a, b: each(combine, [a], [b])[0])
         return OnCluster(self._client, each(finish, [total])).fetch()[0]
 
-    def shuffle(
-        self,
-        split: Callable[[Any], Mapping[int, Any]],
-        n_groups: int,
-        function: Callable[[int, list[Any]], Any],
-    ) -> "OnCluster":
+    def shuffle(self, split: Split, n_groups: int, function: Gather) -> "OnCluster":
         groups = shuffled(self.items, split, n_groups)
         return OnCluster(self._client, each(function, range(n_groups), groups))
 
@@ -180,3 +170,6 @@ class OnCluster(Batches):
             client.cancel(waiting)
             raise
         return items
+
+
+Batches = InMemory | OnCluster

@@ -1,6 +1,6 @@
 """The views' importances and the columns' relevances, from rows that are left out of the fit."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -145,7 +145,7 @@ def held_out_by_view(
     return HeldOut(weights, np.arange(len(X)), apart.sum(axis=1).T, y, by_view)
 
 
-def credit_views(folds: Iterator[HeldOut], views: ViewColumns, n_rows: int) -> Importances:
+def credit_views(folds: Iterable[HeldOut], views: ViewColumns, n_rows: int) -> Importances:
     """Return each view's share of cov(f, y) over some folds, less what chance gives."""
     view_of = np.arange(len(views.columns))
     sums = add_up(folds, view_of, n_rows)

@@ -36,12 +36,9 @@ N_COPIES = 12  # of the vectors that are solved for
 def fit_iteratively(whole: Problem, limits: Limits) -> ExactFit | None:
     """Fit given kernels under Gaussian noise, without the rows that are gross errors."""
     n_vectors = N_COPIES * (N_PROBES + len(whole.y) * (len(whole.training.resolved) + 1))
-    limit, size = whole.settings.memory_limit, min(SAMPLE, len(whole.rows))
-    Budget.within(limit).require(8 * len(whole.rows) * n_vectors)
-    while not (plan := MemoryPlan.of(whole, math.inf, size)).has_dense_room:
-        if (size := int(0.8 * size)) < LEAST_SAMPLE:
-            plan.refuse()
-    places = np.sort(np.random.RandomState(0).permutation(len(whole.rows))[:size])
+    Budget.within(whole.settings.memory_limit).require(8 * len(whole.rows) * n_vectors)
+    plan = MemoryPlan.for_sample(whole, SAMPLE, LEAST_SAMPLE)
+    places = np.sort(np.random.RandomState(0).permutation(len(whole.rows))[: plan.n_rows])
     if not (sample := fit_exactly(whole.take(places), plan, limits)) or sample.gave_up:
         return None
     problem, fit = whole, sample

@@ -4,6 +4,7 @@ If the local experts are on a cluster, no task has them all. So each partition i
 once to note what it asks of which shard, and again, after two shuffles, with the answers.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -44,14 +45,12 @@ class QuestionRecorder:
     """Replaces the shards in the first pass. It records each question, and answers 0."""
 
     part: int
-    by_shard: dict[int, list[Any]] = field(default_factory=dict)
+    by_shard: dict[int, list[Any]] = field(default_factory=lambda: defaultdict(list))
     n_asked: int = 0
 
     def ask(self, function: Any, questions: Mapping[int, Any]) -> list[float]:
         for shard, question in questions.items():
-            self.by_shard.setdefault(shard, []).append(
-                (self.part, self.n_asked, function, question)
-            )
+            self.by_shard[shard].append((self.part, self.n_asked, function, question))
             self.n_asked += 1
         return [0.0] * len(questions)
 

@@ -1,5 +1,6 @@
 """The memory that an exact fit needs, known before any kernel is built."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
@@ -38,9 +39,8 @@ class MemoryPlan(NamedTuple):
     def of(cls, problem: Problem, most_rows: float, n_rows: int | None = None) -> "MemoryPlan":
         """Plan a fit to `n_rows`, or to all, that may hold whole matrices for up to `most_rows`."""
         kernels = [*problem.training.resolved, *problem.group_kernels]
-        structure = problem.structure
-        per_target = problem.per_target
-        n, n_outputs = n_rows or len(problem.training.rows), len(problem.targets.y)
+        structure, per_target = problem.structure, problem.per_target
+        n, n_outputs = n_rows or len(problem.training.rows), len(problem.y)
         budget = Budget.within(problem.settings.memory_limit)
         budget.used = least_bytes(kernels, n)
         for_batches = int(min(BATCH_SHARE * budget.limit, MOST_BATCH_BYTES)) * per_target
@@ -73,6 +73,15 @@ class MemoryPlan(NamedTuple):
             most_rank = min(most_rank, QUICK_RANK // n_covariances) if n > most_rows else most_rank
             workspace = always + 8 * for_rank * most_rank
         return cls(n, budget, dense, workspace, most_rank, for_batches, has_dense_room)
+
+    @classmethod
+    def for_sample(cls, problem: Problem, size: int, least: float, spare: int = 0) -> "MemoryPlan":
+        """Plan a fit to `size` rows and the `spare` ones. The size shrinks to fit, to `least`."""
+        n_rows = len(problem.rows)
+        while not (plan := cls.of(problem, math.inf, min(size + spare, n_rows))).has_dense_room:
+            if (size := int(0.8 * min(size, n_rows))) < least:
+                plan.refuse()
+        return plan
 
     def refuse(self) -> NoReturn:
         """Say that the exact fit has no room for its matrices."""

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from mklcore.linalg import inner_products
-from mklearn.batches.base import Batches, InMemory
+from mklearn.batches.base import InMemory
 from mklearn.batches.dask_rows import is_lazy
-from mklearn.batches.on_cluster import OnCluster
+from mklearn.batches.on_cluster import Batches, OnCluster
 from mklearn.common.arrays import Floats
 from mklearn.common.memory import require_memory
 from mklearn.gp.approximate.experts import Shard

@@ -1,7 +1,6 @@
 """From the stages of an approximate fit, on the latent scale, to a model in the units of y."""
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,8 +9,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from mklcore.deadline import OutOfTime, interrupt_at
-from mklearn.batches.base import Batches, unchanged
-from mklearn.common.arrays import Floats, Indices, sums_by
+from mklearn.batches.on_cluster import Batches
+from mklearn.common.arrays import Floats, sums_by
 from mklearn.gp.approximate.experts import FittedExperts
 from mklearn.gp.approximate.local_kernels import LocalMetric
 from mklearn.gp.approximate.nystrom import Nystrom
@@ -19,7 +18,7 @@ from mklearn.gp.approximate.points import ASIDE, Points, by_batch, in_order, pic
 from mklearn.gp.approximate.pool import Pool
 from mklearn.gp.approximate.posterior import ApproximateExpansion, ApproximatePosterior
 from mklearn.gp.approximate.random_effects import FittedEffect
-from mklearn.gp.approximate.reading import Given
+from mklearn.gp.assembly import assemble, covariate_terms
 from mklearn.gp.calibration import Calibration, calibrate, probit_slope
 from mklearn.gp.default_kernel.structure import ViewColumns
 from mklearn.gp.importances import by_group, credit_views
@@ -28,12 +27,10 @@ from mklearn.gp.likelihoods import Normal, Poisson, Probit
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import ExactFit
 from mklearn.gp.predictive import LeftOut, Scorer, choose_law, describe
-from mklearn.kernels import KernelSum
-from mklearn.kernels.binding import names_and_views
 from mklearn.model.details import Approximation
-from mklearn.model.fitted import CovariateTerms
 from mklearn.resampling.held_out import HeldOut, centred, residualize
 from mklearn.resampling.perturbations import changes
+from mklearn.solvers.solution import Solution
 
 LEAST_VALIDATED, MOST_VALIDATED = 200, 2000  # rows
 N_PREDICTIONS, ROWS_FOR_EACH = 12_000, 16  # in all; or one for so many training rows, if more
@@ -42,29 +39,29 @@ MOST_TILTED = 8192  # rows, to which the parameters of a likelihood are refitted
 N_BLOCKS = 256  # of consecutive leaves, at most, within which residuals may be correlated
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stages:
     """What the stages found. If time ran out after the Nyström part, there are no experts."""
 
+    pool: Pool
     sample: ExactFit
     in_nystrom: Floats  # the sample's weights, less those of the random effects
     nystrom: Nystrom
     without_validation: Floats  # its coefficients, as if the validation rows had been left out
     effects: dict[int, FittedEffect]  # by the kernel's position
-    experts: FittedExperts | None
     left_out: Batches  # of `Points`, with their leave-one-out predictions
     residual_squares: Floats  # each output's mean, after the Nyström part
     validation: Points  # whose shares make up for how they were drawn
-    outliers: Indices  # the numbers of the rows that were set aside
+    experts: FittedExperts | None = None
 
     @property
     def needs_experts(self) -> bool:
         return self.experts is None and any(self.in_nystrom) and self.sample.problem.groups is None
 
 
-def count_validation_rows(pool: Pool, n_rows: int) -> int:
+def count_validation_rows(pool: Pool) -> int:
     """Return on how many rows to measure the importances and the relevances."""
-    wanted = max(N_PREDICTIONS, n_rows // ROWS_FOR_EACH) // max(len(_column_sets(pool)[2]), 1)
+    wanted = max(N_PREDICTIONS, pool.n_rows // ROWS_FOR_EACH) // max(len(_column_sets(pool)[2]), 1)
     return min(max(wanted, LEAST_VALIDATED), MOST_VALIDATED, len(pool.order) // 4 + 1)
 
 
@@ -75,17 +72,15 @@ class Assembly:
     law of y are fitted to the pool's leave-one-out predictions.
     """
 
-    def __init__(self, pool: Pool, stages: Stages, given: Given) -> None:
-        self._pool, self._stages = pool.without(stages.outliers), stages
-        self._spans, self._n_rows, pool = given.spans, given.n_rows, self._pool
+    def __init__(self, stages: Stages) -> None:
+        self._stages, self._basis = stages, stages.nystrom.basis
+        self._pool = pool = stages.pool
         self._problem, self._units = pool.problem, pool.problem.units
         self._experts = stages.experts.experts if stages.experts else None
         self._square = float(np.square(self._units.scales).mean())  # of y's unit, over the outputs
         self._points = pick(stages.left_out, pool.numbers[pool.order])
-        self._likelihood, self._is_real = (
-            stages.sample.targets.likelihood,
-            pool.problem.response.is_real,
-        )
+        self._likelihood = stages.sample.targets.likelihood
+        self._is_real = pool.problem.response.is_real
         # The variance of each left-out latent value, under a likelihood without noise.
         own = (self._experts.noise if self._experts else 1.0) / self._points.precisions
         self._uncertain = np.maximum(self._points.variances - own, 0.0)
@@ -94,39 +89,32 @@ class Assembly:
         self._means = partial(_means, self._gain, self._scales, self._calibration)
         self._list_kernels()
 
-    def model(
-        self, of_sample: GaussianProcessModel, n_sampled: int, cutoff: float
-    ) -> GaussianProcessModel:
+    def model(self, cutoff: float) -> GaussianProcessModel:
         """Return the model. Its importances are measured until `cutoff` at the latest."""
-        (function, effects), problem = self._function(is_whole=True), self._problem
-        covariates, posterior, details = None, None, of_sample.details
-        if problem.training.covariates:
-            errors = self._covariate_errors() if self._is_real else None
-            covariates = CovariateTerms(problem.training.covariates, effects[:, 1:], errors)
-        if self._likelihood.has_noise or self._is_real:
-            posterior = self._posterior()
-            if (
-                self._likelihood.has_noise and problem.structure and self._experts
-            ):  # They have learned a noise of their own.
-                noise = posterior.new_noise * posterior.spreads.mean()
-                details = replace(details, noise=noise, noise_error=math.nan)
+        pool, problem, of_sample = self._pool, self._problem, assemble(self._stages.sample)
+        (function, effects), details = self._function(is_whole=True), of_sample.details
+        errors = self._effect_errors() if problem.training.covariates and self._is_real else None
+        posterior = self._posterior() if self._likelihood.has_noise or self._is_real else None
+        if posterior and self._likelihood.has_noise and problem.structure and self._experts:
+            noise = posterior.new_noise * posterior.spreads.mean()  # They have learned their own.
+            details = replace(details, noise=noise, noise_error=math.nan)
         law, scorer = self._law(posterior), Scorer.of(problem, self._calibration.link)
         left_out, sums = self._left_out(law, scorer)
         n_experts = self._experts.tree.n_leaves if self._experts else 0
+        sizes = Approximation(pool.n_rows, len(pool.sampled), len(function.support), n_experts)
+        unknown = np.full(len(self._weights) + 1, math.nan)
         details = replace(
             details,
             weights=self._weights,
             weight_errors=self._errors,
-            shares=np.full(len(self._weights) + 1, math.nan)
-            if problem.structure
-            else details.shares,
+            shares=unknown if problem.structure else details.shares,
             log_evidence=None,
             intercept_errors=None,
             left_out=left_out,
             score=scorer.score(sums),
-            outliers=self._stages.outliers,
+            outliers=pool.outliers,
             choices=describe(law, problem),
-            approximation=Approximation(self._n_rows, n_sampled, len(function.support), n_experts),
+            approximation=sizes,
         )
         if self._stages.effects:  # Their variances are no longer the sample's, and so its shares.
             details = replace(details, variance_shares=None, variance_share_errors=None)
@@ -134,7 +122,7 @@ class Assembly:
             of_sample,
             function=function,
             details=details,
-            covariates=covariates,
+            covariates=covariate_terms(problem.training, effects, errors),
             posterior=posterior if self._is_real else None,
             law=law,
             link=self._calibration.link,
@@ -146,12 +134,11 @@ class Assembly:
     def _calibrate(self) -> tuple[float, Calibration]:
         """Return the factor on the experts' means, and the map from the outputs to log-odds."""
         points, targets = self._points, self._problem.targets
-        basis, are_exclusive = self._stages.nystrom.basis, self._problem.classes is not None
+        basis, are_exclusive = self._basis, self._problem.classes is not None
         if isinstance(self._likelihood, Probit):
+            parts = np.array([points.broad.T, points.local.T])
             slope = probit_slope(basis.gap + basis.between)
-            found = calibrate(
-                np.array([points.broad.T, points.local.T]), points.y.T, slope, are_exclusive
-            )
+            found = calibrate(parts, points.y.T, slope, are_exclusive)
             return found.slopes[1] / found.slopes[0], found._replace(slopes=found.slopes[:1])
         if not self._likelihood.has_noise:
             return self._fit_likelihood(), Calibration.none(1)
@@ -166,9 +153,8 @@ class Assembly:
             return gain, Calibration.none(len(targets.y))
         design = targets.design[:, self._pool.order]
         outputs = self._units.outputs((points.broad + gain * points.local).T, design)
-        return gain, calibrate(
-            outputs[None], self._units.outputs(points.y.T, design), None, are_exclusive
-        )
+        signs = self._units.outputs(points.y.T, design)
+        return gain, calibrate(outputs[None], signs, None, are_exclusive)
 
     def _fit_likelihood(self) -> float:
         """Refit the likelihood's parameters to left-out values, and return the experts' gain."""
@@ -191,13 +177,9 @@ class Assembly:
         sample, square = self._stages.sample, self._square
         kernels = list(sample.kernels[: sample.n_listed])
         scales = sample.listed_normalization.scaled(np.ones(len(kernels)))
-        weights, errors = (
-            own[0, : len(kernels)] * square for own in (sample.variances, sample.errors)
-        )
+        weights, errors = np.array([sample.variances, sample.errors])[:, 0, : len(kernels)] * square
         for j, fitted in self._stages.effects.items():
-            weights[j], errors[j] = (
-                own * square / scales[j] for own in (fitted.variance, fitted.error)
-            )
+            weights[j], errors[j] = np.array([fitted.variance, fitted.error]) * square / scales[j]
         self._in_experts = np.flatnonzero(self._stages.in_nystrom)
         if self._experts and isinstance(self._experts.kernel, LocalMetric):
             self._in_experts = len(kernels) + np.arange(2)
@@ -209,9 +191,7 @@ class Assembly:
 
     def _function(self, is_whole: bool) -> tuple[ApproximateExpansion, Floats]:
         """Return the mean, with or without the validation rows; and the fixed effects."""
-        stages = self._stages
-        nystrom = self._stages.nystrom
-        rank = len(self._stages.nystrom.inducing)
+        stages, nystrom, rank = self._stages, self._stages.nystrom, len(self._basis.offsets)
         coef = nystrom.coef if is_whole else stages.without_validation
         latent = coef[:, rank:].copy()
         latent[:, 0] -= coef[:, :rank] @ nystrom.basis.offsets
@@ -220,18 +200,12 @@ class Assembly:
         experts = stages.experts and (
             self._experts if is_whole else stages.experts.without_validation
         )
-        kept, header = np.flatnonzero(self._weights), self._problem.training.schema.header
-        names, views = names_and_views(self._kernels)
+        coef = coef[:, :rank] * self._scales[:, None] / self._square
+        kept, support = np.flatnonzero(self._weights), self._problem.rows[nystrom.inducing]
+        solution = Solution(self._weights, coef, effects[:, 0], coef, support)
+        plain = self._problem.training.expansion(self._kernels, solution, self._normalization)
         function = ApproximateExpansion(
-            names=names,
-            views=views,
-            weights=self._weights,
-            normalization=self._normalization,
-            kernel=KernelSum.of_kept(self._kernels, self._weights, self._normalization, header),
-            support=self._pool.numbers[nystrom.inducing],
-            coef=coef[:, :rank] * self._scales[:, None] / self._square,
-            intercept=effects[:, 0],
-            support_rows=self._problem.X[nystrom.inducing],
+            **vars(replace(plain, support=self._pool.numbers[nystrom.inducing])),
             in_nystrom=np.searchsorted(kept, np.flatnonzero(stages.in_nystrom)),
             random_effects=[
                 own.effect if is_whole else own.without_validation
@@ -252,17 +226,14 @@ class Assembly:
         basis, dispersion, unit, new_noise = nystrom.basis, np.ones(1), 1.0, 1.0
         if self._likelihood.has_noise:
             errors = points.y - points.broad - self._gain * points.local
-            dispersion = (((1 - points.leverages) / points.variances) @ np.square(errors)) / len(
-                points
-            )
+            weights = (1 - points.leverages) / points.variances
+            dispersion = weights @ np.square(errors) / len(points)
             unit = basis.noise + basis.gap + basis.between
             new_noise = unit + basis.noise * (self._units.precision - 1)
             new_noise = self._experts.noise * self._units.precision if self._experts else new_noise
         # The factor is for the kernel in the units of y, and for a row whose noise is 1.
-        to_units = np.append(
-            np.full(len(nystrom.inducing), self._square), np.ones(len(self._units.from_terms))
-        )
-        factor = nystrom.factors[0] * to_units * math.sqrt(unit)
+        factor = nystrom.factors[0] * math.sqrt(unit)
+        factor[:, : len(basis.offsets)] *= self._square
         return ApproximatePosterior(
             offsets=nystrom.basis.offsets * self._square,
             from_terms=self._units.from_terms,
@@ -274,7 +245,7 @@ class Assembly:
 
     def _law(self, posterior: ApproximatePosterior | None) -> Law:
         """Return the law of a new y, from the pool's left-out predictions."""
-        pool, points, basis = self._pool, self._points, self._stages.nystrom.basis
+        pool, points, basis = self._pool, self._points, self._basis
         if self._problem.response.has_signs:
             return Law()
         noise = np.full(1, self._units.precision * (not isinstance(self._likelihood, Poisson)))
@@ -284,12 +255,9 @@ class Assembly:
             totals = np.outer(points.variances / (1 - points.leverages), posterior.spreads)
         else:
             noise += basis.between + basis.gap * (self._experts is None)
-        means = self._means(points)
         problem = self._problem.take(np.append(pool.order, pool.rare))
-        left_out, share = (
-            LeftOut(np.arange(len(points)), means, totals),
-            basis.between / (basis.between + basis.noise),
-        )
+        left_out = LeftOut(np.arange(len(points)), self._means(points), totals)
+        share = basis.between / (basis.between + basis.noise)
         return choose_law(problem, self._likelihood, self._kernels, left_out, noise, share)
 
     def _left_out(self, law: Law, scorer: Scorer) -> tuple[Floats, Floats]:
@@ -297,34 +265,38 @@ class Assembly:
 
         On a cluster the outputs are Dask's array.
         """
-        spans, stages = self._spans, self._stages
-        outputs = partial(_outputs, law, self._means)
-        batches = stages.left_out.shuffle(partial(by_batch, spans[0].stop), len(spans), in_order)
-        found = batches.map(outputs)
-        sums = batches.map(partial(_score_sums, scorer), found).reduce(unchanged, np.add)
-        width = getattr(self._problem.response.coding, "n_outputs", len(self._scales))
-        shapes = [(min(span.stop, self._n_rows) - span.start, width) for span in spans]
-        return found.stacked(shapes), sums
+        spans, means = self._pool.spans, self._means
 
-    def _covariate_errors(self) -> Floats:
-        """Return the standard errors of the covariates' coefficients.
+        def outputs(points: Points) -> Floats:
+            return law.outputs(means(points), law.typical or 0.0)
+
+        def score(points: Points) -> Floats:
+            kept, y, precisions = points.shares > ASIDE, points.given_y, points.given_precisions
+            return scorer.sums(y[kept], precisions[kept], outputs(points)[kept])
+
+        split = partial(by_batch, spans[0].stop)
+        batches = self._stages.left_out.shuffle(split, len(spans), in_order)
+        width = getattr(self._problem.response.coding, "n_outputs", len(self._scales))
+        shapes = [(min(span.stop, self._pool.n_rows) - span.start, width) for span in spans]
+        return batches.map(outputs).stacked(shapes), batches.reduce(score, np.add)
+
+    def _effect_errors(self) -> Floats:
+        """Return the standard errors of the covariates' coefficients, after the intercept's place.
 
         They are those for independent noise, raised by the cluster-robust variance within each
         random effect's levels and within blocks of neighbouring experts.
         """
-        stages, basis = self._stages, self._stages.nystrom.basis
+        stages, basis = self._stages, self._basis
         inverse = stages.nystrom.covariance_with_covariates()[:, len(basis.offsets) + 1 :]
         is_measured = self._likelihood.has_noise and self._problem.groups is None
         dispersion = (stages.residual_squares / (basis.noise + basis.gap)) ** is_measured
         independent = np.outer(dispersion, inverse.diagonal())
         shared = [own.score_squares for own in stages.effects.values()]
         if self._experts:
-            by_block = stages.left_out.reduce(
-                partial(_sum_scores, self._experts.tree.n_leaves), np.add
-            )
-            shared.append(np.square(by_block).sum(axis=0))
+            sum_scores = partial(_sum_scores, self._experts.tree.n_leaves)
+            shared.append(np.square(stages.left_out.reduce(sum_scores, np.add)).sum(axis=0))
         variances = independent + sum(np.maximum(own - independent, 0.0) for own in shared)
-        return self._units.scales[:, None] * np.sqrt(variances) @ self._units.from_terms[1:, 1:]
+        return self._units.scales[:, None] * np.sqrt(variances) @ self._units.from_terms[1:]
 
     def _explained(self, model: GaussianProcessModel) -> GaussianProcessModel:
         """Replace the sample's importances, relevances and shares by those of the whole model.
@@ -337,9 +309,8 @@ class Assembly:
         whole, y = terms.sum(axis=1).T, residualize(points.y.T, points.design.T, weights)
         change = dict(zip(sets, changes(function, points.rows, sets) / function.units, strict=True))
         by_view = np.array([-change[frozenset(own)].T for own in views.columns.values()])
-        held_out = HeldOut(
-            weights, np.arange(len(points)), whole, y, [(np.arange(len(by_view)), by_view)]
-        )
+        batches = [(np.arange(len(by_view)), by_view)]
+        held_out = HeldOut(weights, np.arange(len(points)), whole, y, batches)
 
         def size(values: Floats) -> float:
             return float((np.square(centred(values, weights)) * weights).sum())
@@ -349,22 +320,17 @@ class Assembly:
             relevances = np.zeros(model.schema.n_columns)
             relevances[columns] = [size(change[frozenset([k])].T) for k in columns]
             relevances /= relevances.sum() or 1.0
-        has_noise = self._problem.targets.likelihood.has_noise
-        parts = np.einsum(
-            "i,ijc,ci->j", weights, terms, y if has_noise else centred(whole, weights)
-        )
-        noise = size(y) - parts.sum() if has_noise else weights.sum() * len(y)
-        if not has_noise:
-            noise *= (
-                self._likelihood.latent_noise(self._problem.y) + self._stages.nystrom.basis.between
-            )
+        has_noise = self._likelihood.has_noise
+        against = y if has_noise else centred(whole, weights)
+        parts = np.einsum("i,ijc,ci->j", weights, terms, against)
+        of_draws = self._likelihood.latent_noise(self._problem.y) + self._basis.between
+        noise = size(y) - parts.sum() if has_noise else weights.sum() * len(y) * of_draws
         shares = np.zeros(len(self._weights) + 1)
         shares[np.append(self._weights != 0, True)] = np.maximum(np.append(parts, noise), 0.0)
         shares[-1] += not shares.any()
         details = replace(model.details, shares=shares / shares.sum(), relevances=relevances)
-        importances = credit_views(
-            iter([by_group(held_out, points.groups)]), views, len(self._problem.rows)
-        )
+        folds = [by_group(held_out, points.groups)]
+        importances = credit_views(folds, views, len(self._problem.rows))
         return replace(model, view_importances=importances, details=details)
 
 
@@ -385,12 +351,3 @@ def _sum_scores(n_leaves: int, points: Points) -> Floats:
 def _means(gain: float, scales: Floats, calibration: Calibration, points: Points) -> Floats:
     latent = points.broad + gain * points.local
     return calibration.slopes[0] * points.trend + scales * latent + calibration.biases
-
-
-def _outputs(law: Law, means: Callable[[Points], Floats], points: Points) -> Floats:
-    return law.outputs(means(points), law.typical or 0.0)
-
-
-def _score_sums(scorer: Scorer, points: Points, outputs: Floats) -> Floats:
-    kept = points.shares > ASIDE
-    return scorer.sums(points.given_y[kept], points.given_precisions[kept], outputs[kept])

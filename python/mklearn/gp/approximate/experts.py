@@ -16,7 +16,8 @@ import numpy as np
 from mklcore.deadline import check_deadline
 from mklcore.kd_tree import nearest_leaves
 from mklcore.linalg import invert_triangular, matrix_product
-from mklearn.batches.base import Batches, watched_by
+from mklearn.batches.base import watched_by
+from mklearn.batches.on_cluster import Batches
 from mklearn.common.arrays import Floats, Indices, aligned, group_places, spans, sums_by
 from mklearn.common.linalg import jittered_cholesky, solve_with_factor, whitened_squares
 from mklearn.gp.approximate.local_kernels import LocalKernel

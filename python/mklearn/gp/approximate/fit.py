@@ -13,41 +13,30 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from mklcore.deadline import OutOfTime, interrupt_at, seconds_left
+from mklcore.deadline import OutOfTime, interrupt_at
 from mklcore.threads import use_threads
 from mklearn.banks.workers import WorkerSilentError
-from mklearn.batches.base import Batches, add_fields, watched_by
-from mklearn.common.arrays import Indices
+from mklearn.batches.base import InMemory, watched_by
+from mklearn.batches.on_cluster import Batches
 from mklearn.common.messages import warn
 from mklearn.common.threads import count_threads, one_blas_thread
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.assembly import Assembly, Stages, count_validation_rows
 from mklearn.gp.approximate.experts import fit_experts
-from mklearn.gp.approximate.groups import (
-    gather_groups,
-    grouped_equations,
-    leave_batch_out,
-    of_groups,
-)
 from mklearn.gp.approximate.local_kernels import LocalKernel, LocalSum
-from mklearn.gp.approximate.local_search import (
-    LocalFamily,
-    count_neighbourhoods,
-    first_metric,
-    learn_local_kernel,
-)
-from mklearn.gp.approximate.nystrom import Basis, Nystrom
-from mklearn.gp.approximate.outliers import find_explained, find_gross, set_aside, without_residuals
+from mklearn.gp.approximate.local_search import first_metric, learn_local_kernel
+from mklearn.gp.approximate.nystrom import Nystrom, gather_groups
+from mklearn.gp.approximate.outliers import fit_without_gross_errors
 from mklearn.gp.approximate.points import Points, pick, share_among_copies
 from mklearn.gp.approximate.pool import MOST_LEVELS, Pool
 from mklearn.gp.approximate.random_effects import fit_random_effect, subtract_effect
-from mklearn.gp.approximate.reading import Given, in_units
+from mklearn.gp.approximate.reading import Given, in_units, reader_for
 from mklearn.gp.approximate.sizes import SMALLEST, Sizes, is_narrow, room_within
 from mklearn.gp.assembly import assemble
 from mklearn.gp.memory import MemoryPlan
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import ExactFit
-from mklearn.gp.outliers import LEAST_KIND, MOST_ROUNDS, find_extremes, fit_robustly
+from mklearn.gp.outliers import fit_robustly
 from mklearn.gp.response import Options
 from mklearn.gp.warp import NO_WARP
 from mklearn.inputs.digest import row_hashes
@@ -95,51 +84,41 @@ def fit_approximately(
             step = partial(_shown_step, bar, settings.verbose, limits.started)
         with step("reading"):
             pool = Pool.draw(settings, options, given, random)
-            batches, training = given.read(pool.reader()), pool.problem.training
+            batches, training = given.read(reader_for(pool.problem)), pool.problem.training
             training.warn_of_omissions()
             training.warn_of_misuse()
             if settings.kernels is not None and any(map(is_wide_linear, training.resolved)):
                 warn(NO_NEIGHBOURHOODS)
-            missing = batches.reduce(partial(_count_missing, training.resolved), _add_counts)
+            missing = _count_missing(training.resolved, batches)
         response, n_effects = pool.problem.response, pool.count_effects()
         shape = n_effects, response.n_covariances, is_narrow(training, response)
         sizes = Sizes.of(given.n_rows, *shape, settings.memory_limit)
         stack.enter_context(use_threads(min(count_threads(settings.n_jobs), sizes.threads)))
         with step("sample"):
-            places, sample = _fit_sample(pool, sizes.sample, limits)
-            pool = replace(pool, problem=replace(pool.problem, units=sample.problem.units))
+            pool, sample = _fit_sample(pool, sizes.sample, limits)
         try:
             with interrupt_at(-math.inf if sample.gave_up else limits.deadline):
                 batches = batches.map(partial(in_units, pool.problem.units))
                 if pool.has_copies:
                     columns, size = training.schema.columns, given.spans[0].stop
                     batches = share_among_copies(batches, columns, pool.problem.X, size)
-                stages = _run_stages(
-                    pool, places, sample, batches, given.n_rows, sizes, limits, step
-                )
+                stages = _run_stages(pool, sample, batches, sizes, limits, step)
             with step("calibration"):
-                model = Assembly(pool, stages, given).model(
-                    assemble(sample), len(places), limits.cutoff
-                )
+                model = Assembly(stages).model(limits.cutoff)
             lack = "has its Nyström part, but no local experts" if stages.needs_experts else ""
         except (OutOfTime, WorkerSilentError):
-            model = _of_sample_alone(pool, places, sample, given.n_rows)
-            lack = "rests on a sample of the rows"
+            model, lack = _of_sample_alone(pool, sample), "rests on a sample of the rows"
     sample.warn()
     if lack and not sample.gave_up:
         warn(CUT_SHORT.format(limits.max_time, lack), ConvergenceWarning)
     return replace(model, view_missing_rows=missing)
 
 
-def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, ExactFit]:
+def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Pool, ExactFit]:
     """Fit exactly on `size` rows and one more for each covariate term, or as many as have room."""
     whole, n_terms = pool.problem, len(pool.problem.targets.design) - 1
-    while not (
-        plan := MemoryPlan.of(whole, math.inf, min(size + n_terms, len(whole.rows)))
-    ).has_dense_room:
-        if (size := int(0.8 * min(size, len(whole.rows)))) < SMALLEST / 5:
-            plan.refuse()
-    problem = whole.take(places := np.sort(pool.first(size + n_terms)))
+    plan = MemoryPlan.for_sample(whole, size, SMALLEST / 5, n_terms)
+    problem = whole.take(places := np.sort(pool.first(plan.n_rows)))
     if problem.response.adapts:  # The pool has the extremes of y, and so its typos.
         problem = problem.warped(NO_WARP)
     training = problem.training
@@ -147,32 +126,20 @@ def _fit_sample(pool: Pool, size: int, limits: Limits) -> tuple[Indices, ExactFi
     # In the sample, a column with rare values could look constant.
     if (j := whole.joint) is not None:
         rows = np.union1d(pool.order[:MOST_MEASURED], pool.rare)
-        resolved = list(training.resolved)
-        resolved[j : j + 1] = measure_kernels(
-            resolved[j : j + 1],
-            whole.X[rows],
-            whole.targets.precisions[rows],
-            np.random.RandomState(0),
-        )
-        training.resolved = resolved
+        X, precisions = whole.X[rows], whole.targets.precisions[rows]
+        training.resolved = resolved = list(training.resolved)
+        (resolved[j],) = measure_kernels([resolved[j]], X, precisions, np.random.RandomState(0))
     left = limits.deadline - time.perf_counter()
     limits = limits._replace(reserve=(1 - SEARCH_SHARE) * left if 0 < left < math.inf else 0.0)
     # With the default kernels, the whole model's importances replace the sample's.
     fit = fit_robustly(problem, plan, limits, is_sample=True)
     assert fit is not None
     fit.covariance = None  # Its matrix makes room for others.
-    return places, fit
+    return replace(pool, problem=replace(whole, units=fit.problem.units), sampled=places), fit
 
 
 def _run_stages(
-    pool: Pool,
-    places: Indices,
-    sample: ExactFit,
-    batches: Batches,
-    n_rows: int,
-    sizes: Sizes,
-    limits: Limits,
-    step: Step,
+    pool: Pool, sample: ExactFit, batches: Batches, sizes: Sizes, limits: Limits, step: Step
 ) -> Stages:
     """Fit the Nyström part, the random effects and the local experts to all the rows, in turn.
 
@@ -180,68 +147,28 @@ def _run_stages(
     """
     problem, groups = pool.problem, pool.problem.response.groups
     kernels, normalization = sample.kernels[: sample.n_listed], sample.listed_normalization
-    weights, noise = (
-        sample.variances[0, : len(kernels)].copy(),
-        sample.variances[0, -1],
-    )
+    weights, noise = sample.variances[0, : len(kernels)].copy(), sample.variances[0, -1]
     apart = [j for j, own in enumerate(kernels) if groups is None and _has_many_levels(own, pool)]
     left_apart, weights[apart] = normalization.scaled(weights)[apart].sum(), 0.0
     kernel = KernelSum.of_kept(kernels, weights, normalization, problem.training.schema.header)
-    equations = Basis.equations if groups is None else grouped_equations
     if groups is not None:
         batches, sizes = gather_groups(batches, groups), sizes._replace(rank=sizes.smooth_rank)
-    with_scores = bool(problem.training.covariates) and problem.response.is_real
-    outliers = examined = cleared = places[:0]
-    if problem.response.adapts:  # These would spoil the first fit, so they start aside, on trial.
-        outliers = np.append(places[sample.problem.place_of < 0], find_extremes(problem.y))
-        outliers = np.unique(pool.numbers[outliers])
     with step("inducing points"):
-        for round_ in range(1, MOST_ROUNDS + 1):
-            kept = batches.map(partial(set_aside, outliers)) if len(outliers) else batches
-            nystrom = Nystrom.fit(kernel, left_apart, sample, places, sizes, pool, kept, equations)
-            basis, last = nystrom.basis, nystrom.last_step
-            if groups is None:
-                fitted = nystrom.subtract(kept, n_rows, with_scores)
-            else:
-                fitted = kept.map(partial(leave_batch_out, basis, nystrom.coef, last))
-            if not problem.response.adapts or round_ == MOST_ROUNDS:
-                break
-            gross = np.setdiff1d(find_gross(fitted, pool, n_rows, round_ == 1), cleared)
-            if len(gross) >= LEAST_KIND and len(np.setdiff1d(gross, examined)):
-                explained = find_explained(gross, batches, pool, sample.problem, limits)
-                cleared, examined = np.append(cleared, explained), np.append(examined, gross)
-            if np.array_equal(gross := np.setdiff1d(gross, cleared), outliers):
-                break
-            outliers = gross
+        nystrom = Nystrom(kernel, left_apart, sample, pool, sizes)
+        pool, kept, batches = fit_without_gross_errors(nystrom, batches, pool, sample, limits)
     with step("residuals"):
-        pool = pool.without(outliers)
-        held_out, held_out_weights = pool.last(count_validation_rows(pool, n_rows))
-        validation = pick(kept, pool.numbers[held_out])
-        if groups is None:
-            part = equations(basis, last.start, validation)
-        else:
-            whole_groups = kept.map(partial(of_groups, np.unique(validation.groups)))
-            part = whole_groups.reduce(partial(equations, basis, last.start), add_fields)
-        batches, effects = fitted.map(without_residuals) if len(outliers) else fitted, {}
+        places, shares = pool.last(count_validation_rows(pool))
+        held_out: Batches = InMemory([validation := pick(kept, pool.numbers[places])])
+        if groups is not None:
+            subjects = np.unique(validation.groups)
+            held_out = kept.map(lambda points: points[np.isin(points.groups, subjects)])
+        coef, effects = nystrom.without(nystrom.equations(held_out)), {}
         squares, freedom = batches.reduce(_sum_squares, np.add)
         for j in apart:
-            effects[j] = fit_random_effect(
-                sample.kernels[j].columns[0], batches, validation.numbers
-            )
+            effects[j] = fit_random_effect(kernels[j].columns[0], batches, validation.numbers)
             batches = batches.map(partial(subtract_effect, effects[j].effect))
-    validation = replace(validation, shares=held_out_weights)
-    stages = Stages(
-        sample,
-        weights,
-        nystrom,
-        last.without(part),
-        effects,
-        None,
-        batches,
-        squares / freedom,
-        validation,
-        outliers,
-    )
+    validation, squares = replace(validation, shares=shares), squares / freedom
+    stages = Stages(pool, sample, weights, nystrom, coef, effects, batches, squares, validation)
     if not stages.needs_experts:
         return stages
     with suppress(OutOfTime):
@@ -254,39 +181,32 @@ def _run_stages(
                 else LocalSum.of(kernel, rows)
             )
             prepared = batches.map(partial(_prepare, local))
-            stages, batches = replace(stages, left_out=batches.map(_without_rows)), prepared
+            stages.left_out, batches = batches.map(partial(replace, rows=None)), prepared
             if not isinstance(local, LocalSum):
-                family = LocalFamily(local, pick(batches, pool.numbers[pool.order]))
-                anchors = pick(batches, pool.numbers[pool.first(count_neighbourhoods(n_rows))])
-                with interrupt_at(time.perf_counter() + SEARCH_SHARE * seconds_left()):
-                    local, noise = learn_local_kernel(family, batches, anchors)
+                local, noise = learn_local_kernel(local, batches, pool, SEARCH_SHARE)
         with step("local experts"):
-            experts = fit_experts(local, noise, batches, n_rows, sizes.expert, validation.numbers)
-        return replace(stages, experts=experts, left_out=experts.left_out)
+            numbers = validation.numbers
+            found = fit_experts(local, noise, batches, pool.n_rows, sizes.expert, numbers)
+        stages.experts, stages.left_out = found, found.left_out
     return stages
 
 
-def _of_sample_alone(
-    pool: Pool, places: Indices, sample: ExactFit, n_rows: int
-) -> GaussianProcessModel:
+def _of_sample_alone(pool: Pool, sample: ExactFit) -> GaussianProcessModel:
     """Return the sample's exact model as the result, when there was no time for more."""
-    model = assemble(sample)
-    function = replace(model.function, support=pool.numbers[places][model.function.support])
+    model, numbers = assemble(sample), pool.numbers[pool.sampled]
+    function = replace(model.function, support=numbers[model.function.support])
     if (classes := pool.strata) is not None:  # The sample has more of the rare ones.
-        odds = np.log(
-            np.bincount(classes) / np.bincount(classes[places], minlength=classes.max() + 1).clip(1)
-        )
+        counts = np.bincount(classes[pool.sampled], minlength=classes.max() + 1)
+        odds = np.log(np.bincount(classes) / counts.clip(1))
         shifts = np.diff(odds) if len(odds) == 2 else odds * (model.link is None)
         function = replace(function, intercept=function.intercept + shifts)
-    approximation = Approximation(n_rows, len(places), 0, 0)
-    outliers = pool.numbers[places][model.details.outliers]
     details = replace(
         model.details,
         left_out=None,
         score=None,
         log_evidence=None,
-        approximation=approximation,
-        outliers=outliers,
+        approximation=Approximation(pool.n_rows, len(numbers), 0, 0),
+        outliers=numbers[model.details.outliers],
     )
     return replace(model, function=function, details=details)
 
@@ -308,10 +228,8 @@ def _shown_step(bar: Any, verbose: int, started: float, name: str) -> Iterator[N
 
 
 def _has_many_levels(kernel: Kernel, pool: Pool) -> bool:
-    return (
-        is_one_category(kernel)
-        and len(number_levels(pool.problem.X, kernel.columns[0])[0]) > MOST_LEVELS
-    )
+    X = pool.problem.X
+    return is_one_category(kernel) and len(number_levels(X, kernel.columns[0])[0]) > MOST_LEVELS
 
 
 def _prepare(kernel: LocalKernel, points: Points) -> Points:
@@ -325,13 +243,6 @@ def _sum_squares(points: Points) -> Any:
     return np.array([squares, 0 * squares + (points.shares * (1 - points.leverages)).sum()])
 
 
-def _without_rows(points: Points) -> Points:
-    return replace(points, rows=None)
-
-
-def _count_missing(kernels: Sequence[Kernel], points: Points) -> dict[Hashable, int]:
-    return count_missing_rows(kernels, points.rows)
-
-
-def _add_counts(first: dict[Hashable, int], second: dict[Hashable, int]) -> dict[Hashable, int]:
-    return {view: count + second[view] for view, count in first.items()}
+def _count_missing(kernels: Sequence[Kernel], batches: Batches) -> dict[Hashable, int]:
+    each = batches.reduce(lambda points: [count_missing_rows(kernels, points.rows)], list.__add__)
+    return {view: sum(own[view] for own in each) for view in each[0]}

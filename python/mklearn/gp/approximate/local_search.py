@@ -6,7 +6,8 @@ kernel, so they are drawn again as it changes.
 """
 
 import math
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,14 +16,16 @@ import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from mklcore import metric_single
-from mklcore.deadline import OutOfTime
+from mklcore.deadline import OutOfTime, interrupt_at, seconds_left
 from mklcore.linalg import inner_products
 from mklcore.metric import MetricSum, Shape
 from mklcore.threads import call_each
-from mklearn.batches.base import Batches, watched_by, watcher
+from mklearn.batches.base import watched_by, watcher
+from mklearn.batches.on_cluster import Batches
 from mklearn.common.arrays import Floats, Indices, ranks_in_runs
 from mklearn.gp.approximate.local_kernels import LocalMetric
-from mklearn.gp.approximate.points import Points, join
+from mklearn.gp.approximate.points import Points, join, pick
+from mklearn.gp.approximate.pool import Pool
 from mklearn.gp.covariance import Covariance, NotDefinite, Observations
 from mklearn.gp.default_kernel.prior import MOST_SINGLE_NORM
 from mklearn.gp.hyperparameters import Adam, Prior
@@ -38,11 +41,6 @@ LEAST_NOISE = 1e-6  # of the residuals' variance
 RATES = np.array([4.0, 0.4])  # of the Matérn and the exponential kernel, on the sample's metric
 # Of more features, half this many stay as they are, and the others give principal components.
 MOST_FEATURES = 128
-
-
-def count_neighbourhoods(n_rows: int) -> int:
-    wanted = min(max(n_rows // ROWS_FOR_EACH, LEAST_COUNT), MOST_COUNT)
-    return min(wanted, math.ceil(n_rows / SIZE))
 
 
 def first_metric(joint: LearnedMetric, rows: Rows) -> LocalMetric:
@@ -74,9 +72,8 @@ class LocalFamily:
         columns = start.base.feature_columns
         sources = np.append(columns, columns.max() + 1 + np.arange(start.kept.max() + 1))
         column_of = np.unique(sources[start.kept], return_inverse=True)[1]
-        squares = max(
-            float((pool.precisions @ np.square(pool.residuals)).mean()), 1e-12 * len(pool)
-        )
+        squares = float((pool.precisions @ np.square(pool.residuals)).mean())
+        squares = max(squares, 1e-12 * len(pool))
         self._start, self._least_noise = start, LEAST_NOISE * squares / len(pool)
         weighted = pool.residuals * np.sqrt(pool.precisions)[:, None]
         finer = np.maximum(finer_scales(pool.rows, weighted), 1.0)
@@ -106,9 +103,8 @@ class LocalFamily:
         If it `is_rough`, that is in single precision, unless its matrix needs more.
         """
         (kernel, noise), rows = self.at(z), points.rows
-        observations = Observations.of(
-            points.residuals.T, points.precisions, np.zeros((1, len(rows)))
-        )
+        no_design = np.zeros((1, len(rows)))
+        observations = Observations.of(points.residuals.T, points.precisions, no_design)
         features = ((rows - rows[0])[:, None] * kernel.scales).reshape(len(rows), -1)
         is_rough &= np.square(features).sum() < MOST_SINGLE_NORM * len(rows)
         compiled = (metric_single.MetricSum if is_rough else MetricSum)(
@@ -136,22 +132,23 @@ class LocalFamily:
 
 
 def learn_local_kernel(
-    family: LocalFamily, batches: Batches, anchors: Points
+    start: LocalMetric, batches: Batches, pool: Pool, share: float
 ) -> tuple[LocalMetric, float]:
-    """Return the experts' kernel and noise. If time runs out, they are the latest."""
+    """Return the experts' kernel and noise: the latest, after that `share` of the time left."""
+    wanted = min(max(pool.n_rows // ROWS_FOR_EACH, LEAST_COUNT), MOST_COUNT)
+    anchors = pick(batches, pool.numbers[pool.first(min(wanted, math.ceil(pool.n_rows / SIZE)))])
+    family = LocalFamily(start, pick(batches, pool.numbers[pool.order]))
+    deadline = time.perf_counter() + share * seconds_left()
     adam, report = Adam(np.zeros(family.prior.size)), watcher.get()
     # Outputs are seldom independent, so c of them count as √c against the prior.
     weight, total = math.sqrt(anchors.residuals.shape[1]), N_ROUNDS * N_STEPS
-    with suppress(OutOfTime, NotDefinite), watched_by(lambda share: None):
+    with suppress(OutOfTime, NotDefinite), interrupt_at(deadline), watched_by(lambda share: None):
         for count in range(total):
             if count % N_STEPS == 0:
                 groups = _draw(family.at(adam.z)[0], batches, anchors)
             some = groups[count % 3 :: 3] if len(groups) > 6 else groups
-            slopes = [
-                slope
-                for _, slope in call_each(partial(family.evidence, adam.z, is_rough=True), some)
-            ]
-            gradient = weight * len(groups) * np.mean(slopes, axis=0) + adam.z
+            found = call_each(partial(family.evidence, adam.z, is_rough=True), some)
+            gradient = weight * len(groups) * np.mean([own[1] for own in found], axis=0) + adam.z
             adam.step(gradient, RATE * min(1, 2 * (1 - count / total)))
             report((count + 1) / total)
     return family.at(adam.z)
@@ -190,7 +187,7 @@ def finer_scales(features: Floats, residuals: Floats) -> Floats:
 def _draw(kernel: LocalMetric, batches: Batches, anchors: Points) -> Sequence[Points]:
     """Return the `SIZE` nearest rows to each anchor, in the kernel's coordinates."""
     near = partial(_near, kernel, origins := kernel.coordinates(anchors.rows))
-    points = batches.reduce(near, partial(_near_in_both, near))
+    points = batches.reduce(near, lambda *both: near(join(both)))
     return [points[np.sort(places)] for places in _nearest(kernel, origins, points)]
 
 
@@ -203,10 +200,6 @@ def _near(kernel: LocalMetric, origins: Floats, points: Points) -> Points:
         ranks = ranks_in_runs(points.keys[order])
         points = points[order[ranks < np.where(points.shares[order] < 1, 1, MOST_REPLICATES)]]
     return points[np.unique(_nearest(kernel, origins, points))]
-
-
-def _near_in_both(near: Callable[[Points], Points], first: Points, second: Points) -> Points:
-    return near(join([first, second]))
 
 
 def _nearest(kernel: LocalMetric, origins: Floats, points: Points) -> Indices:

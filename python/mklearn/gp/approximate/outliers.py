@@ -6,23 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from mklearn.batches.base import Batches
+from mklearn.batches.on_cluster import Batches
 from mklearn.common.arrays import Floats, Indices
+from mklearn.gp import outliers as rule
+from mklearn.gp.approximate.nystrom import Nystrom
 from mklearn.gp.approximate.points import ASIDE, Points, is_among, pick
 from mklearn.gp.approximate.pool import Pool
 from mklearn.gp.exact import fit_exactly
 from mklearn.gp.memory import MemoryPlan
-from mklearn.gp.outliers import (
-    DOUBTFUL,
-    FALSE_ALARMS,
-    MOST_SHARE,
-    N_TAIL,
-    are_explained,
-    beyond_gap,
-    error_sizes,
-    of_one_kind,
-    robust_spreads,
-)
+from mklearn.gp.outcome import ExactFit
 from mklearn.gp.problem import Problem
 from mklearn.solvers.loop import Limits
 
@@ -31,25 +23,56 @@ N_SCALED = 4000  # rows, that measure the usual error
 N_JUDGED = 500  # rows of the fit that may clear the suspects, who are a fifth of them at most
 
 
-def set_aside(numbers: Indices, points: Points) -> Points:
+def fit_without_gross_errors(
+    nystrom: Nystrom, batches: Batches, pool: Pool, sample: ExactFit, limits: Limits
+) -> tuple[Pool, Batches, Batches]:
+    """Fit the Nyström part, and return the pool and the batches with gross errors set aside.
+
+    The batches come twice: as they were fitted, and with their residuals.
+    """
+    problem, adapts = pool.problem, pool.problem.response.adapts
+    with_scores = bool(problem.training.covariates) and problem.response.is_real
+    outliers = examined = cleared = pool.outliers
+    if adapts:  # These would spoil the first fit, so they start aside, on trial.
+        in_sample = pool.sampled[sample.problem.place_of < 0]
+        outliers = pool.numbers[np.union1d(in_sample, rule.find_extremes(problem.y))]
+    for round_ in range(1, rule.MOST_ROUNDS + 1):
+        kept = batches.map(partial(_set_aside, outliers)) if len(outliers) else batches
+        nystrom.fit(kept)
+        if problem.groups is None:
+            fitted = nystrom.subtract(kept, pool.n_rows, with_scores)
+        else:
+            fitted = kept.map(nystrom.leave_batch_out)
+        if not adapts or round_ == rule.MOST_ROUNDS:
+            break
+        gross = np.setdiff1d(_find_gross(fitted, pool, round_ == 1), cleared)
+        if len(gross) >= rule.LEAST_KIND and len(np.setdiff1d(gross, examined)):
+            explained = _find_explained(gross, batches, pool, sample.problem, limits)
+            cleared, examined = np.append(cleared, explained), np.append(examined, gross)
+        if np.array_equal(gross := np.setdiff1d(gross, cleared), outliers):
+            break
+        outliers = gross
+    return pool.without(outliers), kept, fitted.map(_without_residuals) if len(outliers) else fitted
+
+
+def _set_aside(numbers: Indices, points: Points) -> Points:
     return replace(points, shares=np.where(is_among(numbers, points.numbers), ASIDE, points.shares))
 
 
-def without_residuals(points: Points) -> Points:
+def _without_residuals(points: Points) -> Points:
     """Return the points with no residual in the rows that are set aside."""
     return replace(points, residuals=points.residuals * (points.shares > ASIDE)[:, None])
 
 
-def find_gross(fitted: Batches, pool: Pool, n_rows: int, on_trial: bool) -> Indices:
+def _find_gross(fitted: Batches, pool: Pool, on_trial: bool) -> Indices:
     """Return the increasing numbers of the rows with gross residuals; `on_trial`, doubtful."""
     scales, some = pool.problem.units.scales, pool.order[:N_SCALED]
     errors = _errors(pick(fitted, pool.numbers[some])) * scales[:, None]
-    spreads = robust_spreads(errors, pool.problem.y[:, some]) / scales
-    count = min(math.ceil(MOST_SHARE * n_rows), MOST_GROSS) + N_TAIL + 2
+    spreads = rule.robust_spreads(errors, pool.problem.y[:, some]) / scales
+    count = min(math.ceil(rule.MOST_SHARE * pool.n_rows), MOST_GROSS) + rule.N_TAIL + 2
     sizes, numbers = fitted.reduce(partial(_sizes, spreads), partial(_largest, count))
-    return np.sort(
-        numbers[beyond_gap(sizes, n_rows, DOUBTFUL if on_trial else FALSE_ALARMS)]
-    ).astype(np.intp)
+    gross = rule.beyond_gap(sizes, pool.n_rows, rule.DOUBTFUL if on_trial else rule.FALSE_ALARMS)
+    return np.sort(numbers[gross]).astype(np.intp)
 
 
 def _errors(points: Points) -> Floats:
@@ -57,7 +80,7 @@ def _errors(points: Points) -> Floats:
 
 
 def _sizes(spreads: Floats, points: Points) -> Floats:
-    return np.array([error_sizes(_errors(points), spreads), points.numbers])
+    return np.array([rule.error_sizes(_errors(points), spreads), points.numbers])
 
 
 def _largest(count: int, *parts: Floats) -> Floats:
@@ -65,7 +88,7 @@ def _largest(count: int, *parts: Floats) -> Floats:
     return both[:, np.argpartition(-both[0], min(count, both.shape[1]) - 1)[:count]]
 
 
-def find_explained(
+def _find_explained(
     suspects: Indices, batches: Batches, pool: Pool, sample: Problem, limits: Limits
 ) -> Indices:
     """Return the suspects that predict each other, in an exact fit to them and a few more rows.
@@ -89,8 +112,6 @@ def find_explained(
         return suspects[:0]
     places = problem.place_of[: len(tried)]
     errors, y = (own[:, places] for own in (found.targets.y - found.alone.mean, found.targets.y))
-    is_cleared = are_explained(errors, y - np.median(found.targets.y, axis=1, keepdims=True))
-    untried = np.setdiff1d(suspects, tried)
-    return np.append(
-        of_one_kind(tried, is_cleared), untried if is_cleared.mean() > 0.5 else untried[:0]
-    )
+    is_cleared = rule.are_explained(errors, y - np.median(found.targets.y, axis=1, keepdims=True))
+    untried = np.setdiff1d(suspects, tried) if is_cleared.mean() > 0.5 else tried[:0]
+    return np.append(rule.of_one_kind(tried, is_cleared), untried)

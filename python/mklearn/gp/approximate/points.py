@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mklearn.batches.base import Batches
+from mklearn.batches.on_cluster import Batches
 from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.inputs.digest import telling_digest
 from mklearn.inputs.duplicates import first_of_each, number_alike, number_distinct
@@ -50,9 +50,7 @@ class Points:
         return len(self.numbers)
 
     def __getitem__(self, places: Any) -> "Points":
-        return replace(
-            self, **{k: values[places] for k, values in vars(self).items() if values is not None}
-        )
+        return replace(self, **{k: own[places] for k, own in vars(self).items() if own is not None})
 
     @property
     def weights(self) -> Floats:
@@ -71,18 +69,15 @@ def join(parts: Sequence[Points]) -> Points:
 
 def pick(batches: Batches, numbers: Indices) -> Points:
     """Return the rows that have these numbers, in that order."""
-    found = join(batches.reduce(partial(_among, np.sort(numbers)), list.__add__))
-    order = np.argsort(found.numbers)
-    return found[order[np.searchsorted(found.numbers[order], numbers)]]
+    ordered = np.sort(numbers)
+    pieces = batches.reduce(lambda own: [own[is_among(ordered, own.numbers)]], list.__add__)
+    found = in_order(0, pieces)
+    return found[np.searchsorted(found.numbers, numbers)]
 
 
 def is_among(ordered: Indices, numbers: Indices) -> Any:
     """Mark the `numbers` that are in an increasing array."""
     return np.append(ordered, -1)[np.searchsorted(ordered, numbers)] == numbers
-
-
-def _among(ordered: Indices, points: Points) -> list[Points]:
-    return [points[is_among(ordered, points.numbers)]]
 
 
 def share_among_copies(batches: Batches, columns: Indices, pool: Rows, size: int) -> Batches:

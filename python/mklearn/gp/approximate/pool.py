@@ -7,7 +7,7 @@ import numpy as np
 from mklearn.common.arrays import Floats, Indices, group_places, ranks_in_runs
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.points import Points
-from mklearn.gp.approximate.reading import Given, Reader, find_rare_rows
+from mklearn.gp.approximate.reading import Given, find_rare_rows
 from mklearn.gp.approximate.sizes import POOL
 from mklearn.gp.importances import mixed_groups
 from mklearn.gp.problem import Problem, open_training_rows
@@ -29,6 +29,10 @@ class Pool:
     numbers: Indices  # of its rows among all, increasing
     order: Indices  # the positions of its random rows, shuffled
     rare: Indices
+    n_rows: int  # of the whole table
+    spans: list[slice]  # of its batches
+    sampled: Indices  # the positions of the rows that the exact fit sees, once they are chosen
+    outliers: Indices  # the numbers of the rows that are set aside
 
     @classmethod
     def draw(
@@ -36,22 +40,19 @@ class Pool:
     ) -> "Pool":
         rare = find_rare_rows(given.pieces, options, settings.covariates)
         # Drawing with replacement needs no memory for each row, and loses few when those are many.
-        n_rows = given.n_rows
-        drawn = (
-            random.permutation(n_rows)[:POOL]
-            if n_rows < 4 * POOL
-            else random.randint(n_rows, size=POOL, dtype=np.int64)
-        )
+        if (n_rows := given.n_rows) < 4 * POOL:
+            drawn = random.permutation(n_rows)[:POOL]
+        else:
+            drawn = random.randint(n_rows, size=POOL, dtype=np.int64)
         numbers = np.union1d(drawn, rare).astype(np.intp)
         data = open_training_rows(settings, options, (piece := given.take(numbers)).X)
         response = Response.read(settings.owner, options, data.row_labels, data.n_rows, piece)
         training = data.training_set(np.arange(data.n_rows), response.precisions, response.outputs)
         problem = Problem.of(training, response, per_target=False, always_merges=True)
-        order, rare = (
-            np.unique(problem.place_of[numbers.searchsorted(own)]) for own in (drawn, rare)
-        )
+        order, rare = (np.unique(problem.place_of[numbers.searchsorted(k)]) for k in (drawn, rare))
+        order = shuffled_in_runs(order, problem.groups, random)
         return cls(
-            problem, numbers[problem.rows], shuffled_in_runs(order, problem.groups, random), rare
+            problem, numbers[problem.rows], order, rare, n_rows, given.spans, rare[:0], rare[:0]
         )
 
     @property
@@ -66,7 +67,7 @@ class Pool:
     def without(self, numbers: Indices) -> "Pool":
         """Return the pool that never offers the rows with these numbers."""
         order, rare = (own[~np.isin(self.numbers[own], numbers)] for own in (self.order, self.rare))
-        return replace(self, order=order, rare=rare)
+        return replace(self, order=order, rare=rare, outliers=numbers)
 
     def first(self, count: int) -> Indices:
         """Return the positions of `count` random rows, of which half go evenly to the classes."""
@@ -96,21 +97,16 @@ class Pool:
         counts = np.ceil(np.maximum(sizes * count / len(order), least)).astype(np.intp)
         places = np.concatenate([group[:k] for group, k in zip(groups, counts, strict=True)])
         weights = np.repeat(sizes / counts * counts.sum() / len(order), counts)
-        mixed = places.argsort()
-        mixed = np.random.RandomState(0).permutation(mixed)
+        mixed = np.random.RandomState(0).permutation(places.argsort())
         return order[places[mixed]], weights[mixed]
 
     def points(self, places: Indices) -> Points:
         """Return some of the pool's rows as a batch."""
         targets, ones = self.problem.targets.take(places), np.ones(len(places))
         y, design = (np.ascontiguousarray(own.T) for own in (targets.y, targets.design))
-        rows, groups = (
-            self.problem.X[places],
-            self.problem.response.take(self.problem.rows[places]).groups,
-        )
-        return Points(
-            self.numbers[places], ones > 0, y, targets.precisions, ones, rows, design, groups
-        )
+        numbers, rows = self.numbers[places], self.problem.X[places]
+        groups = self.problem.response.take(self.problem.rows[places]).groups
+        return Points(numbers, ones > 0, y, targets.precisions, ones, rows, design, groups)
 
     def count_effects(self) -> int:
         """Return about how many numbers describe the columns' own effects under default kernels."""
@@ -122,11 +118,3 @@ class Pool:
             for column in (kernels[j].columns[0] for j in part):
                 counts[column] = min(len(number_levels(X, column)[0]), most)
         return sum(counts.values())
-
-    def reader(self) -> Reader:
-        """Return what reads the other rows with the pool's schema, coding and covariates."""
-        problem, training = self.problem, self.problem.training
-        from_terms, has_groups = problem.units.from_terms, problem.groups is not None
-        return Reader(
-            training.schema, problem.response.coding, training.covariates, from_terms, has_groups
-        )

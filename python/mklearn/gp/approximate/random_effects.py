@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from mklearn.batches.base import Batches
+from mklearn.batches.on_cluster import Batches
 from mklearn.common.arrays import Floats, Indices, sums_by
 from mklearn.gp.approximate.nystrom import MOST_LEVERAGE
 from mklearn.gp.approximate.points import Points, pick

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,21 +10,20 @@ import numpy as np
 
 from mklearn.banks.workers import current_client
 from mklearn.batches import dask_rows
-from mklearn.batches.base import Batches, InMemory
-from mklearn.batches.on_cluster import OnCluster, each, held
+from mklearn.batches.base import InMemory
+from mklearn.batches.on_cluster import Batches, OnCluster, each, held
 from mklearn.common.arrays import Floats, Indices, spans
 from mklearn.fitting.data import StackData, TableData
 from mklearn.fitting.losses import read_classes
 from mklearn.fitting.settings import Settings
 from mklearn.gp.approximate.points import Points
 from mklearn.gp.approximate.sizes import LEAST_BATCH, batch_rows
-from mklearn.gp.problem import Units
-from mklearn.gp.response import COUNTS, Options, Piece, Response, TargetCoding, has_several_columns
+from mklearn.gp.problem import Problem, Units
+from mklearn.gp.response import COUNTS, Options, Piece, Response, has_several_columns
 from mklearn.inputs.codings import ClassCoding
-from mklearn.inputs.covariates import Covariates, ask_for_covariates
+from mklearn.inputs.covariates import ask_for_covariates
 from mklearn.inputs.needs import Reads
 from mklearn.inputs.row_labels import as_texts, mismatch, require_same_rows, row_labels_of
-from mklearn.inputs.schema import Schema
 from mklearn.inputs.source import open_source, take_rows
 from mklearn.inputs.table import dense_numbers, incomplete_rows, objects_of
 from mklearn.inputs.targets import (
@@ -75,7 +74,9 @@ class GivenInMemory:
     def read(self, reader: Callable[[Piece], Points]) -> Batches:
         points = reader(self.pieces.fetch()[0])
         batches = [points[span] for span in self.spans]
-        return OnCluster.of(current_client(), batches) if self._backend else InMemory(batches)
+        if self._backend:
+            return OnCluster(current_client(), list(map(held, batches)))
+        return InMemory(batches)
 
 
 class GivenOnCluster:
@@ -116,7 +117,9 @@ class GivenOnCluster:
 
     def take(self, rows: Indices) -> Piece:
         """Return the rows with these increasing numbers."""
-        return Piece(0, *_joined(self.pieces.reduce(partial(_take, rows), list.__add__)))
+        columns = zip(*self.pieces.reduce(partial(_take, rows), list.__add__), strict=True)
+        joined = (None if own[0] is None else dask_rows.concatenate(list(own)) for own in columns)
+        return Piece(0, *joined)
 
     def read(self, reader: Callable[[Piece], Points]) -> Batches:
         return self.pieces.map(reader)
@@ -129,9 +132,9 @@ class GivenOnCluster:
     def _cut(self, argument: Any) -> list[Any]:
         if isinstance(argument, dask_rows.Partitions):
             return argument.rows(self.spans)
-        return [
-            argument if argument is None else held(take_rows(argument, span)) for span in self.spans
-        ]
+        if argument is None:
+            return [None] * len(self.spans)
+        return [held(take_rows(argument, span)) for span in self.spans]
 
 
 Given = GivenInMemory | GivenOnCluster
@@ -170,42 +173,35 @@ def _take(rows: Indices, piece: Piece) -> list[list[Any]]:
     return [[None if values is None else take_rows(values, places) for values in piece[1:]]]
 
 
-def _joined(parts: list[list[Any]]) -> list[Any]:
-    columns = map(list, zip(*parts, strict=True))
-    return [None if column[0] is None else dask_rows.concatenate(column) for column in columns]
+def reader_for(problem: Problem) -> Callable[[Piece], Points]:
+    """Return what reads a piece as the problem's own rows were read. y stays in its own units."""
+    schema, covariates = problem.training.schema, problem.training.covariates
+    coding, from_terms = problem.response.coding, problem.units.from_terms
+    has_groups = problem.groups is not None
 
-
-@dataclass(frozen=True)
-class Reader:
-    """Reads a piece as the pool was read. y stays in its own units."""
-
-    schema: Schema
-    coding: TargetCoding
-    covariates: Covariates | None
-    from_terms: Floats
-    has_groups: bool
-
-    def __call__(self, piece: Piece) -> Points:
+    def read(piece: Piece) -> Points:
         with errors_counted_from(piece.first):
-            rows = self.schema.read(piece.X)
-            y: Any = self.coding.read(piece.y, count := len(rows))
+            rows = schema.read(piece.X)
+            y: Any = coding.read(piece.y, count := len(rows))
             precisions = read_precision(piece.precision, count)
-            groups = read_groups(piece.groups, count) if self.has_groups else None
+            groups = read_groups(piece.groups, count) if has_groups else None
             terms = np.ones((count, 1))
-            if self.covariates:
-                terms = np.hstack([terms, self.covariates.terms(rows, self.schema.header)])
+            if covariates:
+                terms = np.hstack([terms, covariates.terms(rows, schema.header)])
         return Points(
             numbers=piece.first + np.arange(count),
-            is_complete=~incomplete_rows(rows, self.schema.columns),
-            y=self.coding.as_outputs(y).T,
+            is_complete=~incomplete_rows(rows, schema.columns),
+            y=coding.as_outputs(y).T,
             precisions=precisions,
             shares=np.ones(count),
             rows=rows,
-            design=np.einsum("it,qt->iq", terms, self.from_terms),
+            design=np.einsum("it,qt->iq", terms, from_terms),
             groups=groups,
             given_y=y,
             given_precisions=precisions,
         )
+
+    return read
 
 
 def in_units(units: Units, points: Points) -> Points:
@@ -228,10 +224,8 @@ def errors_counted_from(first: int) -> Iterator[None]:
 
 def find_rare_rows(pieces: Batches, options: Options, covariates: Any) -> Indices:
     """Return the number of a row for each class, covariate level, and least and greatest value."""
-    examples = pieces.reduce(
-        partial(_examples_in, replace(options, views=None), covariates), _merge
-    )
-    return np.unique([row for _, row in examples.values()])
+    find = partial(_examples_in, replace(options, views=None), covariates)
+    return np.unique([row for _, row in pieces.reduce(find, _merge).values()])
 
 
 def _examples_in(options: Options, covariates: Any, piece: Piece) -> Examples:
@@ -255,12 +249,10 @@ def _examples_in(options: Options, covariates: Any, piece: Piece) -> Examples:
             labels = (read_classes if count >= LEAST_BATCH else read_labels)(piece.y, count)
             add_levels("y", labels.classes.tolist(), labels.codes)
         else:
-            read = (
-                read_counts
-                if options.likelihood in COUNTS
-                else partial(read_real_targets, several=True)
-            )
-            targets = read(piece.y, count)
+            if options.likelihood in COUNTS:
+                targets = read_counts(piece.y, count)
+            else:
+                targets = read_real_targets(piece.y, count, several=True)
             for k, values in enumerate(targets.reshape(count, -1).T):
                 add_extremes(("y", k), values)
         if covariates is not None:

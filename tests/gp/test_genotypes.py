@@ -12,7 +12,7 @@ from mklearn import BayesianMKLClassifier, BayesianMKLRegressor
 from mklearn.inputs.packed import Packed
 from mklearn.inputs.source import open_source
 from mklearn.inputs.table import numbers_of, packed_of, take_columns
-from mklearn.kernels import Delta, Gaussian, Linear
+from mklearn.kernels import Delta, Gaussian, Linear, Standardized
 from mklearn.kernels.products import products_between, through_slopes
 from tests.catalogue import each_library, make_frame
 
@@ -145,6 +145,19 @@ def test_the_iterative_fit_sets_a_typo_aside():
     with pytest.warns(UserWarning, match="in row 5, so the fit sets it aside"):
         model = BayesianMKLRegressor([Linear()], inference="approximate").fit(X, y)
     assert model.variance_shares_ > 0.4
+
+
+def test_a_missing_cell_widens_an_iterative_interval_as_it_does_an_exact_one(rng):
+    X, y = genotypes(200, 300)
+    X = np.column_stack([rng.randn(200), X])
+    kernels = [Standardized(Linear(columns=[0])), Linear(columns=slice(1, None))]
+    exact, model = (
+        BayesianMKLRegressor(kernels, inference=name).fit(X, y + 3 * X[:, 0])
+        for name in ("exact", "approximate")
+    )
+    X[0, 0] = np.nan
+    assert model.inference_ == "iterative"
+    assert_allclose(model.predict(X[:2], True)[1], exact.predict(X[:2], True)[1], rtol=0.15)
 
 
 def test_a_wide_linear_kernel_stays_exact_on_many_rows_or_says_what_it_loses(monkeypatch):

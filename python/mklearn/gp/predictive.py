@@ -58,9 +58,8 @@ def choose_law(
     # By Satterthwaite's rule, the variance between few groups is known less well than the rest.
     n_ratios = 0 if problem.structure else len(kernels)  # that no prior holds
     within = max(len(problem.rows) - len(problem.targets.design) - n_ratios, 1)
-    freedom = 1 / (
-        between**2 / max(len(np.unique(problem.subjects)) - 1, 1) + (1 - between) ** 2 / within
-    )
+    among = max(len(np.unique(problem.subjects)) - 1, 1)
+    freedom = 1 / (between**2 / among + (1 - between) ** 2 / within)
     freedom = max(freedom * FREE_SHARE, min(freedom, 4.0))
     law = RealLaw(noise=noise, errors=-np.sign(SCORES) * stdtrit(freedom, ndtr(-np.abs(SCORES))))
     return _adapted(law, problem, kernels, left_out) if problem.response.adapts else law

@@ -283,13 +283,10 @@ class ShardSolver:
             corner = invert_triangular(factor[-len(own) :, -len(own) :].copy())
             diagonals[own] = np.einsum("ij,ij->i", corner, corner)
             errors[own] = coef.T[-len(own) :] / diagonals[own, None]
-            experts.append(
-                (members, coef.T, _coef_without_rows(factor, coef, is_held_out[members]).T)
-            )
+            blind = _coef_without_rows(factor, coef, is_held_out[members])
+            experts.append((members, coef.T, blind.T))
 
-        members, coef, without_validation = (
-            np.concatenate(own) for own in zip(*experts, strict=True)
-        )
+        members, coef, without_validation = map(np.concatenate, zip(*experts, strict=True))
         used, places = np.unique(members, return_inverse=True)
         starts = np.cumsum([0, *(len(expert[0]) for expert in experts)])
         whole = Shard(points.rows[firsts[used]], weights[used], starts, places, coef)

@@ -174,12 +174,10 @@ def _run_stages(
     with suppress(OutOfTime):
         with step("neighbourhoods"):
             rows = problem.X[pool.order[:2000]]
-            # The default kernels' Matérn comes first, and always has weight.
-            local: LocalKernel = (
-                first_metric(unmasked(kernel.kernels[0]), rows)
-                if problem.joint is not None
-                else LocalSum.of(kernel, rows)
-            )
+            if problem.joint is None:
+                local: LocalKernel = LocalSum.of(kernel, rows)
+            else:  # The default kernels' Matérn comes first, and always has weight.
+                local = first_metric(unmasked(kernel.kernels[0]), rows)
             prepared = batches.map(partial(_prepare, local))
             stages.left_out, batches = batches.map(partial(replace, rows=None)), prepared
             if not isinstance(local, LocalSum):

@@ -51,9 +51,8 @@ class Pool:
         problem = Problem.of(training, response, per_target=False, always_merges=True)
         order, rare = (np.unique(problem.place_of[numbers.searchsorted(k)]) for k in (drawn, rare))
         order = shuffled_in_runs(order, problem.groups, random)
-        return cls(
-            problem, numbers[problem.rows], order, rare, n_rows, given.spans, rare[:0], rare[:0]
-        )
+        numbers, none = numbers[problem.rows], rare[:0]
+        return cls(problem, numbers, order, rare, n_rows, given.spans, none, none)
 
     @property
     def has_copies(self) -> bool:

@@ -13,6 +13,7 @@ from mklearn.batches.on_cluster import Batches
 from mklearn.common.arrays import Floats, Indices, sums_by
 from mklearn.gp.approximate.nystrom import MOST_LEVERAGE
 from mklearn.gp.approximate.points import Points, pick
+from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.table import Rows
 from mklearn.kernels.category_levels import find_levels, number_levels
 
@@ -41,8 +42,8 @@ class Sums(NamedTuple):
     """Sums over the rows of each level."""
 
     keys: list[Hashable]
-    n_rows: float  # that have a level
-    squares: float  # of those rows' residuals
+    counts: Floats
+    squares: Floats  # of the residuals
     weights: Floats
     residuals: Floats
     scores: Floats
@@ -60,17 +61,18 @@ def fit_random_effect(column: int, batches: Batches, validation: Indices) -> Fit
     """Return the one-way random-effects model whose two variances have the most evidence."""
     sums = batches.reduce(partial(_sums, column), _add)
     weights, n_outputs = sums.weights, sums.residuals.shape[1]
+    n_rows, squares = sums.counts.sum(), sums.squares.sum()
     between = np.square(sums.residuals).sum(axis=1) / weights
 
     def noise_at(ratio: float) -> float:
         explained = between @ (ratio * weights / (1 + ratio * weights))
-        return max(sums.squares - explained, 1e-12 * sums.squares, 1e-300) / sums.n_rows / n_outputs
+        return max(squares - explained, 1e-12 * squares, 1e-300) / n_rows / n_outputs
 
     def loss(log_ratio: float) -> float:
         ratio = math.exp(log_ratio)
         # The last term is a weak prior. Levels of one row each cannot tell effects from noise.
         sizes = np.log1p(ratio * weights).sum() + 2 * math.log1p(ratio)
-        return sums.n_rows * math.log(noise_at(ratio)) + float(sizes)
+        return n_rows * math.log(noise_at(ratio)) + float(sizes)
 
     ratio = math.exp(minimize_scalar(loss, bounds=LOG_RATIOS, method="bounded").x)
     noise = noise_at(ratio)
@@ -102,17 +104,13 @@ def _sums(column: int, points: Points) -> Sums:
     points, codes = replace(points, rows=None)[codes >= 0], codes[codes >= 0]
     weighted = points.residuals * points.weights[:, None]
     scores = np.zeros((len(points), 0)) if points.scores is None else points.scores
-    by_level = (sums_by(codes, values, len(keys)) for values in (points.weights, weighted, scores))
-    squares = float((weighted * points.residuals).sum())
-    return Sums(keys, float(points.shares.sum()), squares, *by_level)
+    squares = (weighted * points.residuals).sum(axis=1)
+    by_row = (points.shares, squares, points.weights, weighted, scores)
+    return Sums(keys, *(sums_by(codes, values, len(keys)) for values in by_row))
 
 
 def _add(first: Sums, second: Sums) -> Sums:
-    place_of: dict[Hashable, int] = {}
-    codes = [place_of.setdefault(key, len(place_of)) for key in first.keys + second.keys]
-    pairs = zip(first[3:], second[3:], strict=True)
-    added = (
-        sums_by(np.array(codes, np.intp), np.concatenate(pair), len(place_of)) for pair in pairs
-    )
-    n_rows, squares = first.n_rows + second.n_rows, first.squares + second.squares
-    return Sums(list(place_of), n_rows, squares, *added)
+    codes = number_distinct(keys := first.keys + second.keys)
+    distinct = list(dict.fromkeys(keys))
+    both = map(np.concatenate, zip(first[1:], second[1:], strict=True))
+    return Sums(distinct, *(sums_by(codes, values, len(distinct)) for values in both))

@@ -4,7 +4,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from mklcore.deadline import OutOfTime, interrupt_at
 from mklcore.linalg import inner_products
 from mklearn.banks.build import Reserve
-from mklearn.common.arrays import Floats, Indices
-from mklearn.common.messages import name_some, warn
+from mklearn.common.arrays import Floats, Indices, Mask
+from mklearn.common.messages import name_some, show_value, warn
 from mklearn.fitting.data import StackData, TableData
 from mklearn.fitting.importances import Importances
 from mklearn.fitting.training_set import Banks, StackTrainingSet, TrainingSet
@@ -21,7 +21,6 @@ from mklearn.gp.assembly import covariate_terms, ready_diagonals
 from mklearn.gp.correlated.covariance import LEAST_NOISE, Cells, count_bytes
 from mklearn.gp.correlated.posterior import CorrelatedPosterior
 from mklearn.gp.correlated.search import CorrelatedReml
-from mklearn.gp.correlated.targets import Traits
 from mklearn.gp.covariance import NotDefinite
 from mklearn.gp.ep import Targets
 from mklearn.gp.importances import credit_kernels
@@ -30,10 +29,13 @@ from mklearn.gp.likelihoods import Gaussian
 from mklearn.gp.model import GaussianProcessModel
 from mklearn.gp.outcome import run_search
 from mklearn.gp.outliers import MOST_ROUNDS, find_gross
-from mklearn.gp.problem import Units
+from mklearn.gp.problem import CONSTANT, Units
 from mklearn.gp.reml import sizes_beside
 from mklearn.gp.response import Response, TargetCoding
 from mklearn.gp.variance_errors import errors_along, population_sizes
+from mklearn.inputs.columns import plain_labels
+from mklearn.inputs.covariates import Design, independent_columns
+from mklearn.inputs.source import as_frame
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.model.details import TargetCovariances, VarianceComponents
 from mklearn.model.expansion import RowExpansion
@@ -66,6 +68,64 @@ def fit_correlated(
     if fit.shortfall:
         warn(fit.shortfall, ConvergenceWarning)
     return fit.model(whole, response.coding)
+
+
+class Traits(NamedTuple):
+    """Targets of shape (T, n), with NaN for the unknown cells; and their names, for messages."""
+
+    y: Floats
+    names: list[str]
+
+    @classmethod
+    def of(cls, y: Floats, given: Any) -> "Traits":
+        """Check that each variance and covariance has cells to be estimated from."""
+        frame = as_frame(given)
+        labels = range(len(y)) if frame is None else plain_labels(frame.columns)
+        traits = cls(y, [show_value(label) for label in labels])
+        together = 1.0 * traits.is_known @ traits.is_known.T
+        if not together.diagonal().all():
+            raise ValueError(
+                f"Target {traits.names[together.diagonal().argmin()]} has no value: every cell is "
+                "missing. Drop that column of y."
+            )
+        if not together.all():
+            a, b = (traits.names[k] for k in np.argwhere(together == 0)[0].tolist())
+            raise ValueError(
+                f"Targets {a} and {b} are never known in the same row, so the covariance of their "
+                "noise cannot be estimated. Fit them apart; or stack them as one target, with a "
+                "column that says which, and give the product of its Delta and your kernel too."
+            )
+        return traits
+
+    @property
+    def is_known(self) -> Mask:
+        return ~np.isnan(self.y)
+
+    def units(self, design: Design, precisions: Floats) -> Units:
+        """Regress each target on the fixed effects, and measure what is left."""
+        each = []
+        for name, y, is_known in zip(self.names, self.y, self.is_known, strict=True):
+            own = design.take(rows := np.flatnonzero(is_known))
+            if len(rows) <= len(own.values):
+                raise ValueError(
+                    f"Target {name} has {len(rows)} values, and a variance beside its fixed "
+                    f"effects needs at least {len(own.values) + 1}. Drop that column of y."
+                )
+            if design.coding and len(kept := independent_columns(own.values.T)) < len(own.values):
+                term = design.coding.kept[np.delete(np.arange(len(own.values)), kept)[0] - 1]
+                raise ValueError(
+                    f'Covariate "{design.coding.names[term]}" is constant, or follows from the '
+                    f"others, in the rows that have target {name}, so its effect there is unknown. "
+                    "Merge rare categories, or give that column a Delta kernel instead."
+                )
+            each.append(Units.of(y[None, rows], own, precisions[rows], False))
+            if each[-1].scales[0] <= 10 * CONSTANT * (np.abs(y[rows]).max() + 1e-100):
+                raise ValueError(
+                    f"Target {name} is constant, or follows from the covariates, so it has no "
+                    "correlation with the others. Drop that column of y."
+                )
+        trend, scales = (np.concatenate([own[k] for own in each]) for k in (0, 1))
+        return Units(trend, scales, design.from_terms, float(precisions.mean()))
 
 
 class CorrelatedFit:

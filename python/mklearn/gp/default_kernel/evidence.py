@@ -11,13 +11,7 @@ from sklearn.utils import check_random_state
 from mklearn.banks.tiled import KeptGeometries
 from mklearn.common.arrays import Floats, Indices, rounded
 from mklearn.gp.covariance import NotDefinite
-from mklearn.gp.default_kernel.prior import (
-    Compiled,
-    Features,
-    FixedFamily,
-    Hyperparameters,
-    KernelFamily,
-)
+from mklearn.gp.default_kernel.prior import Compiled, Features, FixedFamily, KernelFamily
 from mklearn.gp.default_kernel.structure import Structure
 from mklearn.gp.ep import Conditioned, Targets, propagate
 from mklearn.gp.likelihoods import Sites
@@ -37,8 +31,6 @@ class Block(NamedTuple):
     z: Floats
     rows: Indices
     conditioned: Conditioned
-    hyper: Hyperparameters
-    features: Features
     compiled: Compiled
     leading: Conditioned | None  # the posterior given only the first rows, if that was asked for
 
@@ -58,14 +50,10 @@ class Evidence:
     """
 
     def __init__(self, problem: Problem, structure: Structure, workspace: int) -> None:
-        kernels, measured = (
-            list(problem.training.resolved),
-            [*structure.joint[:1], *structure.fixed],
-        )
-        random = check_random_state(problem.settings.random_state)
-        bound = measure_kernels(
-            [kernels[j] for j in measured], problem.X, problem.targets.precisions, random
-        )
+        kernels, random = list(problem.training.resolved), problem.settings.random_state
+        measured = [*structure.joint[:1], *structure.fixed]
+        asked, random = [kernels[j] for j in measured], check_random_state(random)
+        bound = measure_kernels(asked, problem.X, problem.targets.precisions, random)
         for j, kernel in zip(measured, bound, strict=True):
             kernels[j] = kernel
         self._fixed = [*structure.fixed, *[len(kernels)] * len(problem.group_kernels)]
@@ -81,12 +69,8 @@ class Evidence:
         self.features = self._exact_features = self.family.features(problem.X)
         self.geometries: KeptGeometries = {}  # which a later bank can take over
         if self._fixed:
-            self._bank = problem.bank(
-                [kernels[j] for j in self._fixed],
-                Normalization("variance"),
-                workspace,
-                kept=self.geometries,
-            )
+            fixed, normalization = [kernels[j] for j in self._fixed], Normalization("variance")
+            self._bank = problem.bank(fixed, normalization, workspace, kept=self.geometries)
 
     def for_steering(self) -> "Evidence":
         """Return the evidence in single precision, for as long as its matrices allow that.
@@ -148,10 +132,9 @@ class Evidence:
         noise, leading = hyper.noise if self.targets.likelihood.has_noise else 1.0, None
         is_reused = len(rows) <= LARGEST_BLOCK and not targets.likelihood.has_noise
         kept = gram() if is_reused or n_leading else None
+        source = gram if kept is None else kept.copy
         try:
-            found = propagate(
-                targets, sites, gram if kept is None else kept.copy, noise, tol, sweeps
-            )
+            found = propagate(targets, sites, source, noise, tol, sweeps)
             if kept is not None and n_leading:
                 first, corner = np.arange(n_leading), kept[:n_leading, :n_leading]
                 own = found.targets.take(first), found.sites.take(first)
@@ -162,7 +145,7 @@ class Evidence:
             self._is_rough = False
             return self.condition(z, rows, sweeps, tol, outputs, n_leading)
         self.targets = replace(self.targets, likelihood=found.next_targets().likelihood)
-        return Block(z, rows, found, hyper, features, compiled, leading)
+        return Block(z, rows, found, compiled, leading)
 
     def remember(self, sites: Sites, rows: Indices, outputs: Indices | slice = slice(None)) -> None:
         """Keep the sites of some rows."""
@@ -172,7 +155,8 @@ class Evidence:
 
     def gradient(self, block: Block, discount: float = 0.0) -> Gradient:
         """Differentiate a block's evidence, less `discount` times that of its leading rows."""
-        (slope, by_noise), (kernel, scaled, _) = _slope(block.conditioned), block.compiled
+        slope, by_noise = _slope(block.conditioned)
+        kernel, scaled = block.compiled.kernel, block.compiled.scaled
         if block.leading:
             corner, of_leading = _slope(block.leading)
             slope[: len(corner), : len(corner)] -= discount * corner
@@ -183,7 +167,7 @@ class Evidence:
         for j in range(len(self._fixed)):
             products = np.triu(slope * _in_any_order(partial(self._bank.matrix, j), block.rows))
             by["fixed weights"][j] = 2 * products.sum() - products.trace()
-        gradient = self.family.gradient(block.z, block.hyper, block.features, scaled, by)
+        gradient = self.family.gradient(block.z, block.compiled, by)
         return Gradient(gradient / (2 * len(block.conditioned.covariances)), scaled, by["features"])
 
 

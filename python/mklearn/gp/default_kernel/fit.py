@@ -9,11 +9,10 @@ from scipy.linalg import block_diag
 
 from mklcore.deadline import OutOfTime
 from mklearn.banks.bank import Bank
-from mklearn.common.arrays import Floats
+from mklearn.common.arrays import Floats, Indices
 from mklearn.gp import importances
 from mklearn.gp.calibration import Calibration, calibrate, probit_slope
 from mklearn.gp.default_kernel.evidence import Evidence
-from mklearn.gp.default_kernel.rebalancing import rebalance
 from mklearn.gp.default_kernel.search import HyperparameterSearch, blocks
 from mklearn.gp.default_kernel.structure import Structure, ViewColumns
 from mklearn.gp.ep import MOST_SWEEPS, Conditioned
@@ -23,11 +22,14 @@ from mklearn.gp.outcome import ExactFit, run_search, search_weights
 from mklearn.gp.problem import Problem
 from mklearn.gp.reml import Estimate, information_of, sizes_beside, total_information
 from mklearn.gp.variance_errors import errors_under_prior
+from mklearn.inputs.codings import log_probabilities
 from mklearn.inputs.digest import row_hashes
 from mklearn.kernels.normalization import Normalization
 from mklearn.solvers.loop import Limits
 
 ON_A_SAMPLE = "The fit reached max_time={}, so the model rests on {:,} of the rows. Raise max_time."
+LEAST_SHARE = 0.05  # of the fixed kernels' weight, for one to be tried with less
+CUT, LEAST_GAIN = 8.0, 1.0  # The gain is in the log-likelihood of the rows left out.
 
 
 def fit_default_kernels(
@@ -55,9 +57,8 @@ def fit_default_kernels(
         value = conditioned.values.sum() + problem.evidence_shifts.sum()
         history[-1]["objective"] = float(value + z @ z / 2)
     kernels, weights = evidence.bind(z)
-    fit = ExactFit(
-        problem, rows, kernels, history, shortfall, **vars(Estimate.of(conditioned, weights))
-    )
+    estimate = Estimate.of(conditioned, weights)
+    fit = ExactFit(problem, rows, kernels, history, shortfall, **vars(estimate))
     fit.left_out = fit.cavity = conditioned.left_out(problem.repeats(rows))
     views = ViewColumns.of(structure, problem.training.resolved)
     fit.importances = dict.fromkeys(views.columns, math.nan)
@@ -71,7 +72,7 @@ def fit_default_kernels(
         fit.variances = fit.variances / np.append(bank.scales, 1.0)
         if not problem.per_target:
             _find_errors(fit, conditioned, bank, sizes)
-        del conditioned  # Its matrices make room for others.
+        del conditioned, estimate  # Their matrices make room for others.
         if problem.per_target:
             _weigh_for_each_target(fit, structure, bank, sizes, plan, limits)
         if is_sample:
@@ -103,6 +104,42 @@ def _weigh_for_each_target(
     fit.left_out = fit.left_out._replace(mean=mean)
     if problem.groups is not None:
         fit.left_out = fit.left_out_by_group(bank)
+
+
+def rebalance(search: HyperparameterSearch, classes: Indices) -> None:
+    """Move weight from each fixed kernel to the others, while rows left out gain by it.
+
+    A kernel on text, sequences or fingerprints is mostly its diagonal, which acts as noise. Where
+    classes are more predictable than that allows, the evidence gives the weight to a coarser kernel
+    for its confidence alone. But the log-odds are scaled on rows left out anyway, so the loss of
+    those rows is the better judge.
+    """
+    family = search.evidence.family
+    if len(fixed := list(family.structure.fixed)) < 2:
+        return
+    weights, kept = family.at(search.z).weights[fixed], family.prior
+    try:
+        least = _left_out_loss(search, classes)
+        for j in np.argsort(-weights):
+            while LEAST_SHARE < weights[j] / weights.sum() < 1 - 1e-4:
+                factors = np.where(np.arange(len(fixed)) == j, 1 / CUT, 1.0)
+                factors *= weights.sum() / (weights @ factors)
+                family.prior = kept.shifted({"fixed weights": np.log(factors)})
+                if (loss := _left_out_loss(search, classes)) > least - LEAST_GAIN:
+                    break
+                least, kept, weights = loss, family.prior, weights * factors
+    finally:
+        family.prior = kept
+
+
+def _left_out_loss(search: HyperparameterSearch, classes: Indices) -> float:
+    """Return the log-loss of the searched rows, each left out, once the log-odds are calibrated."""
+    evidence, rows = search.evidence, np.sort(search.rows)
+    mean, variance = search.left_out(evidence, search.z, rows, 2)
+    signs, order = evidence.targets.y[:, rows], np.searchsorted(rows, search.rows)
+    calibration = calibrate(mean[None][..., order], signs[:, order], probit_slope(variance))
+    logs = log_probabilities(calibration.apply(mean[None]).T, calibration.link)
+    return -float(logs[np.arange(len(rows)), classes[rows]].sum())
 
 
 def _condition_on_all(search: HyperparameterSearch) -> Conditioned:

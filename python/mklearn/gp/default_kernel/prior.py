@@ -55,14 +55,6 @@ class Features(NamedTuple):
         return Features(self.values[rows], self.to_ranks[rows], *by_kernel)
 
 
-class Compiled(NamedTuple):
-    """The sum of all the kernels but the fixed ones, on some rows."""
-
-    kernel: MetricSum | None
-    scaled: Floats  # its Euclidean features
-    dtype: type = np.float64
-
-
 class Hyperparameters(NamedTuple):
     """The kernels' parameters in their natural units. A scale is 1 over a lengthscale."""
 
@@ -78,13 +70,23 @@ class Hyperparameters(NamedTuple):
     column_rates: Floats = NONE
 
 
+class Compiled(NamedTuple):
+    """The sum of all the kernels but the fixed ones, on some rows."""
+
+    hyper: Hyperparameters
+    features: Features
+    kernel: MetricSum | None
+    scaled: Floats  # its Euclidean features
+    dtype: type = np.float64
+
+
 class FixedFamily:
     """Default kernels that have nothing to learn but their weights, as those on text have.
 
     It has the methods of `KernelFamily`, with no features and an empty compiled sum.
     """
 
-    rank, projection, feature_columns = 0, slice(0), np.zeros(0, np.intp)
+    rank, projection, column_of = 0, slice(0), np.zeros(0, np.intp)
 
     def __init__(
         self, kernels: Sequence[Kernel], structure: Structure, n_rows: int, size: float = 1.0
@@ -105,23 +107,19 @@ class FixedFamily:
 
     def at(self, z: Floats) -> Hyperparameters:
         logs = self.prior.at(z)
-        return Hyperparameters(
-            np.exp(logs["fixed weights"]), float(np.exp(logs["noise"][0])) + LEAST_NOISE
-        )
+        noise = float(np.exp(logs["noise"][0])) + LEAST_NOISE
+        return Hyperparameters(np.exp(logs["fixed weights"]), noise)
 
     def compiled(self, hyper: Hyperparameters, features: Features, is_rough: bool) -> Compiled:
-        return Compiled(None, features.values)
+        return Compiled(hyper, features, None, features.values)
 
     def coordinates(self, hyper: Hyperparameters, features: Features) -> Floats:
         return features.values
 
-    def gradient(
-        self, z: Floats, hyper: Hyperparameters, features: Features, scaled: Floats, by: Named
-    ) -> Floats:
-        noise = by["noise"] * (hyper.noise - LEAST_NOISE)
-        return self.prior.gradient(
-            z, {"noise": noise, "fixed weights": by["fixed weights"] * hyper.weights}
-        )
+    def gradient(self, z: Floats, compiled: Compiled, by: Named) -> Floats:
+        noise = by["noise"] * (compiled.hyper.noise - LEAST_NOISE)
+        weights = by["fixed weights"] * compiled.hyper.weights
+        return self.prior.gradient(z, {"noise": noise, "fixed weights": weights})
 
     def bind(self, hyper: Hyperparameters) -> list[Kernel]:
         return list(self.kernels)
@@ -155,26 +153,26 @@ class KernelFamily:
         # Here a column is any of the joint kernel's parts: an entry of a vector, or a cycle, too.
         places, widths = self._joint.parts
         order = np.argsort(places, kind="stable")
-        self._column_of = np.repeat(order.argsort(), widths)
+        self.column_of = np.repeat(order.argsort(), widths)  # for each feature
         self._variances = rounded(self._joint.variances)
         self._euclidean = [*structure.gaussian, *structure.linear, *structure.joint[:2]]
         self._additive = [*structure.numbers, *structure.categories]
         self._shapes = [unmasked(kernels[j]) for j in self._euclidean]
         # With as many parameters as rows, a projection can sort any classes, and learns nothing.
-        n_features = len(self._column_of)
+        n_features = len(self.column_of)
         self.rank = min(N_DIRECTIONS, n_features, n_rows // (ROWS_PER_PARAMETER * n_features))
         self.rank *= len(places) > 1
         own_columns = [place_of[kernels[j].columns[0]] for j in self._additive]
         self._make_prior(size, places[order].searchsorted(own_columns))
 
     def _make_prior(self, size: float, own_columns: Indices) -> None:
-        structure, n_views, n_columns = self.structure, len(self._widths), self._column_of.max() + 1
+        structure, n_views, n_columns = self.structure, len(self._widths), self.column_of.max() + 1
         weights, rates = np.array([MEDIANS[kernel.shape] for kernel in self._shapes]).T
         weights[:-2] /= n_views
         n_fixed, n_terms = len(structure.fixed), len(weights)
         # A column that is in several views belongs to the first.
         view_of = np.zeros(n_columns, np.intp)
-        view_of[self._column_of[self.places[::-1]]] = self._view_of[::-1]
+        view_of[self.column_of[self.places[::-1]]] = self._view_of[::-1]
         columns, n_numbers = np.arange(n_columns), len(structure.numbers)
         prior = self.prior = Prior(
             {
@@ -192,7 +190,7 @@ class KernelFamily:
                 "manhattan": -np.log(np.bincount(view_of)[view_of]),
                 "additive": 0.0 * own_columns,
                 "warps": 0.0 * columns,
-                "projection": np.zeros(len(self._column_of) * self.rank),
+                "projection": np.zeros(len(self.column_of) * self.rank),
             }
         )
         all_weights = ("weights", "laplacian weight", "additive weight", "fixed weights")
@@ -224,12 +222,7 @@ class KernelFamily:
         )
         prior.vary(0.5 * narrowing, {"manhattan": columns})
         prior.vary(0.7, {"additive": range(len(own_columns))})
-        self.projection = prior.vary(0.3, {"projection": range(len(self._column_of) * self.rank)})
-
-    @property
-    def feature_columns(self) -> Indices:
-        """For each feature, the place of its column among the learned ones."""
-        return self._column_of
+        self.projection = prior.vary(0.3, {"projection": range(len(self.column_of) * self.rank)})
 
     def amplified(self, z: Floats) -> Floats:
         """Return z with a larger signal, if it is large already and classes nearly separate.
@@ -255,7 +248,7 @@ class KernelFamily:
         counts = np.bincount(self._view_of, is_strong)[self._view_of]
         is_strong &= counts <= widths / 10
         logs = np.log(3 * widths[is_strong] / counts[is_strong])
-        z[self._linear][self._column_of[self.places[is_strong]]] = np.cbrt(logs / LINEAR_TAIL)
+        z[self._linear][self.column_of[self.places[is_strong]]] = np.cbrt(logs / LINEAR_TAIL)
         return z
 
     def features(self, X: Rows) -> Features:
@@ -291,11 +284,11 @@ class KernelFamily:
             weights[self._additive] = np.exp(logs["additive weight"]) * softmax(logs["additive"])
         manhattan = np.exp(logs["laplacian rate"]) * softmax(logs["manhattan"])
         return Hyperparameters(
-            warps=expit(logs["warps"])[self._column_of],
+            warps=expit(logs["warps"])[self.column_of],
             scales=self._scales(logs["euclidean"]),
             linear_scales=self._scales(logs["linear"]),
-            manhattan_scales=manhattan[self._column_of],
-            projection=logs["projection"].reshape(len(self._column_of), -1)
+            manhattan_scales=manhattan[self.column_of],
+            projection=logs["projection"].reshape(len(self.column_of), -1)
             / len(self._widths) ** 0.5,
             shares=np.exp(logs["shares"]),
             weights=weights,
@@ -306,7 +299,7 @@ class KernelFamily:
 
     def _scales(self, logs: Floats) -> Floats:
         """Return scales that follow the columns' log relevances, and give each view variance 1."""
-        squares = np.exp(np.maximum(logs - logs.max(), -200.0))[self._column_of[self.places]]
+        squares = np.exp(np.maximum(logs - logs.max(), -200.0))[self.column_of[self.places]]
         totals = np.bincount(self._view_of, squares * self._variances[self.places])
         return np.sqrt(squares / np.where(totals > 0, totals, np.inf)[self._view_of])
 
@@ -315,7 +308,7 @@ class KernelFamily:
         by_squares = np.einsum("ij,ij->j", by_scaled, scaled) / 2
         portions = scales**2 * self._variances[self.places]  # of its view's fixed total
         by_squares -= portions * np.bincount(self._view_of, by_squares)[self._view_of]
-        return np.bincount(self._column_of[self.places], by_squares).astype(np.float64)
+        return np.bincount(self.column_of[self.places], by_squares).astype(np.float64)
 
     def _warped(self, hyper: Hyperparameters, features: Features) -> Floats:
         warped = features.to_ranks * hyper.warps
@@ -359,15 +352,14 @@ class KernelFamily:
             columns=(numbers, hyper.weights[list(structure.numbers)]),
             categories=(features.codes, hyper.weights[list(structure.categories)]),
         )
-        return Compiled(kernel, scaled, np.float32 if is_rough else np.float64)
+        return Compiled(hyper, features, kernel, scaled, np.float32 if is_rough else np.float64)
 
-    def gradient(
-        self, z: Floats, hyper: Hyperparameters, features: Features, scaled: Floats, by: Named
-    ) -> Floats:
+    def gradient(self, z: Floats, compiled: Compiled, by: Named) -> Floats:
         """Return the gradient in z, by the chain rule.
 
         `by` is the result of `MetricSum.gradients`, with "fixed weights" and "noise" added.
         """
+        hyper, features, scaled = compiled.hyper, compiled.features, compiled.scaled
         count, n_views = len(self.places), len(self._widths)
         by_warped = by["features"][:, :count].copy()
         by_projection = np.zeros(hyper.projection.shape)
@@ -379,7 +371,7 @@ class KernelFamily:
         to_ranks = features.to_ranks.take(self.places, axis=1)
         by_warps = np.einsum("ij,ij->j", by_warped, to_ranks) * hyper.scales
         by_warps = np.bincount(self.places, by_warps) * hyper.warps * (1 - hyper.warps)
-        by_manhattan = np.bincount(self._column_of, by["manhattan"])
+        by_manhattan = np.bincount(self.column_of, by["manhattan"])
         by_additive = np.concatenate([by["column weights"], by["category weights"]])
         manhattan = softmax(self.prior.at(z)["manhattan"])
         additive = hyper.weights[self._additive]
@@ -399,7 +391,7 @@ class KernelFamily:
             ),
             "manhattan": by_manhattan - manhattan * by_manhattan.sum(),
             "additive": by_additive - additive * by_additive.sum() / (additive.sum() or 1.0),
-            "warps": np.bincount(self._column_of, by_warps),
+            "warps": np.bincount(self.column_of, by_warps),
             "projection": by_projection.ravel() / n_views**0.5,
         }
         return self.prior.gradient(z, slopes)
@@ -412,12 +404,12 @@ class KernelFamily:
 
     def finer(self, z: Floats, runs: dict[int, int]) -> "KernelFamily":
         """Return the family in which, at z, some features' ranges span so many lengthscales."""
-        hyper, wanted, other = self.at(z), np.zeros(len(self._column_of)), copy.copy(self)
+        hyper, wanted, other = self.at(z), np.zeros(len(self.column_of)), copy.copy(self)
         wanted[list(runs)] = np.square(list(runs.values())) / 12  # A range is √12 deviations.
         rates = hyper.scales**2 * hyper.shares[self._view_of] * hyper.rates[-2]
         factors = np.maximum(wanted[self.places] / (rates + 1e-300), 1.0)
-        shifts = np.zeros(self._column_of.max() + 1)
-        shifts[self._column_of[self.places]] = np.log(factors)
+        shifts = np.zeros(self.column_of.max() + 1)
+        shifts[self.column_of[self.places]] = np.log(factors)
         # A view's scales are normalised, so its share must grow to leave its others as they are.
         portions = hyper.scales**2 * self._variances[self.places]
         growth = np.log(np.maximum(np.bincount(self._view_of, portions * factors), 1.0))
@@ -431,9 +423,8 @@ class KernelFamily:
         slopes = scaled[:, firsts].T @ by_features[:, firsts]
         gains, directions = (own[..., : self.rank] for own in np.linalg.eigh(slopes + slopes.T))
         sizes = np.maximum(-gains / (abs(gains[0]) + 1e-300), 0.1) ** 2
-        z[self.projection] = (
-            directions * sizes * np.sqrt(len(firsts) / np.mean(sizes**2))
-        ).ravel() / 2
+        directions = directions * sizes * np.sqrt(len(firsts) / np.mean(sizes**2))
+        z[self.projection] = directions.ravel() / 2
         return z
 
     def bind(self, hyper: Hyperparameters) -> list[Kernel]:

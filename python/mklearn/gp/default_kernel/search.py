@@ -101,9 +101,8 @@ class HyperparameterSearch:
         self.evidence = evidence = evidence.for_steering()
         self.problem, self._random, targets = problem, np.random.RandomState(0), evidence.targets
         self._n_outputs, has_noise = len(targets.y), targets.likelihood.has_noise
-        self.order = shuffled_in_runs(
-            _canonical_order(problem, evidence), problem.groups, self._random
-        )
+        ordered = _canonical_order(problem, evidence)
+        self.order = shuffled_in_runs(ordered, problem.groups, self._random)
         self.rows = self.order[:MOST_SEARCHED]
         self.z = evidence.family.start(evidence.features.take(self.rows), targets.y[:, self.rows])
         self.folds: list[FoldFit] = []
@@ -188,9 +187,7 @@ class HyperparameterSearch:
             best = self._adopt(finer)
         if (warped := self._warped(best)) and self._leads(warped, best, WARP_LEAD):
             best = self._adopt(warped)
-        if self.evidence.family.rank and self._leads(
-            projected := self._projected(best), best, LEAD
-        ):
+        if (projected := self._projected(best)) and self._leads(projected, best, LEAD):
             self._adopt(projected)
 
     def _variant(
@@ -250,7 +247,7 @@ class HyperparameterSearch:
         other = problem.warped(warps[logs.argmax()])
         return self._variant(other, self.evidence.of(other.targets), plain.fold, ON_VARIANT)
 
-    def _projected(self, plain: Variant) -> Variant:
+    def _projected(self, plain: Variant) -> Variant | None:
         """Add a projection, which starts along the directions that gain most."""
 
         def start(k: int) -> FoldFit:
@@ -258,7 +255,8 @@ class HyperparameterSearch:
             gradient = evidence.gradient(evidence.condition(fold.z, fold.kept[:MOST_JUDGED]))
             return fold._replace(z=evidence.family.with_projection(fold.z, *gradient[1:]))
 
-        return self._variant(plain.problem, plain.evidence, start, ON_VARIANT)
+        has_room = plain.evidence.family.rank
+        return self._variant(plain.problem, plain.evidence, start, ON_VARIANT) if has_room else None
 
     def _gradient(
         self,
@@ -331,10 +329,8 @@ def _by_distance(points: Floats, rows: Indices) -> Indices:
 
 def _canonical_order(problem: Problem, evidence: Evidence) -> Indices:
     """Sort the rows by their contents, so that neither their order nor the units matter."""
-    family, X = evidence.family, problem.X
-    by_column = np.random.RandomState(0).uniform(1, 2, len(family.feature_columns))[
-        family.feature_columns
-    ]
+    column_of, X = evidence.family.column_of, problem.X
+    by_column = np.random.RandomState(0).uniform(1, 2, len(column_of))[column_of]
     sizes = np.einsum("ij,ij,j->i", *[evidence.features.values] * 2, by_column)
     hashes = row_hashes(take_columns(X, problem.training.schema.columns))
     # Single precision hides the rounding in which the features differ from one order to another.

@@ -85,9 +85,7 @@ def propose_structure(
     for kernel, width in zip(on_views, widths, strict=True):
         is_wide = widths[widths <= width].sum() > most
         rest = [c for c in kernel.columns if c not in bits]
-        if columns := [
-            c for c in kernel.columns if (not is_wide and c not in bits) or (c in alone)
-        ]:
+        if columns := [c for c in kernel.columns if c in alone or not (is_wide or c in bits)]:
             learned[id(kernel)] = _placement([kernel], columns, kernel.view)
         whole = _placement([kernel], rest, kernel.view)
         fixed[id(kernel)] = [
@@ -123,16 +121,14 @@ def _placement(on_views: Sequence[Any], columns: Sequence[Any], view: Hashable) 
         found = {own.columns[k] for own in on_views for k in getattr(own, role)}
         placement[role] = tuple(sorted(place_of[c] for c in found & place_of.keys()))
     cycles = {(own.columns[k], period) for own in on_views for k, period in own.cycles}
-    return placement | {
-        "cycles": tuple(sorted((place_of[c], p) for c, p in cycles if c in place_of))
-    }
+    placement["cycles"] = tuple(sorted((place_of[c], p) for c, p in cycles if c in place_of))
+    return placement
 
 
 class ViewColumns(NamedTuple):
-    """The columns of each view that gets an importance, and the kernels that span such views."""
+    """The columns of each view that gets an importance. A kernel that spans views gets none."""
 
     columns: dict[Hashable, set[int]]
-    spanning: list[int]
 
     @classmethod
     def of(cls, proposal: Proposal, resolved: Sequence[Kernel]) -> "ViewColumns":
@@ -150,4 +146,4 @@ class ViewColumns(NamedTuple):
         for j, kernel in enumerate(resolved):
             if j not in spanning:
                 columns.setdefault(kernel.view, set()).update(kernel.columns)
-        return cls(columns, spanning)
+        return cls(columns)

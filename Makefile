@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile
 COMPILED := $(wildcard mklcore/*.pyx mklcore/*.px[di] mklcore/*.h) setup.py pyproject.toml
 
 FIGURES := multi_omics tune_and_certify novelty bayesian_table skewed_prices bayesian_views variance_components \
-	breeding many_targets pathways forecast text_and_table binding_sites molecules
+	breeding many_targets pathways forecast text_and_table binding_sites molecules subtypes
 SANITIZED := $(addprefix tests/,core banks/test_banks.py banks/test_memory.py common inputs kernels \
 	searches/test_continuous.py searches/test_hierarchical.py solvers/test_solvers.py \
 	tasks/test_crammer_singer.py gp approximate/test_parts.py smooth/test_losses.py)

@@ -43,5 +43,7 @@ print(f"Agreement with the true subtypes: {adjusted_rand_score(subtype, model.la
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 3.8), layout="constrained")
 plot.samples(model, ax=left)
-plot.kernel_weights(model, right)
+right.barh(list(model.view_weights_), list(model.view_weights_.values()), color="0.5")
+right.invert_yaxis()
+right.set_xlabel("Weight")
 figure.savefig(sys.argv[1], dpi=90) if sys.argv[1:] else plt.show()

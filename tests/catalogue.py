@@ -90,7 +90,8 @@ def targets(model, score):
 
 
 def outputs(model, X):
-    return getattr(model, "decision_function", model.predict)(X)
+    names = ("transform", "decision_function", "predict")
+    return next(getattr(model, name) for name in names if hasattr(model, name))(X)
 
 
 def prepared(model, X, y):

@@ -43,6 +43,9 @@ def test_the_examples_run_and_converge(page):
         (grouped,) = {own for own in models if hasattr(own, "group_variance_")}
         assert grouped.group_variance_ == pytest.approx(0.25, abs=0.1)
         assert model.kernel_weights_[[0, -1]].argmax(axis=1).tolist() == [0, 1]
+    elif page == "clustering.md":
+        assert (names["clustering"].predict(names["X"]) == names["subtype"]).mean() > 0.97
+        assert names["clustering"].view_weights_["lipids"] < 0.05
     elif page == "mixed-models.md":
         assert model.summary().covariances[2]["ratio"] > 0.8
     else:
@@ -85,6 +88,14 @@ def test_the_bayesian_scripts_converge_and_draw_their_figures(name, monkeypatch)
     monkeypatch.setattr("sys.argv", [name, "figure.png"])
     model = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))["model"]
     assert model.stationarity_ <= model.tol
+    assert pyplot.imread("figure.png").std() > 0.05
+
+
+@pytest.mark.slow
+def test_the_script_of_subtypes_finds_them_and_draws_its_figure(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["subtypes", "figure.png"])
+    names = runpy.run_path(str(ROOT / "examples" / "subtypes.py"))
+    assert (names["model"].labels_ == names["subtype"]).mean() > 0.95
     assert pyplot.imread("figure.png").std() > 0.05
 
 

@@ -67,6 +67,21 @@ def test_views_that_do_not_agree_count_alike(rng):
     assert agreement(halves @ [1, 2, 4], model.labels_) == 1
 
 
+@pytest.mark.parametrize("width", [1, 2, 50])
+def test_one_view_with_clusters_outweighs_one_of_unrelated_columns(width):
+    rows = np.hstack([X[:, :20], np.random.RandomState(7).rand(180, width)])
+    model = MKLClustering(3, views={"omics": slice(0, 20)}).fit(rows)
+    assert model.view_weights_["omics"] > 0.9
+    assert agreement(Y, model.labels_) == 1
+
+
+def test_a_view_whose_clusters_no_other_shares_gets_no_weight(rng):
+    rows = np.hstack([X[:, :20], NEW[rng.randint(150, size=180), :20]])
+    model = MKLClustering(3, views=VIEWS | {"noise": slice(20, 40)}).fit(rows)
+    assert model.view_weights_["noise"] < 0.03
+    assert agreement(Y, model.labels_) == 1
+
+
 @settings(max_examples=10)
 @given(st.integers(0, 999), st.integers(1, 6))
 def test_neither_the_order_of_the_rows_nor_threads_matter(seed, n_clusters):

@@ -99,8 +99,9 @@ def test_consensus_is_the_leading_eigenvector_of_the_u_centred_cosines():
         sums = gram.sum(axis=0)
         return (gram - (sums + sums[:, None]) / 58 + sums.sum() / 59 / 58)[np.eye(60) == 0]
 
-    cosines = np.corrcoef(list(map(u_centred, normalised()))).clip(0) + 2 / 60
-    expected = np.abs(np.linalg.eigh(cosines)[1][:, -1])
+    beyond_chance = (np.corrcoef(list(map(u_centred, normalised()))) - 4 / 60).clip(0)
+    values, vectors = np.linalg.eigh(beyond_chance * (1 - np.eye(5)))
+    expected = values[-1] * np.abs(vectors[:, -1]) / np.abs(vectors[:, -1]).max() + 0.5 / 60
     model = KernelCombiner(KERNELS, method="consensus").fit(X)
     assert_allclose(model.kernel_weights_, expected / expected.sum())
 

@@ -24,6 +24,7 @@ from tests.saved_models.add import (
     mixed_models,
     models_of_other_columns,
     models_of_other_targets,
+    models_without_a_predictor,
     spreads,
 )
 
@@ -37,6 +38,8 @@ SPREADS = {
 }
 PUBLIC = ("mklearn", "mklearn.kernels", "mklearn.penalties")
 WITHOUT_BOUNDS = (
+    mklearn.KernelCombiner,
+    mklearn.MKLClustering,
     mklearn.MKLRidge,
     mklearn.MKLRidgeCV,
     mklearn.MKLCox,
@@ -48,6 +51,8 @@ WITHOUT_BOUNDS = (
 WITH_COVARIATES = ("adjusted", "cells_regressor", "cells_classifier")  # saved files
 LATENT_SUMS = ("counts", "ranks")  # whose contributions are on another scale than the outputs
 NOT_SUMS = (
+    mklearn.KernelCombiner,
+    mklearn.MKLClustering,
     mklearn.GeneralizedMKLClassifier,
     mklearn.GeneralizedMKLRegressor,
     mklearn.LPBoostClassifier,
@@ -122,6 +127,11 @@ def test_a_cox_model_from_before_efrons_rule_keeps_breslows():
 def test_a_round_trip_keeps_every_kind_of_column():
     for name, model, X, _ in models_of_other_columns():
         assert_array_equal(through_skops(model).predict(X), model.predict(X), name)
+
+
+def test_a_round_trip_keeps_clusters_and_combined_kernels():
+    for name, model, X, _ in models_without_a_predictor():
+        assert_array_equal(through_skops(model).transform(X), model.transform(X), name)
 
 
 def test_a_pickle_names_only_public_classes(models):

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.base import is_classifier
 
+from mklearn import KernelCombiner, MKLClustering
 from mklearn.kernels import (
     Chi2,
     Delta,
@@ -130,6 +131,22 @@ def mixed_models():
         yield name, model.fit(X, y), X, y
 
 
+def models_without_a_predictor():
+    """A clustering and a combined kernel, each of a raw table and of ready matrices."""
+    columns, score = patients(18)
+    table = np.array(list(columns.values()), dtype=object).T
+    table[1:3, 2:4], views = np.nan, {"clinical": [0, 1], "rna": [2, 3]}
+    stack = Gaussian()(score[:, None])
+    cases = {
+        "clustering": (MKLClustering(3, views=views), table),
+        "clustering_stack": (MKLClustering(3, "precomputed"), stack),
+        "combiner": (KernelCombiner(views=views), table),
+        "combiner_stack": (KernelCombiner("precomputed"), stack),
+    }
+    for name, (model, X) in cases.items():
+        yield name, model.fit(X, score), X, score
+
+
 def approximate_models():
     """So little memory gives 240 rows several local experts. One column is a random effect."""
     random = np.random.RandomState(0)
@@ -169,7 +186,11 @@ if __name__ == "__main__":
     folder = Path(__file__).with_name(sys.argv[1])
     folder.mkdir()
     for name, model, X, y in chain(
-        fitted_models(), models_of_other_targets(), models_of_other_columns(), mixed_models()
+        fitted_models(),
+        models_of_other_targets(),
+        models_of_other_columns(),
+        mixed_models(),
+        models_without_a_predictor(),
     ):
         saved = pickle.dumps((model, X, y, outputs(model, X)), protocol=4)
         (folder / f"{name}.pickle").write_bytes(saved)

@@ -21,8 +21,9 @@ class MKLClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     """Multi-view spectral clustering that learns how much each view counts, to find subtypes.
 
     Each kernel is scaled to the variance 1, and weighted by its agreement with the others: the
-    consensus of STATIS and mixKernel. Their sum gives each row its nearest neighbours. The leading
-    eigenvectors of that graph embed the rows, and k-means divides the embedding.
+    consensus of STATIS and mixKernel. If the views hardly agree, those whose columns are correlated
+    count most. The weighted sum gives each row its nearest neighbours. The leading eigenvectors of
+    that graph embed the rows, and k-means divides the embedding.
 
     Two rows are compared on the views that both have, so a row may lack some. The graph holds up to
     5,000 distinct rows. Any others are placed by their neighbours in it, as new rows are.
@@ -37,7 +38,7 @@ class MKLClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         takes raw columns of any kind, with one kernel on each view and on each column of strings.
     views : dict or None, default=None
         For the default kernels: from each view's name to its columns. The other columns make one
-        more view. It takes three views to tell that one is noise: two get equal weights.
+        more view.
     {missing}
     max_time : float or None, default=None
         Seconds after which the fit starts again on a graph of 300 rows, with a

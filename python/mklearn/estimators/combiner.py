@@ -33,7 +33,7 @@ class KernelCombiner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
       rest if there are more than two. Every kernel gets some, even one of noise.
     - "consensus" needs no y. The weights are the leading eigenvector of the cosines between the
       centred kernels without their diagonals, as in STATIS and mixKernel. A view that agrees with
-      no other gets almost none. Two kernels always get equal weights.
+      no other beyond chance gets almost none. Two kernels always get equal weights.
 
     Parameters
     ----------

@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.manifold import spectral_embedding
+from sklearn.preprocessing import KernelCenterer
 from sklearn.utils import check_random_state
+from sklearn.utils.extmath import safe_sparse_dot
 
 from mklcore.deadline import check_deadline
 from mklearn.common.arrays import LEAST_SIDE, Floats, Indices, spans
@@ -27,7 +29,11 @@ from mklearn.fitting.combining import (
 from mklearn.fitting.data import open_rows
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import TrainingSet
+from mklearn.inputs.statistics import column_moments
+from mklearn.inputs.table import Rows, as_rows, numbers_of, take_columns
+from mklearn.kernels import Kernel, Standardized
 from mklearn.kernels.evaluation import KernelSet
+from mklearn.kernels.masked import present_rows, unmasked
 from mklearn.model.clusters import (
     Clusters,
     Neighbourhoods,
@@ -38,10 +44,11 @@ from mklearn.model.clusters import (
 )
 from mklearn.model.fitted import FittedModel
 
-# docs/architecture.md says what each of the first three is worth.
+# docs/architecture.md says what the first three are worth.
 MOST_NEIGHBOURS = 20
 HUBNESS = 0.5  # the share of a row's mean distance to its neighbours that is forgiven
-REGULARISATION = 0.25  # each row's link to all the others, as a share of those to its neighbours
+HALF_STRUCTURED = 20.0  # as a sum of the squared correlations between a view's columns
+REGULARISATION = 0.05  # each row's link to all the others, as a share of those to its neighbours
 MOST_IN_GRAPH, MOST_WEIGHED = 5000, 500  # distinct rows: in the graph, and for the kernel weights
 N_STARTS = 5  # of k-means
 N_MATRICES = 2  # of the graph's size, at a time
@@ -93,9 +100,30 @@ def fit_clusters(settings: Settings, n_clusters: int, views: Any, X: Any) -> Fit
 def _weighed(training: TrainingSet, sample: Indices, support: Indices) -> FittedModel:
     """Return the model of the consensus kernel, whose parts have the variance 1 on a `sample`."""
     bank = checked_bank(few := training.on(sample))
-    weights, variances = consensus(bank, few)
+    priors = np.array([_structure(kernel, few.features) for kernel in few.kernels])
+    weights, variances = consensus(bank, few, priors if np.ptp(priors) else 0.0)
     normalization = replace(bank.normalization, rule="variance", scales=bank.scales / variances)
     return model_of_kernel(training, weights, normalization, support)
+
+
+def _structure(kernel: Kernel, X: Rows) -> float:
+    """Say, from 0 to 1, how far a view's columns are correlated, as clusters would make them.
+
+    A few unrelated columns, such as age and sex, would otherwise decide who is whose neighbour.
+    The result is 1 for kernels on anything but standardised columns, which cannot be judged so.
+    """
+    if not isinstance(plain := unmasked(kernel), Standardized):
+        return 1.0
+    rows = take_columns(X, kernel.columns)
+    features = numbers_of(plain.features(rows[present_rows(rows)]))
+    if (n := features.shape[0]) < 4:
+        return 0.0
+    gram = KernelCenterer().fit_transform(safe_sparse_dot(features, features.T, dense_output=True))
+    variances = column_moments(as_rows(features, {}), np.ones(n)).variance
+    # The squared covariances of different columns, less their mean and 3 deviations by chance.
+    own, total = np.square(variances).sum(), variances.sum()
+    excess = np.square(gram / n).sum() - own - (total**2 - own + 6 * total) / (n - 1)
+    return max(excess, 0.0) / (max(excess, 0.0) + HALF_STRUCTURED)
 
 
 def _graph(
@@ -124,7 +152,7 @@ def _graph(
 def _eigenvectors(links: Any, counts: Indices, count: int) -> Floats:
     """Return the leading eigenvectors of the graph, in which one more node is linked to all.
 
-    Without that node, a few outlying rows that are each other's neighbours would be a cluster.
+    Without that node the graph could fall into more pieces than there are eigenvectors.
     """
     check_deadline()
     masses, to_all = sparse.diags(counts / 2) @ links, REGULARISATION * counts[None]

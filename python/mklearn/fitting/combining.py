@@ -41,6 +41,8 @@ from mklearn.tasks.targets import spread
 TILE_ENTRIES = 2**21  # of all the kernels together
 MOST_CODES = 20  # So few distinct whole numbers are classes.
 ROWS_IN_A_HURRY = 300  # on which a fit finishes once `max_time` has passed
+CHANCE = 4.0  # over n: three standard deviations of the cosine between independent views
+ENOUGH = 0.1  # as a view's sum of cosines with the others
 ACCURACY = 1e-8  # of EasyMKL's margins
 ONE_FOR_EACH_VIEW = Menu((Standardized(Laplacian("scale", multiplier=1 / 4)),))
 
@@ -137,12 +139,15 @@ def model_of_kernel(
     )
 
 
-def consensus(bank: Bank, training: TrainingSet) -> tuple[Floats, Floats]:
+def consensus(
+    bank: Bank, training: TrainingSet, priors: Floats | float = 0.0
+) -> tuple[Floats, Floats]:
     """Return STATIS weights, and each kernel's variance on the rows that have its view.
 
     The weights are the leading eigenvector of the cosines between the centred kernels. Any two
     kernels share a large diagonal, even if one is noise. So the diagonals are left out, by the
     U-centring of Székely and Rizzo, under which independent views have a mean cosine of 0.
+    As far as the views agree less than `ENOUGH`, their `priors`, from 0 to 1, make up the weights.
     """
     pairs = zip(training.kernels, bank.diagonals(), strict=True)
     present = np.array([has_view(kernel, training.features, own) for kernel, own in pairs])
@@ -155,11 +160,13 @@ def consensus(bank: Bank, training: TrainingSet) -> tuple[Floats, Floats]:
         products += np.outer(traces, traces) / (n - 1) / (n - 2)
         products -= n / (n - 2) * diagonals @ diagonals.T
         norms = np.sqrt(np.maximum(products.diagonal(), least))
-        cosines = np.clip(products / norms / norms[:, None], 0, 1)
-    np.fill_diagonal(cosines, 1.0)
-    # Chance gives cosines of about 1 / n. Views that agree no better than that get equal weights.
-    leading = np.linalg.eigh((cosines + 2 / n) * np.outer(varies, varies))[1][:, -1]
-    return np.abs(leading) * varies, np.where(varies, traces / present.sum(axis=1).clip(1), 1.0)
+        cosines = np.clip(products / norms / norms[:, None] - CHANCE / n, 0, 1)
+    np.fill_diagonal(cosines, 0.0)
+    values, vectors = np.linalg.eigh(cosines * np.outer(varies, varies))
+    agreement = values[-1] * np.abs(vectors[:, -1]) / np.abs(vectors[:, -1]).max()
+    # The last term gives equal weights if there is nothing else to go by.
+    weights = agreement + max(ENOUGH - values[-1], 0.0) * priors + 0.5 / n
+    return weights * varies, np.where(varies, traces / present.sum(axis=1).clip(1), 1.0)
 
 
 def _alignment(bank: Bank, training: TrainingSet, targets: Floats) -> Floats:

@@ -289,20 +289,24 @@ class Tuner(Estimator):
         Returns
         -------
         Summary
-            The summary of `best_estimator_`, with notes on what the search chose.
+            The summary of `best_estimator_`, with its score and what the search chose.
         """
         best, comparison = super().summary(), self.comparison_
         notes = [
-            f"Chose {describe_setting(self.best_params_)}, which scored {self.best_score_:.4g} "
-            f"over {self.n_splits_} folds.",
+            f"Chose {describe_setting(self.best_params_)}.",
             f"Learning the kernel gained {comparison.gain:+.2g} ± {comparison.spread:.2g} on the "
             "plain average.",
         ]
         if not best.n_kernels:
-            notes = [f"It scored {self.best_score_:.4g} over {self.n_splits_} folds."]
+            notes = []
         elif self.beats_constant_ is False:
             notes = [nothing_found(model_of(self)), notes[0]]
-        return replace(best, notes=[*best.notes, *notes])
+        return replace(best, notes=[*notes, *best.notes], findings=[*notes, *best.findings])
+
+    def _describe_score(self) -> str:
+        name = self.scoring_.replace("_", " ") if isinstance(self.scoring_, str) else "score"
+        name = "R²" if name == "r2" else name
+        return f"{name} {self.best_score_:.3g} on rows left out, in {self.n_splits_} folds"
 
     def _refit_best(
         self, trials: Trials, limits: Limits, X: Any, y: Any, sample_weight: Any

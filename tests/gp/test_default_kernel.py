@@ -397,3 +397,15 @@ def test_one_column_can_have_a_far_finer_scale_than_the_others(rng):
     X = np.column_stack([rng.randn(1400, 4), rng.randint(100, size=1400)])
     y = X[:, 0] + np.sin(X[:, 1]) + rng.randn(100)[X[:, 4].astype(int)] + 0.5 * rng.randn(1400)
     assert BayesianMKLRegressor().fit(X[:900], y[:900]).score(X[900:], y[900:]) > 0.8
+
+
+@pytest.mark.parametrize("inference", ["exact", "approximate"])
+def test_columns_of_a_wide_table_that_have_no_kernel_of_their_own_keep_their_importance(inference):
+    random = np.random.RandomState(0)
+    X = random.randn(400, 73)
+    y = X[:, 70] + X[:, 10] * X[:, 11] + 0.3 * random.randn(400)
+    model = BayesianMKLRegressor(inference=inference).fit(X, y)
+    shares = model.view_importances_
+    assert shares["x70"] == pytest.approx(0.5, abs=0.15)
+    assert shares["other columns"] == pytest.approx(0.5, abs=0.15)
+    assert "other columns" in [view["view"] for view in model.summary().views]

@@ -106,20 +106,20 @@ def _list_views_and_kernels(model: FittedModel) -> tuple[Records, Records, list[
         weights = function.weights
     order = np.argsort(-np.abs(weights), kind="stable")[: np.count_nonzero(weights)].tolist()
     kernels = [{"name": names[j], "view": views[j], "weight": float(weights[j])} for j in order]
-    totals, kept = dict.fromkeys(views, 0.0), Counter(views[j] for j in order)
+    totals, kept = dict.fromkeys([*views, *importances], 0.0), Counter(views[j] for j in order)
     for j in order:
         totals[views[j]] += float(weights[j])
-    missing = model.view_missing_rows or {}
+    missing, counts = model.view_missing_rows or {}, Counter[Hashable](views)
     by_view: Records = [
         {
             "view": view,
             "importance": importances.get(view),
             "weight": totals[view],
             "kept": kept[view],
-            "kernels": count,
+            "kernels": counts[view],
             "missing_rows": missing.get(view, 0),
         }
-        for view, count in Counter(views).items()
+        for view in totals
     ]
     by_view.sort(
         key=lambda view: (

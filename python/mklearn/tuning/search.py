@@ -1,4 +1,4 @@
-"""Which candidates a tuner tries on which folds. docs/tuning.md describes the rules."""
+"""Which candidates a tuner tries on which folds. docs/architecture.md has the rules."""
 
 import math
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """The default kernels as a function of their hyperparameters: the prior, and the chain rule.
 
-docs/bayesian.md describes the model, and what each part of it is worth.
+docs/bayesian.md describes the model, and docs/architecture.md what each part of it is worth.
 """
 
 import copy

@@ -15,6 +15,7 @@ from mklearn.kernels.proposal import EQUAL, MANY_COLUMNS, TREND, Menu, Proposal
 
 # Columns get lengthscales of their own, the narrowest views first, up to the larger of these.
 MOST_LEARNED, MOST_CELLS = 1000, 1e6
+OTHER_COLUMNS = "other columns"
 ON_WIDEST = (*(Standardized(Gaussian(multiplier=m)) for m in (1 / 8, 1 / 2)), TREND)
 ON_VIEWS = Menu(
     (LearnedMetric("Linear"),),
@@ -132,7 +133,10 @@ class ViewColumns(NamedTuple):
 
     @classmethod
     def of(cls, proposal: Proposal, resolved: Sequence[Kernel]) -> "ViewColumns":
-        """A column that is in no view counts as a view, if it has a kernel of its own."""
+        """A column that is in no view counts as a view, if it has a kernel of its own.
+
+        Those that have none make one view together, so that their part is not lost.
+        """
         pairs = list(zip(proposal.kernels, resolved, strict=True))
         unnamed = [j for j, (asked, _) in enumerate(pairs) if asked.view is None]
         apart = {resolved[j].columns[0] for j in unnamed if len(resolved[j].columns) == 1}
@@ -146,4 +150,7 @@ class ViewColumns(NamedTuple):
         for j, kernel in enumerate(resolved):
             if j not in spanning:
                 columns.setdefault(kernel.view, set()).update(kernel.columns)
+        read = {k for j in spanning for k in resolved[j].columns}
+        if others := read.difference(*columns.values()):
+            columns.setdefault(OTHER_COLUMNS, set()).update(others)
         return cls(columns)

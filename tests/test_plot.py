@@ -10,9 +10,11 @@ from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from mklearn import (
     BayesianMKLRegressor,
+    KernelCombiner,
     MKLClassifier,
     MKLClassifierCV,
     MKLClustering,
@@ -157,8 +159,25 @@ def test_without_views_the_importances_are_those_of_the_columns(model, ax, rng):
 def test_samples_have_a_colour_for_each_cluster_or_given_label(n_clusters, ax):
     model = MKLClustering(n_clusters).fit(X)
     assert plot.samples(model, ax=ax) is ax
-    assert [len(own.get_offsets()) for own in ax.collections] == list(np.bincount(model.labels_))
-    names = np.array(["$a^$", "_b"])[np.arange(7) % 2]
+    colours = np.unique(ax.collections[-1].get_facecolors(), axis=0, return_counts=True)[1]
+    assert sorted(colours) == sorted(np.bincount(model.labels_))
+    names = np.array(["$a^$", "_b", None])[np.arange(7) % 3]
     other = plot.samples(make_pipeline(model), X[:7], names, Figure().subplots())
-    assert [text.get_text() for text in other.get_legend().get_texts()] == ["$a^$ (4)", "_b (3)"]
+    texts = [text.get_text() for text in other.get_legend().get_texts()]
+    assert texts == ["$a^$ (3)", "None (2)", "_b (2)"]
+    assert [len(own.get_offsets()) for own in other.collections] == [45, 7]
     other.figure.savefig(io.BytesIO())
+
+
+def test_samples_take_a_measurement_as_their_colour_and_check_its_rows(ax):
+    table = pd.DataFrame(X, [f"row {k}" for k in range(45)])
+    model = MKLClustering(3).fit(table)
+    drawn = plot.samples(model, y=SCORE, ax=ax).collections[-1].get_array()
+    assert sorted(drawn) == sorted(SCORE)
+    with pytest.raises(ValueError, match="different row labels"):
+        plot.samples(model, table, table[0][::-1], ax)
+
+
+def test_a_pipeline_is_drawn_by_the_step_that_has_the_weights(ax):
+    pipeline = make_pipeline(KernelCombiner(), SVC(kernel="precomputed")).fit(X, y)
+    assert sum(bars(plot.kernel_weights(pipeline, ax)).values()) == pytest.approx(1)

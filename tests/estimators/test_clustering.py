@@ -116,6 +116,31 @@ def test_a_row_without_any_view_has_no_cluster():
     assert_array_equal(model.predict(gappy[4:6]), [Y[4], -1])
 
 
+def test_rows_that_have_only_an_irrelevant_view_have_no_cluster_and_spoil_none():
+    gappy = X.copy()
+    gappy[:30, :20] = np.nan
+    with pytest.warns(UserWarning, match="-1 for"):
+        model = MKLClustering(3, views=VIEWS).fit(gappy)
+    assert (model.labels_[:30] == -1).all()
+    assert agreement(Y[30:], model.labels_[30:]) == 1
+    assert "30 more lack" in str(model.summary())
+
+
+def test_rows_that_have_only_a_weak_view_do_not_form_a_cluster():
+    gappy = X.copy()
+    gappy[:, 20] += 1.2 * Y
+    gappy[:30, :20] = np.nan
+    model = MKLClustering(3, views=VIEWS).fit(gappy)
+    assert model.labels_.min() == 0
+    assert agreement(Y[30:], model.labels_[30:]) == 1
+
+
+@pytest.mark.parametrize("count", [2, 3, 6])
+def test_as_many_clusters_as_distinct_rows(count):
+    labels = MKLClustering(count).fit_predict(np.repeat(X[:count], 50, axis=0))
+    assert list(np.bincount(labels)) == [50] * count
+
+
 def test_ready_matrices_give_the_same_as_their_kernels():
     kernels, rows = per_view(Gaussian(0.05), VIEWS), np.vstack([X, NEW])
     rows[::4, :10] = np.nan
@@ -190,6 +215,10 @@ def test_more_rows_than_the_graph_holds():
         (MKLClustering(4), np.repeat(X[:3], 20, axis=0), "3 distinct rows"),
         (MKLClustering(3, memory_limit=1000), X, "memory_limit"),
         (MKLClustering(3, [Linear()], views=VIEWS), X, "per_view"),
+        (MKLClustering(3, VIEWS), X, "write views="),
+        (MKLClustering(3), {"rna": X, "protein": X}, "join_views"),
+        (MKLClustering(3), [pd.DataFrame(X)] * 2, "join_views"),
+        (MKLClustering(3), pd.date_range("2020", periods=9), "to_frame"),
         (MKLClustering(3, views={"rna": [40]}), X, "View 'rna'"),
         (MKLClustering(3, "precomputed"), [np.abs(X[:, :1] - X[:, 0])], "distance"),
     ],

@@ -158,3 +158,12 @@ def test_a_view_can_be_tested_under_these_likelihoods(likelihood, rng):
     found = view_significance(model, X, y, n_repeats=1).p_values
     assert found["x1"] < 0.001
     assert found["x2"] > 0.05
+
+
+def test_one_subject_with_huge_counts_does_not_hide_the_importances():
+    random = np.random.RandomState(0)
+    groups, X = np.arange(200) // 4, np.repeat(random.randn(50, 2), 4, axis=0)
+    X[:4, 0] = 4.0
+    y = random.poisson(np.exp(1 + X[:, 0] + np.repeat(0.3 * random.randn(50), 4)))
+    model = BayesianMKLRegressor(likelihood="negative_binomial").fit(X, y, groups=groups)
+    assert model.view_importances_["x0"] > 0.9

@@ -53,7 +53,8 @@ class MKLClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
     Attributes
     ----------
     labels_ : ndarray of shape (n,)
-        Each training row's cluster, numbered from the largest. It is -1 if the row has no view.
+        Each training row's cluster, numbered from the largest. It is -1 if the row has only
+        views of almost no weight, or none.
     embedding_ : ndarray of shape (n, n_clusters)
         The training rows, as points on the unit sphere.
     view_weights_ : dict
@@ -125,7 +126,7 @@ class MKLClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         Returns
         -------
         ndarray of shape (n_rows, n_clusters)
-            Points on the unit sphere, or 0 for a row that has no view.
+            Points on the unit sphere, or 0 for a row that has no view with weight.
         """
         model: Any = model_of(self)
         with threads(self.n_jobs):
@@ -142,7 +143,7 @@ class MKLClustering(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMi
         Returns
         -------
         ndarray of shape (n_rows,)
-            Each row's cluster, or -1 if it has no view.
+            Each row's cluster, or -1 if it has no view with weight.
         """
         model: Any = model_of(self)
         with threads(self.n_jobs):

@@ -30,7 +30,7 @@ class KernelCombiner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
       the centred kernels. Most weights are 0.
     - "easymkl" (Aiolli and Donini 2015) minimises (1 − λ) γᵀY(Σ_j K_j)Yγ + λ‖γ‖² over γ ≥ 0 that
       sums to 1 in each class. Kernel j's weight is γᵀY K_j Yγ, added over the classes against the
-      rest if there are more than two. Every kernel gets some, even one of noise.
+      rest if there are more than two. Every kernel gets some, and one of noise can get the most.
     - "consensus" needs no y. The weights are the leading eigenvector of the cosines between the
       centred kernels without their diagonals, as in STATIS and mixKernel. A view that agrees with
       no other beyond chance gets almost none. Two kernels always get equal weights.

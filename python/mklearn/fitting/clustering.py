@@ -91,7 +91,7 @@ def fit_clusters(settings: Settings, n_clusters: int, views: Any, X: Any) -> Fit
         embed = partial(graph.embed, vectors)
         points[node_of[others]] = model.by_blocks(embed, training.as_read(others))
     if len(lost := np.flatnonzero(~points[node_of].any(axis=1))):
-        warn(f"The label is -1 for {name_rows(lost.tolist())}, where every view is missing.")
+        warn(f"The label is -1 for {name_rows(lost.tolist())}, for lack of any view with weight.")
     nodes = node_of[shuffled[points[node_of[shuffled]].any(axis=1)]]
     centres = _centres(points[nodes], counts[nodes], random)
     return replace(model, details=Clusters(graph, vectors, centres, points[node_of]))
@@ -155,6 +155,8 @@ def _eigenvectors(links: Any, counts: Indices, count: int) -> Floats:
     Without that node the graph could fall into more pieces than there are eigenvectors.
     """
     check_deadline()
+    if count == len(counts):  # Any basis will do.
+        return np.eye(count)
     masses, to_all = sparse.diags(counts / 2) @ links, REGULARISATION * counts[None]
     graph = sparse.csr_matrix(sparse.bmat([[masses + masses.T, to_all.T], [to_all, None]]))
     graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)

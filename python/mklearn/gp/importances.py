@@ -191,7 +191,8 @@ def _some_outputs(targets: Targets) -> Indices:
 
 
 def _residuals(targets: Targets) -> Floats:
-    return residualize(targets.y, targets.design, targets.precisions)
+    y = targets.likelihood.linked(targets.y, targets.precisions)
+    return residualize(y, targets.design, targets.precisions)
 
 
 def _coef_for_y(conditioned: Conditioned) -> Floats:
@@ -203,4 +204,5 @@ def _coef_for_y(conditioned: Conditioned) -> Floats:
     if targets.likelihood.has_noise:
         return conditioned.coef
     scores = targets.likelihood.tilt(targets.y, targets.precisions, conditioned.cavity).slope
-    return conditioned.coef * np.abs((targets.y * scores).mean(axis=1, keepdims=True))
+    y = targets.likelihood.linked(targets.y, targets.precisions)
+    return conditioned.coef * np.abs((y * scores).mean(axis=1, keepdims=True))

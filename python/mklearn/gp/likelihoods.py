@@ -78,6 +78,10 @@ class Likelihood:
         """Return the variance on the scale of f that the draw of y adds, if that is not learned."""
         return 1.0
 
+    def linked(self, y: Floats, precisions: Floats) -> Floats:
+        """Return y on a scale on which it rises about in a line with f, for the importances."""
+        return y
+
     def log_density(self, y: Floats, precisions: Floats, f: Floats) -> Floats:
         """Return log p(y | f). `f` has one more axis than y, at the front."""
         raise NotImplementedError
@@ -222,6 +226,10 @@ class Poisson(Likelihood):
 
     def latent_noise(self, y: Floats) -> float:
         return math.log1p(1 / max(y.mean(), 1 / y.size) + self.dispersion)
+
+    def linked(self, y: Floats, precisions: Floats) -> Floats:
+        # On their own scale a few large counts would have all the variance, and hide any effect.
+        return np.log1p(y / precisions * precisions.mean())
 
     def log_density(self, y: Floats, precisions: Floats, f: Floats) -> Floats:
         log_mean = np.minimum(f + np.log(precisions), 100.0)

@@ -35,6 +35,8 @@ def read_array(X: Any, *, any_objects: bool = False, one_column: bool = False) -
         raise ValueError("X is a record array. Make it a dataframe, as pandas.DataFrame(X) does.")
     if array.size == 0 or array.ndim == 0:
         return read_numbers(array)
+    if array.ndim == 1 and array.dtype.kind in TIME_KINDS and not one_column:
+        raise ValueError("X is one list of dates. Make it a table, as with X.to_frame().")
     is_numeric = array.dtype.kind not in OBJECT_KINDS
     if array.ndim != 2:
         is_list = not is_numeric or (one_column if array.ndim == 1 else any_objects)

@@ -1,6 +1,6 @@
 """Ready kernel matrices: reading them in place, and matching labelled ones by label."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -133,6 +133,8 @@ def split_stack(stack: Any) -> list[LabelledMatrix]:
 
 def read_list(matrices: Iterable[Any]) -> list[LabelledMatrix]:
     """Read each matrix of a non-empty list, and name it "kernel j" for error messages."""
+    if isinstance(matrices, Mapping):
+        raise ValueError("The precomputed kernels are in a dict. Pass a list of its values.")
     read = [LabelledMatrix.read(matrix, f"kernel {j}") for j, matrix in enumerate(matrices)]
     if not read:
         raise ValueError("The list of precomputed kernels is empty; give at least one matrix.")

@@ -252,7 +252,8 @@ class Schema:
             raise ValueError(
                 f"X has no column {show_value(absent[0])}{others}, which {self.owner} reads. "
                 "Columns are found by the labels that they had in fit, so add or rename them; or "
-                "pass an array with the columns in the order of fit."
+                "pass an array with the columns in the order of fit. For a view that these rows "
+                "lack, add empty columns, as X.reindex(columns=...) does."
             )
         return np.array([position_of[label] for label in wanted], dtype=np.intp)
 

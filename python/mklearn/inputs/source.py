@@ -1,6 +1,6 @@
 """X as the user gave it. Dataframes are read through narwhals, a few columns at a time."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
@@ -99,6 +99,13 @@ def open_source(
         raise ValueError(
             f"X is a {type(X).__name__}. Make it a table first, with mklearn.views.join_views or "
             "its to_df()."
+        )
+    is_dict = isinstance(X, Mapping) and not hasattr(X, "shape")  # A sparse matrix can be a dict.
+    first = X[0] if isinstance(X, list) and X and not any_objects else None
+    if is_dict or getattr(first, "ndim", 0) == 2:
+        raise ValueError(
+            f"X is a {type(X).__name__}, but must be one table. Join several tables with "
+            'mklearn.views.join_views; or for kernel matrices, set kernels="precomputed".'
         )
     frame = as_frame(X)
     if frame is None:

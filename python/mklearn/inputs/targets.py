@@ -124,7 +124,8 @@ def read_groups(groups: Any, n_rows: int) -> NDArray[np.uint64]:
     """Return a hash of each row's group, which does not depend on the other rows."""
     if (labels := read_present(groups, "groups")).shape != (n_rows,):
         raise ValueError(
-            f"groups must have one label for each of the {n_rows} rows; got {labels.shape}."
+            f"groups must have one label for each of the {n_rows} rows; got {labels.shape}. "
+            'Pass the values of a column, such as X["subject"].'
         )
     distinct = dict.fromkeys(listed := labels.tolist())
     texts = (text.encode(errors="surrogatepass") for text in as_texts(distinct))

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from sklearn.base import TransformerMixin
 
 from mklearn.common.arrays import Floats
 from mklearn.common.messages import name_some
@@ -71,6 +72,11 @@ def feature_importances(
     fitted: Any = model_of(model)
     if not isinstance(fitted.schema, Schema):
         raise ValueError('After kernels="precomputed" the model knows no columns to rank.')
+    if isinstance(model, TransformerMixin):
+        raise ValueError(
+            f"{type(model).__name__} has no predictions for columns to change. To see which "
+            "columns define some clusters, fit a BayesianMKLClassifier to their labels."
+        )
     function, columns = _function_of_view(fitted, view)
     rows = fitted.schema.read(X, fitted.function.columns)
     if len(rows) < 2:

@@ -35,7 +35,7 @@ def read_kernels(kernels: Any) -> list[Kernel]:
     if isinstance(kernels, str | dict) or not isinstance(kernels, Iterable):
         raise ValueError(
             'kernels must be a list of kernels or callables, "precomputed" or None; got '
-            f"{kernels!r}."
+            f"{kernels!r}." + " For views, write views=." * isinstance(kernels, dict)
         )
     read = [as_kernel(kernel) for kernel in kernels]
     for kernel in read:

@@ -39,7 +39,10 @@ IDENTIFIES = (
     "Drop it; or to use it, make it a view of its own in mklearn.kernels.propose_kernels"
 )
 ONLY_COVARIATES = "Every column of X is a covariate, so none is left for the kernels."
-UNUSABLE = "it holds no values of a kind that these kernels take. Convert it, or give it a kernel"
+UNUSABLE = (
+    "it holds no values of a kind that these kernels take. Convert it, as dt.to_timestamp() does "
+    "periods, or give it a kernel"
+)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from mklearn.kernels import Kernel, Precomputed
 from mklearn.kernels.masked import present_rows
 from mklearn.model.expansion import Expansion, RowExpansion
 
+LEAST_WEIGHT = 0.1  # of a row's views together, as a share of the largest view's
 TIED = 1e-9  # Squared distances, whose mean is 2, count as equal within this.
 
 
@@ -32,7 +33,7 @@ class Neighbourhoods:
         """Return each row's weights on the support rows, which sum to 1, or to 0 if it has none.
 
         They fall in a line from the nearest neighbour to the last, so that ties and rounding cause
-        no jump. The very nearest row is not counted, since for a training row that is itself.
+        no jump. The very nearest row, which for a training row is itself, counts at most double.
         """
         distances = distances - self.offsets
         nearest = nearest_distances(distances, self.n_neighbours)
@@ -40,7 +41,7 @@ class Neighbourhoods:
         first = np.fmin(nearest[:, 1], last - TIED)
         rows, columns = np.divmod(np.flatnonzero(distances < last[:, None]), len(self.counts))
         heights = (last[rows] - distances[rows, columns]) / (last - first)[rows]
-        weights = np.minimum(heights, 1.0) * self.counts[columns]
+        weights = np.minimum(heights, 2.0) * self.counts[columns]
         weights /= np.bincount(rows, weights)[rows]
         return csr_array((weights, (rows, columns)), shape=distances.shape)
 
@@ -68,11 +69,11 @@ class Clusters:
 
 
 def kernel_distances(function: Expansion, rows: Any, diagonals: Floats) -> Floats:
-    """Return squared distances to the support rows, or NaN between rows that share no view.
+    """Return squared distances to the support rows, as weighted means over each row's own views.
 
-    A view that either row lacks counts at its mean distance, which is 2. Ready matrices lack
-    k(x, x) for a new row, so each kernel's distances are counted from the nearest support row. For
-    a support row, that changes nothing.
+    A view that the support row lacks counts at its mean distance, which is 2. The result is NaN
+    between rows that share no view, and for a row whose views have almost no weight. Ready matrices
+    lack k(x, x) for a new row, so each kernel's distances are counted from the nearest support row.
     """
     grams = function.grams(rows)
     kernels = function.kernel.kernels if isinstance(function, RowExpansion) else [None] * len(grams)
@@ -84,8 +85,10 @@ def kernel_distances(function: Expansion, rows: Any, diagonals: Floats) -> Float
         halves[~present[-1]] = halves[:, np.isnan(diagonal)] = 0.0
         total += halves
     weights = function.weights[function.weights != 0]
-    shared = (np.transpose(present) * weights) @ np.isfinite(diagonals)
-    return np.where(shared > 0, 2 * (total + 1 - shared), np.nan)
+    owned = np.transpose(present) * weights
+    shared, own = owned @ np.isfinite(diagonals), owned.sum(axis=1, keepdims=True)
+    is_known = (shared > 0) & (own >= LEAST_WEIGHT * weights.max())
+    return np.where(is_known, 2 + 2 * (total - shared) / own.clip(1e-300), np.nan)
 
 
 def has_view(kernel: Kernel | None, X: Rows, values: Floats) -> Mask:

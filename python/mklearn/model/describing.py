@@ -10,6 +10,7 @@ import numpy as np
 from mklearn.common.arrays import Floats
 from mklearn.common.messages import name_rows, name_some
 from mklearn.inputs.codings import SurvivalCoding
+from mklearn.inputs.kinds import Kind
 from mklearn.inputs.schema import Schema
 from mklearn.model.clusters import Clusters
 from mklearn.model.details import VarianceComponents
@@ -26,7 +27,6 @@ NOTHING_LEARNED = (
     "importance, and the weights are not findings."
 )
 NO_TIME = "There was no time within max_time to measure the importances."
-LEAST_SHARE = 0.001  # of a column that matters
 
 Shares = Mapping[Hashable, float]
 
@@ -54,8 +54,9 @@ def summarize(
         strata = model.schema.header.describe(coding.stratifiers)
         findings.append(f"Each of {len(coding.strata)} strata, by {strata}, has its own baseline.")
     if isinstance(details, Clusters):
-        sizes = np.bincount(details.label(details.embedding) + 1)[1:]
+        lost, *sizes = np.bincount(details.label(details.embedding) + 1).tolist()
         findings.append(f"The clusters have {', '.join(map(str, sizes))} rows.")
+        findings += [f"{lost} more lack every view that has weight, and are in none."] * (lost > 0)
     if isinstance(details, VarianceComponents):
         _add_variances(views, kernels, order, model)
         findings += _describe_variances(model, details)
@@ -87,13 +88,12 @@ def names_the_columns(importances: Shares, columns: Shares) -> bool:
 
 
 def _list_columns(columns: Shares, importances: Shares) -> Records:
-    """Return `Summary.columns`. Importances lead if there are any, since they discount chance."""
+    """Return `Summary.columns`."""
     rows: Records = [{"column": key, "share": own} for key, own in columns.items()]
     if names_the_columns(importances, columns):
         by_name = {str(view): own for view, own in importances.items()}
         rows = [row | {"importance": by_name.get(str(row["column"]), 0.0)} for row in rows]
-        rows.sort(key=lambda row: -abs(row["importance"]))
-    return [row for row in rows if max(row["share"], row.get("importance", 0)) >= LEAST_SHARE]
+    return [row for row in rows if row["share"] > 0]
 
 
 def _list_views_and_kernels(model: FittedModel) -> tuple[Records, Records, list[int]]:
@@ -170,6 +170,8 @@ def _describe_variances(model: Any, details: VarianceComponents) -> list[str]:
         notes.append("The likelihood is the probit, so variances are on its latent scale.")
         if list_fixed_effects(model):
             notes.append("Coefficients are those of decision_function, in log-odds.")
+    if details.likelihood in ("poisson", "negative_binomial"):
+        notes.append("For counts, the noise is their scatter around their mean.")
     notes.append(
         f"The noise has the variance {np.mean(details.noise):.4g}"
         f"{_plus_minus(details.noise_error)}, a share of {details.shares[-1]:.3f}."
@@ -189,6 +191,10 @@ def _describe_variances(model: Any, details: VarianceComponents) -> list[str]:
             f"{_plus_minus(details.between_error)}, which counts in the noise's share. "
             "Predictions and left-out scores are for new groups."
         )
+    if "Copies of rows" in model.function.names.tolist():
+        notes.append("X has copies of rows. Their kernel serves only new rows that equal old ones.")
+    if isinstance(model.schema, Schema) and (model.schema.kinds == Kind.DATE).any():
+        notes.append("The score is for filling gaps. To judge a forecast, test on later rows.")
     if len(details.outliers):
         notes.append(f"Set aside for a gross error in y: {name_rows(details.outliers.tolist())}.")
     if np.ndim(details.noise):

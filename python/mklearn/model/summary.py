@@ -88,12 +88,12 @@ class Summary:
         The number is their ``loo_score_`` or ``best_score_``.
     columns : list of dict
         For a Bayesian model, and for any other that was given no views, one for each column of X
-        that matters, from the first. The keys are:
+        that it uses, by decreasing share. The keys are:
 
         - ``"column"``: its label, or a name such as ``"x3"``.
         - ``"share"``: its share of how much the function varies when a column is shuffled.
         - ``"importance"``, if each column is a view: its entry in ``view_importances_``, which is
-          measured on rows left out, and then sets the order.
+          measured on rows left out.
     findings : list of str
         Sentences on what the model found in the data, and how to read the tables.
     shows_views : bool

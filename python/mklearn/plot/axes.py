@@ -18,7 +18,8 @@ MAIN, BEST, MUTED = "C0", "C1", "0.7"
 def fitted_with(model: Any, attribute: str, advice: str) -> Any:
     """Return the fitted estimator, in any pipelines or searches, that has `attribute`."""
     while isinstance(model, Pipeline):
-        model = model[-1]
+        steps = [step for _, step in model.steps if hasattr(step, attribute)]
+        model = steps[-1] if steps else model[-1]
     check_is_fitted(model)
     if not hasattr(model, attribute):
         if hasattr(model, "best_estimator_"):

@@ -1,35 +1,41 @@
 """The figure of a clustering."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.manifold import TSNE
 
 from mklearn.common.arrays import Floats
-from mklearn.inputs.targets import read_labels
+from mklearn.inputs.arrays import with_gaps
+from mklearn.inputs.row_labels import require_same_rows, row_labels_of
+from mklearn.inputs.targets import require_length
 from mklearn.inspection.pipelines import final_step
 from mklearn.plot.axes import PLAIN, axes_or_new, fitted_with, short
 
 MOST_DRAWN = 2000  # rows
 MOST_IN_LEGEND = 20
-MARKERS = "os^Dv"
+JITTER = 0.03  # Different clusters are about 1.4 apart.
 
 
 def samples(model: Any, X: Any = None, y: Any = None, ax: Any = None) -> Any:
     """Draw the rows of a clustering as points in the plane, with a colour for each cluster.
 
     Two clusters lie along one axis, and are spread out at random along the other. Three are turned
-    to their principal axes. More are laid out by t-SNE, which keeps neighbours together, but not
-    the distances between clusters. At most 2,000 rows are drawn.
+    to their principal axes, with a little jitter so that rows do not hide each other. More are laid
+    out by t-SNE, which keeps neighbours together, but not the distances between clusters. At most
+    2,000 rows are drawn.
 
     Parameters
     ----------
     model : fitted estimator, or a pipeline that ends in one
         An `MKLClustering`.
     X : array, sparse matrix or dataframe, default=None
-        The rows to draw, in the form that the model predicts on. None draws the training rows.
+        Rows in the form that the model predicts on, to draw over the training rows in grey. None
+        draws the training rows in colour.
     y : array, default=None
-        A label for each of those rows, such as a known subtype or the batch, to colour them by.
+        A value to colour each row by, such as a known subtype, the batch or the age. Without X, it
+        must be in the order of the training rows.
     ax : matplotlib axes, default=None
         The axes to draw on. None makes a new figure.
 
@@ -39,27 +45,37 @@ def samples(model: Any, X: Any = None, y: Any = None, ax: Any = None) -> Any:
         The axes that were drawn on.
     """
     final = fitted_with(model, "embedding_", "Fit an MKLClustering.")
-    points, clusters = final.embedding_, final.labels_
+    points, clusters, random = final.embedding_, final.labels_, np.random.RandomState(0)
+    behind = points[random.permutation(len(points))[: 0 if X is None else MOST_DRAWN]]
     if X is not None:
+        require_same_rows(row_labels_of(X), y=y)
         rows = final_step(model, X)[1]
         points, clusters = np.asarray(final.transform(rows)), final.predict(rows)
-    names, groups = read_labels(clusters if y is None else y, len(points))
-    drawn = np.random.RandomState(0).permutation(len(points))[:MOST_DRAWN]
-    plane, (across, up) = _in_the_plane(points[drawn], final.embedding_)
-    ax, handles = axes_or_new(ax, 5), []
-    size = np.clip(4000 / len(drawn), 8, 30)
-    for k in range(len(names)):
-        style = {"c": f"C{k % 10}", "marker": MARKERS[k // 10 % len(MARKERS)], "alpha": 0.7}
-        handles.append(ax.scatter(*plane[groups[drawn] == k].T, size, linewidths=0, **style))
-    if len(names) <= MOST_IN_LEGEND:
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-        title = "Cluster (rows)" if y is None else None
-        legend = ax.legend(handles, ["-"] * len(names), title=title, frameon=False, **place)
-        for handle in legend.legend_handles:
-            handle.set_sizes([40])
-        for text, name, count in zip(legend.get_texts(), names, np.bincount(groups), strict=True):
-            text.set(text=f"{short(name)} ({count})", **PLAIN)
+    values = with_gaps(clusters if y is None else y).ravel()
+    require_length(values, len(points), "y", "values")
+    drawn = random.permutation(len(points))[:MOST_DRAWN]  # In this order no colour hides another.
+    plane, (across, up) = _in_the_plane(np.vstack([behind, points[drawn]]), final.embedding_)
+    ax, size = axes_or_new(ax, 5), np.clip(4000 / len(plane), 8, 30)
+    ax.scatter(*plane[: len(behind)].T, size, "0.85", linewidths=0)
     ax.set(xlabel=across, ylabel=up, xticks=[], yticks=[])
+    scatter = partial(ax.scatter, *plane[len(behind) :].T, size, alpha=0.8, linewidths=0)
+    is_number = values.dtype.kind in "iuf"
+    keys = values if is_number else np.array(list(map(str, values)))
+    names, groups, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    if is_number and y is not None and len(names) > MOST_IN_LEGEND:
+        ax.figure.colorbar(scatter(values[drawn]), ax=ax)
+        return ax
+    from matplotlib import colormaps
+
+    count = len(names)
+    colours = colormaps["tab10" if count <= 10 else "tab20"](np.arange(count) % MOST_IN_LEGEND)
+    scatter(colours[groups[drawn]])
+    if count <= MOST_IN_LEGEND:
+        handles = [ax.plot([], [], "o", color=colour)[0] for colour in colours]
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        legend = ax.legend(handles, ["-"] * count, title="Cluster" if y is None else None, **place)
+        for text, name, rows in zip(legend.get_texts(), names, counts, strict=True):
+            text.set(text=f"{short(name)} ({rows})", **PLAIN)
     return ax
 
 
@@ -70,7 +86,8 @@ def _in_the_plane(points: Floats, training: Floats) -> tuple[Floats, tuple[str, 
         return layout.fit_transform(points), ("t-SNE 1", "t-SNE 2")
     centre = training.mean(axis=0)
     turned = (points - centre) @ np.linalg.svd(training - centre, full_matrices=False)[2].T
+    jitter = np.random.RandomState(0).randn(len(points), 2)
     if points.shape[1] > 2:
-        return turned[:, :2], ("Principal axis 1", "Principal axis 2")
-    jitter = np.random.RandomState(0).rand(len(points))
-    return np.column_stack([turned[:, 0], jitter]), ("Position in the embedding", "Random jitter")
+        return turned[:, :2] + JITTER * jitter, ("Principal axis 1", "Principal axis 2")
+    plane = np.column_stack([turned[:, 0] + JITTER * jitter[:, 0], jitter[:, 1]])
+    return plane, ("Position in the embedding", "Random jitter")

@@ -306,7 +306,8 @@ class Assembly:
         function, points = self._function(is_whole=False)[0], self._stages.validation
         (views, columns, sets), weights = _column_sets(self._pool), points.weights
         terms = function.evaluate_apart(points.rows, None) / function.units
-        whole, y = terms.sum(axis=1).T, residualize(points.y.T, points.design.T, weights)
+        y = self._likelihood.linked(points.y.T, points.given_precisions)
+        whole, y = terms.sum(axis=1).T, residualize(y, points.design.T, weights)
         change = dict(zip(sets, changes(function, points.rows, sets) / function.units, strict=True))
         by_view = np.array([-change[frozenset(own)].T for own in views.columns.values()])
         batches = [(np.arange(len(by_view)), by_view)]

@@ -7,7 +7,7 @@ for their own tail. So the long tail of a skewed y stays in the fit, and its mea
 import math
 import time
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -51,10 +51,14 @@ def fit_robustly(
         return None
     fit, seconds = first, time.perf_counter() - started
     aside = tried = cleared = extremes[:0]
+    # Rows that were set aside on trial mostly come back, and the first fit is then judged again.
+    judge_first = cache(partial(_judge, whole, first, first, extremes, plan))
     for rounds_left in reversed(range(MOST_ROUNDS)):
         try:
             with interrupt_at(limits.cutoff):
-                sizes, is_explained = _judge(whole, first, fit, extremes, plan)
+                sizes, is_explained = (
+                    judge_first() if fit is first else _judge(whole, first, fit, extremes, plan)
+                )
             gross = beyond_gap(sizes)
             doubtful = np.union1d(beyond_gap(sizes, level=DOUBTFUL), extremes)
             cleared = np.union1d(cleared, of_one_kind(doubtful, is_explained[doubtful]))

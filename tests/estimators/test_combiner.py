@@ -141,6 +141,20 @@ def test_a_raw_table_with_a_view_of_noise_and_missing_views(method, rng):
     assert "noise" in str(model.summary())
 
 
+def test_a_view_that_only_new_rows_lack_is_estimated_from_the_others(rng):
+    y = (rng.rand(500) < 0.35).astype(int)
+    rows = rng.randn(500, 12) + y[:, None] * np.repeat([3.0, 1.5], 6)
+    views, gappy = {"rna": slice(0, 6), "protein": slice(6, 12)}, rows.copy()
+    gappy[:, :6] = np.nan
+    pipeline = make_pipeline(
+        KernelCombiner(views=views, method="easymkl"), SVC(kernel="precomputed")
+    )
+    assert pipeline.fit(rows[:200], y[:200]).score(gappy[200:], y[200:]) > 0.92
+    rows[:3] = gappy[:3]
+    gram = KernelCombiner(views=views).fit_transform(rows, y)
+    assert_allclose(gram, gram.T)
+
+
 @pytest.mark.parametrize("method", METHODS[:2])
 def test_nothing_leaks_in_a_cross_validated_pipeline(method, rng):
     rows, y = rng.randn(60, 300), np.arange(60) % 2

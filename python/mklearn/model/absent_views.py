@@ -73,7 +73,7 @@ class AbsentViews:
                     raise ValueError(
                         f"Row {places[0]} of X lacks the view {name_some(list(map(str, views)))}, "
                         "and no other has any weight, so nothing is left to predict it from. Fit "
-                        'with penalty="l2", which keeps every view; or without that view.'
+                        'without that view; or so that all keep weight, as with penalty="l2".'
                     )
                 rows, coef, intercept = found = self._stand_ins.get(columns) or self._fit(
                     columns, limit

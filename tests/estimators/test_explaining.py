@@ -82,7 +82,8 @@ def test_a_rare_class_is_calibrated_and_gains_from_a_tuned_threshold():
     y = np.random.RandomState(1).rand(12000) < expit(terms.sum(axis=1) - 3.5)
     tuned = TunedThresholdClassifierCV(BayesianMKLClassifier(), cv=3).fit(table[:500], y[:500])
     model, new, truth = tuned.estimator_, table[500:], y[500:]
-    seen, said = calibration_curve(truth, model.predict_proba(new)[:, 1], strategy="quantile")
+    chances = model.predict_proba(new)[:, 1]
+    seen, said = calibration_curve(truth, chances, n_bins=5, strategy="quantile")
     assert_allclose(seen, said, rtol=0.3)  # 50 positives leave an error of 14% in their rate.
     plain, better = (balanced_accuracy_score(truth, own.predict(new)) for own in (model, tuned))
     assert better > plain + 0.1

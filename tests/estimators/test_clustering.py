@@ -107,6 +107,22 @@ def test_rows_that_lack_a_view_do_not_form_a_cluster(options):
     assert model.view_missing_rows_ == {"rna": 60, "protein": 40, "noise": 0}
 
 
+@pytest.mark.parametrize("columns", [np.r_[1:10], np.r_[:5, 10:15], np.r_[:2, 10:12]])
+@pytest.mark.parametrize("form", [np.asarray, csr_matrix])
+def test_rows_that_lack_the_same_cells_do_not_form_a_cluster(columns, form):
+    gappy = X.copy()
+    gappy[:80, columns] = np.nan
+    model = MKLClustering(3, views=VIEWS).fit(form(gappy))
+    assert agreement(Y, model.labels_) > 0.95
+    assert_array_equal(model.predict(form(gappy)), model.labels_)
+
+
+def test_views_that_share_a_column_do_not_agree_by_it(rng):
+    rows = np.column_stack([X, rng.randint(2, size=180)])
+    model = MKLClustering(3, views=VIEWS | {"noise": [20, 22], "body": [21, 22]}).fit(rows)
+    assert agreement(Y, model.labels_) == 1
+
+
 def test_a_row_without_any_view_has_no_cluster():
     gappy = X.copy()
     gappy[5] = np.nan
@@ -221,6 +237,7 @@ def test_more_rows_than_the_graph_holds():
         (MKLClustering(3), pd.date_range("2020", periods=9), "to_frame"),
         (MKLClustering(3, views={"rna": [40]}), X, "View 'rna'"),
         (MKLClustering(3, "precomputed"), [np.abs(X[:, :1] - X[:, 0])], "distance"),
+        (MKLClustering(3, "precomputed"), [np.diag(np.arange(180.0) < 2) + 0.0], "missing row"),
     ],
 )
 def test_a_refusal_names_its_cause_and_leaves_no_model(model, rows, message):

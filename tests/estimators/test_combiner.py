@@ -49,11 +49,13 @@ def test_scikit_learns_checks(estimator, check):
     [
         (TWO, TWO[:, None]),
         (np.array(list("bac"))[THREE], np.eye(3)[THREE]),
-        (THREE * 1.0, np.eye(3)[THREE]),
+        (THREE, np.eye(3)[THREE]),
+        (THREE * 1.0, THREE[:, None]),
+        (np.arange(60) % 25, np.eye(25)[np.arange(60) % 25]),
         (SCORE, SCORE[:, None]),
         (np.round(100 * SCORE).astype(int), np.round(100 * SCORE)[:, None]),
     ],
-    ids=["two", "strings", "codes", "numbers", "prices"],
+    ids=["two", "strings", "codes", "floats", "many codes", "numbers", "prices"],
 )
 def test_alignment_is_the_greatest_that_an_optimiser_finds(y, columns):
     grams, target = np.array(list(map(centred, normalised()))), centred(1.0 * columns @ columns.T)
@@ -99,17 +101,34 @@ def test_consensus_is_the_leading_eigenvector_of_the_u_centred_cosines():
         sums = gram.sum(axis=0)
         return (gram - (sums + sums[:, None]) / 58 + sums.sum() / 59 / 58)[np.eye(60) == 0]
 
-    beyond_chance = (np.corrcoef(list(map(u_centred, normalised()))) - 4 / 60).clip(0)
+    grams = normalised()
+    beyond_chance = (np.corrcoef(list(map(u_centred, grams))) - 4 / 60).clip(0)
     values, vectors = np.linalg.eigh(beyond_chance * (1 - np.eye(5)))
     expected = values[-1] * np.abs(vectors[:, -1]) / np.abs(vectors[:, -1]).max() + 0.5 / 60
-    model = KernelCombiner(KERNELS, method="consensus").fit(X)
+    model = KernelCombiner("precomputed", method="consensus").fit(stack_kernels(grams))
     assert_allclose(model.kernel_weights_, expected / expected.sum())
+
+
+def test_neither_copies_nor_shared_columns_pass_for_agreement(rng):
+    rows = rng.randn(80, 40)
+    rows[:, :20] += 2 * rng.randn(80, 1)
+    views = {"a": slice(0, 10), "b": slice(10, 20), "c": slice(20, 40), "d": slice(25, 40)}
+    copies = np.repeat(rows, 2, axis=0) + 1e-6 * rng.randn(160, 40)
+    weights = KernelCombiner(views=views, method="consensus").fit(copies).view_weights_
+    assert weights["a"] + weights["b"] > 0.95
+
+
+def test_one_wild_target_does_not_decide_the_alignment(rng):
+    rows = rng.randn(200, 40)
+    y = np.append(999.0, rows[1:, :2].sum(axis=1))
+    assert KernelCombiner(views={"a": slice(0, 20)}).fit(rows, y).view_weights_["a"] > 0.8
 
 
 @each_method
 def test_the_result_is_the_weighted_sum_in_every_form_of_input(method, rng):
-    new, model = rng.randn(200, 4), KernelCombiner(KERNELS, method=method).fit(X, TWO)
-    grams = [kernel(np.vstack([X, new])) for kernel in KERNELS]
+    kernels = KERNELS[:3] if method == "consensus" else KERNELS  # Matrices hide shared columns.
+    new, model = rng.randn(200, 4), KernelCombiner(kernels, method=method).fit(X, TWO)
+    grams = [kernel(np.vstack([X, new])) for kernel in kernels]
     factors = model.kernel_weights_ * model.kernel_scales_
     expected = np.tensordot(factors, grams, 1)[60:, :60]
     assert_allclose(model.transform(new), expected)
@@ -207,7 +226,7 @@ def test_out_of_time_it_learns_from_a_few_rows(method, rng, monkeypatch):
         ({"method": "cka"}, TWO, "method must be"),
         ({"lam": 0}, TWO, "lam"),
         ({}, None, "requires y"),
-        ({}, np.zeros(60), "only one class"),
+        ({}, np.zeros(60, int), "only one class"),
         ({}, TWO[:50], "inconsistent numbers"),
         ({"method": "easymkl"}, SCORE, 'Use method="alignment"'),
         ({"kernels": KERNELS, "views": {"a": [0]}}, TWO, "per_view"),

@@ -140,6 +140,13 @@ def test_a_convex_model_without_views_names_its_columns(kernels, rng):
     assert str(summary).index("c70") < str(summary).index("Duality gap")
 
 
+def test_a_summary_names_no_columns_where_that_would_take_long(rng):
+    rows = rng.randn(200, 6000)
+    summary = MKLClassifier([Linear() * Gaussian()]).fit(rows, rows[:, 0] > 0).summary()
+    assert summary.columns == []
+    assert summary.shows_views
+
+
 def test_a_model_of_noise_names_no_column(rng):
     summary = BayesianMKLRegressor().fit(rng.randn(100, 4), rng.randn(100)).summary()
     assert summary.columns == []

@@ -98,8 +98,9 @@ class KernelCombiner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimato
         ----------
         {X}
         y : array of shape (n,) or (n, n_targets), default=None
-            Classes, or for "alignment" also real targets. Whole numbers count as classes if at most
-            20 are distinct, or if each occurs more than once. "consensus" ignores it.
+            Classes; or for "alignment" also real targets, which are clipped at 8 robust standard
+            deviations. It takes floats for real targets, and integers for classes if at most 20 are
+            distinct or they count up from 0 or 1 without a gap. "consensus" ignores y.
 
         Returns
         -------

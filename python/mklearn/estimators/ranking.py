@@ -7,11 +7,13 @@ import numpy as np
 
 from mklearn.common.arrays import Floats
 from mklearn.gp.model import GaussianProcessModel
+from mklearn.kernels import Linear
 from mklearn.model.expansion import Expansion, RowExpansion
 from mklearn.model.fitted import FittedModel
-from mklearn.resampling.perturbations import changes, count_rows
+from mklearn.resampling.perturbations import LEAST_ROWS, changes, count_rows, is_sum_over_features
 
 MOST_ROWS, ENTRIES = 500, 5e7  # that are shuffled; and of kernels, over all the columns
+MOST_ENTRIES = 5e8  # Beyond that, which takes a few seconds, a summary names no columns.
 
 
 def has_views(arguments: Mapping[str, Any], model: FittedModel) -> bool:
@@ -23,15 +25,25 @@ def has_views(arguments: Mapping[str, Any], model: FittedModel) -> bool:
 
 
 def rank_columns(arguments: Mapping[str, Any], model: Any) -> dict[Hashable, float]:
-    """Return each column's share of the function's variation, the largest first.
+    """Return each column's share of the function's variation, if that is quick to tell.
 
-    A Gaussian process knows those. Another model gets them only if it has no views to go by.
+    A Gaussian process has them with or without views. Another model gets them only without.
     """
-    shares = None
-    if isinstance(model, GaussianProcessModel):
-        shares = model.relevances
-    elif isinstance(model.function, RowExpansion) and not has_views(arguments, model):
-        shares = _shuffle_support(model.function)
+    function, is_bayesian = model.function, isinstance(model, GaussianProcessModel)
+    if is_bayesian and arguments["kernels"] is None:
+        return by_column(model, model.relevances)
+    if (
+        not isinstance(function, RowExpansion)
+        or _least_entries(function, is_bayesian) > MOST_ENTRIES
+    ):
+        return {}
+    if is_bayesian:
+        return by_column(model, model.relevances)
+    return {} if has_views(arguments, model) else by_column(model, _shuffle_support(function))
+
+
+def by_column(model: Any, shares: Floats | None) -> dict[Hashable, float]:
+    """Name the shares of the columns of X, the largest first. Covariates are left out."""
     if shares is None:
         return {}
     labels, covariates = model.schema.labels, model.covariate_terms.coding.columns
@@ -42,11 +54,20 @@ def rank_columns(arguments: Mapping[str, Any], model: Any) -> dict[Hashable, flo
     }
 
 
+def _least_entries(function: RowExpansion, has_slopes: bool) -> float:
+    """Estimate the kernel entries that shuffling each column takes, on the fewest rows."""
+    kernels = [own for own in function.kernel.kernels if not (has_slopes and type(own) is Linear)]
+    parts = {(own.columns, is_sum_over_features(function.kernel, own)) for own in kernels}
+    # Any other kernel is computed again from all its columns, of which 30 cost about one entry.
+    work = sum(len(own) * (1 if is_quick else 1 + len(own) / 30) for own, is_quick in parts)
+    return LEAST_ROWS * len(function.support) * work
+
+
 def _shuffle_support(function: RowExpansion) -> Floats | None:
     rows, columns = function.support_rows, function.columns
     if len(rows) < 2 or len(function.intercept) == 0 or len(columns) == 0:
         return None
-    count = count_rows(ENTRIES / len(rows) / (len(columns) + 1), MOST_ROWS)
+    count = count_rows(LEAST_ROWS * ENTRIES / _least_entries(function, False), MOST_ROWS)
     some = rows[np.random.RandomState(0).permutation(len(rows))[:count]]
     shares = np.zeros(rows.shape[1])
     shares[columns] = (

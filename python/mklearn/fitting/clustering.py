@@ -1,6 +1,7 @@
 """Spectral clustering on the neighbours that the consensus of the kernels gives each row."""
 
 import math
+import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,6 +26,7 @@ from mklearn.fitting.combining import (
     model_of_kernel,
     on_views,
     one_for_each_view,
+    without_copies,
 )
 from mklearn.fitting.data import open_rows
 from mklearn.fitting.settings import Settings
@@ -61,7 +63,7 @@ def fit_clusters(settings: Settings, n_clusters: int, views: Any, X: Any) -> Fit
     training = data.training_set(np.arange(data.n_rows), np.ones(data.n_rows))
     random = check_random_state(settings.random_state or 0)
     # Copies would be each other's only neighbours, so the graph has one node for them all.
-    # The nodes are shuffled from a sorted order, which makes that of the rows irrelevant.
+    # The nodes are shuffled from a sorted order, so a table's own order does not matter.
     node_of, firsts = training.distinct_rows()
     if len(firsts) < max(n_clusters, 2):
         raise ValueError(
@@ -90,6 +92,11 @@ def fit_clusters(settings: Settings, n_clusters: int, views: Any, X: Any) -> Fit
     if len(others := shuffled[len(placed) :]):
         embed = partial(graph.embed, vectors)
         points[node_of[others]] = model.by_blocks(embed, training.as_read(others))
+    if np.count_nonzero(points.any(axis=1)) < n_clusters:
+        raise ValueError(
+            "Nearly every row lacks all the views that have weight. In a precomputed matrix, a 0 "
+            "on the diagonal marks a missing row."
+        )
     if len(lost := np.flatnonzero(~points[node_of].any(axis=1))):
         warn(f"The label is -1 for {name_rows(lost.tolist())}, for lack of any view with weight.")
     nodes = node_of[shuffled[points[node_of[shuffled]].any(axis=1)]]
@@ -99,7 +106,7 @@ def fit_clusters(settings: Settings, n_clusters: int, views: Any, X: Any) -> Fit
 
 def _weighed(training: TrainingSet, sample: Indices, support: Indices) -> FittedModel:
     """Return the model of the consensus kernel, whose parts have the variance 1 on a `sample`."""
-    bank = checked_bank(few := training.on(sample))
+    bank = checked_bank(few := without_copies(training.on(sample)))
     priors = np.array([_structure(kernel, few.features) for kernel in few.kernels])
     weights, variances = consensus(bank, few, priors if np.ptp(priors) else 0.0)
     normalization = replace(bank.normalization, rule="variance", scales=bank.scales / variances)
@@ -155,12 +162,16 @@ def _eigenvectors(links: Any, counts: Indices, count: int) -> Floats:
     Without that node the graph could fall into more pieces than there are eigenvectors.
     """
     check_deadline()
-    if count == len(counts):  # Any basis will do.
-        return np.eye(count)
+    if count in (1, len(counts)):  # There is nothing to choose.
+        return np.eye(count) if count > 1 else np.ones((len(counts), 1))
     masses, to_all = sparse.diags(counts / 2) @ links, REGULARISATION * counts[None]
     graph = sparse.csr_matrix(sparse.bmat([[masses + masses.T, to_all.T], [to_all, None]]))
     graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
-    return spectral_embedding(graph, n_components=count, drop_first=False, random_state=0)[:-1]
+    # The default solver factors the graph, which on 5,000 rows can take ten times the whole fit.
+    options = {"eigen_solver": "lobpcg", "drop_first": False, "random_state": 0}
+    with warnings.catch_warnings():  # It mentions small graphs, and a residual just over its tol.
+        warnings.filterwarnings("ignore", "The problem size|Exited", UserWarning)
+        return spectral_embedding(graph, n_components=count, **options)[:-1]
 
 
 def _centres(points: Floats, counts: Indices, random: np.random.RandomState) -> Floats:

@@ -1,14 +1,16 @@
 """Kernel weights that are found before any predictor: alignment, EasyMKL and consensus."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import nnls
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
 from mklcore.deadline import OutOfTime, check_deadline, interrupt_at
 from mklcore.linalg import inner_products
@@ -23,23 +25,25 @@ from mklearn.fitting.losses import read_classes
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import Banks, TrainingSet
 from mklearn.inputs.codings import ClassCoding, RealCoding
+from mklearn.inputs.duplicates import first_of_each, number_distinct
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.source import Source
 from mklearn.inputs.targets import read_present, read_real_targets, require_targets
-from mklearn.kernels import Laplacian, Standardized
+from mklearn.kernels import Kernel, Laplacian, Standardized
 from mklearn.kernels.binding import warn_of_indefinite
 from mklearn.kernels.evaluation import KernelSet, PreparedRows
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.kernels.normalization import CONSTANT, Normalization
 from mklearn.kernels.proposal import FOR_FEW_KERNELS, Menu, Proposal
-from mklearn.model.clusters import has_view
+from mklearn.model.clusters import has_view, is_ready
 from mklearn.model.fitted import FittedModel
 from mklearn.solvers.solution import Solution
 from mklearn.tasks.hinge import Hinge
 from mklearn.tasks.targets import spread
 
 TILE_ENTRIES = 2**21  # of all the kernels together
-MOST_CODES = 20  # So few distinct whole numbers are classes.
+MOST_CODES = 20  # So few distinct integers are classes.
+FARTHEST = 8.0  # robust standard deviations from the median, at which a real target is clipped
 ROWS_IN_A_HURRY = 300  # on which a fit finishes once `max_time` has passed
 CHANCE = 4.0  # over n: three standard deviations of the cosine between independent views
 ENOUGH = 0.1  # as a view's sum of cosines with the others
@@ -67,7 +71,8 @@ def fit_combination(
     training.warn_of_misuse()
 
     def learn(size: int) -> FittedModel:
-        bank = checked_bank(sample := training.sample(size))
+        sample = training.sample(size)
+        bank = checked_bank(sample := without_copies(sample) if targets is None else sample)
         if targets is None:
             weights = consensus(bank, sample)[0]
         elif method == "alignment":
@@ -160,13 +165,29 @@ def consensus(
         products += np.outer(traces, traces) / (n - 1) / (n - 2)
         products -= n / (n - 2) * diagonals @ diagonals.T
         norms = np.sqrt(np.maximum(products.diagonal(), least))
-        cosines = np.clip(products / norms / norms[:, None] - CHANCE / n, 0, 1)
+        expected = CHANCE / n + 2 * _overlaps(training.kernels)
+        cosines = np.clip(products / norms / norms[:, None] - expected, 0, 1)
     np.fill_diagonal(cosines, 0.0)
     values, vectors = np.linalg.eigh(cosines * np.outer(varies, varies))
     agreement = values[-1] * np.abs(vectors[:, -1]) / np.abs(vectors[:, -1]).max()
     # The last term gives equal weights if there is nothing else to go by.
     weights = agreement + max(ENOUGH - values[-1], 0.0) * priors + 0.5 / n
     return weights * varies, np.where(varies, traces / present.sum(axis=1).clip(1), 1.0)
+
+
+def _overlaps(kernels: Sequence[Kernel]) -> Floats:
+    """Return the cosines that different views would have through their shared columns alone."""
+    read = [() if is_ready(kernel) else kernel.columns for kernel in kernels]
+    if not any(read):
+        return np.zeros(1)
+    marks = normalize(MultiLabelBinarizer(sparse_output=True).fit_transform(read) * 1.0)
+    views = number_distinct([kernel.view for kernel in kernels])
+    return (marks @ marks.T).toarray() * (views != views[:, None])
+
+
+def without_copies(training: TrainingSet) -> TrainingSet:
+    """Keep one of each set of copies. They agree in every view, even one of noise."""
+    return training.on(first_of_each(training.draws))
 
 
 def _alignment(bank: Bank, training: TrainingSet, targets: Floats) -> Floats:
@@ -238,23 +259,25 @@ def _read_targets(y: Any, n_rows: int, method: str) -> Floats:
     values = read_present(y, "y")
     values = np.array(values.tolist()) if values.dtype == object else values
     is_categorical = str(getattr(y, "dtype", "")) == "category"
-    if values.dtype.kind in "biuf" and not (is_categorical or _are_codes(values)):
-        if method == "easymkl":
-            raise ValueError(
-                'method="easymkl" needs one column of classes, but y holds numbers. Use '
-                'method="alignment"; or if they are classes, give them as strings.'
-            )
+    if method == "alignment" and not is_categorical and _are_numbers(values):
         columns = read_real_targets(y, n_rows, several=True).reshape(n_rows, -1).T
-        return np.array([(own - own[0]) / spread(own, np.ones(n_rows)) for own in columns])
+        scaled = [(own - np.median(own)) / spread(own, np.ones(n_rows)) for own in columns]
+        # One wild value would make the kernels that are nearest to the identity the best aligned.
+        return np.clip(scaled, -FARTHEST, FARTHEST)
+    if values.dtype.kind == "f" and np.modf(values)[0].any() and not is_categorical:
+        raise ValueError(
+            'method="easymkl" needs classes, but y has fractions. Use method="alignment".'
+        )
     classes, codes = read_classes(y, n_rows)
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. It needs two or more.")
     return ClassCoding(classes).signs(codes)
 
 
-def _are_codes(numbers: Any) -> bool:
-    """Say whether numbers stand for classes: they are whole, and few or all repeated."""
-    if numbers.ndim == 0 or numbers.size > len(numbers) or np.modf(numbers * 1.0)[0].any():
-        return False
-    counts = np.unique(numbers, return_counts=True)[1]
-    return len(counts) <= MOST_CODES or counts.min() > 1
+def _are_numbers(y: NDArray[Any]) -> bool:
+    """Tell real targets from classes, which integers are if they are few, or count from 0 or 1."""
+    if y.dtype.kind not in "iu" or y.ndim == 0 or y.size > len(y):
+        return y.dtype.kind in "iuf" or (y.dtype.kind == "b" and y.size > len(y))
+    codes = np.unique(y)
+    count_up = codes[0] in (0, 1) and np.ptp(codes) < len(codes) <= len(y) / 2
+    return len(codes) > MOST_CODES and not count_up

@@ -19,7 +19,7 @@ from mklearn.fitting.settings import Settings
 from mklearn.inputs.covariates import Covariates, Design
 from mklearn.inputs.digest import row_hashes
 from mklearn.inputs.duplicates import number_subjects
-from mklearn.inputs.matrices import Matrices, StackSchema
+from mklearn.inputs.matrices import Matrices, StackSchema, require_finite
 from mklearn.inputs.schema import Schema
 from mklearn.inputs.statistics import column_moments
 from mklearn.inputs.survey import find_numeric_ids
@@ -238,7 +238,7 @@ class StackTrainingSet(TrainingSet):
 
     def as_read(self, rows: Indices) -> Matrices:
         is_all = np.array_equal(rows, self.rows)
-        return self.matrices if is_all else [matrix[rows] for matrix in self.matrices]
+        return require_finite(self.matrices if is_all else [own[rows] for own in self.matrices])
 
     @cached_property
     def digest(self) -> Floats:

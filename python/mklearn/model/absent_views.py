@@ -6,6 +6,7 @@ view's part of a new row from its other views.
 """
 
 from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from mklearn.model.expansion import RowExpansion
 
 LEARNED_SHARE = 0.05  # of the support rows
 MOST_ROWS, MOST_KEPT = 1500, 16  # of a regression; and regressions that a model keeps
+MOST_JUDGED = 128  # outputs, by which the ridge is chosen
 RIDGES = np.logspace(-6, 2, 17)  # times the kernel's largest eigenvalue
 Part = tuple[Indices, list[Hashable], Floats]
 
@@ -32,18 +34,24 @@ class StandIn(NamedTuple):
 
 
 class AbsentViews:
-    """The part of a function's outputs that its absent views would have given."""
+    """The part of a function's outputs that its absent views would have given.
+
+    The outputs of a function that is only a kernel are its values against the support rows.
+    """
 
     def __init__(
         self, function: RowExpansion, schema: Schema, n_lacking: Mapping[Hashable, int]
     ) -> None:
         """`n_lacking` has the number of training rows that lacked each view."""
+        # Among the training rows a kernel must stay symmetric, and so none may have a stand-in.
+        self._is_kernel = len(function.intercept) == 0
+        share = 0.0 if self._is_kernel else LEARNED_SHARE
         columns: dict[Hashable, set[int]] = {}
         for kernel in function.kernel.kernels:
             for leaf in kernel.leaves():
                 view = leaf.view if leaf.view in n_lacking else kernel.view
                 # A fit has learned a zero vector from one row, but a mean only from many.
-                few = LEARNED_SHARE * len(function.support) * leaf.fills_missing
+                few = share * len(function.support) * leaf.fills_missing
                 is_cell = len(leaf.columns) == 1 and view == schema.header.describe(leaf.columns)
                 if n_lacking.get(view, np.inf) <= few and not is_cell:
                     columns.setdefault(view, set()).update(leaf.columns)
@@ -70,10 +78,11 @@ class AbsentViews:
             ]:
                 columns = tuple(k for view in views for k in self._views[view])
                 if self._has_unused and len(set(columns)) == self._n_read:
+                    remedy = 'method="easymkl"' if self._is_kernel else 'penalty="l2"'
                     raise ValueError(
                         f"Row {places[0]} of X lacks the view {name_some(list(map(str, views)))}, "
                         "and no other has any weight, so nothing is left to predict it from. Fit "
-                        'without that view; or so that all keep weight, as with penalty="l2".'
+                        f"with {remedy}, which keeps every view; or without that view."
                     )
                 rows, coef, intercept = found = self._stand_ins.get(columns) or self._fit(
                     columns, limit
@@ -88,15 +97,21 @@ class AbsentViews:
         function, kernel = self._function, self._function.kernel
         whole = function.support_rows[:: -(-len(function.support) // MOST_ROWS)]
         rows = with_columns(whole, dict.fromkeys(columns, np.full(len(whole), np.nan)))
-        changes = function.evaluate(whole, limit) - function.evaluate(rows, limit)
+        outputs = (
+            function.gram if self._is_kernel else partial(function.evaluate, memory_limit=limit)
+        )
+        changes = outputs(whole) - outputs(rows)
         gram = kernel.terms.weighted_sum(kernel.weights, rows, rows)
         means, mean = gram.mean(axis=0), changes.mean(axis=0)
         values, vectors = np.linalg.eigh(gram - means - means[:, None] + means.mean())
         values, rotated = np.maximum(values, 0.0), vectors.T @ (changes - mean)
 
+        judged = slice(None, None, -(-len(mean) // MOST_JUDGED))
+        centred = changes[:, judged] - mean[judged]
+
         def loss(ridge: float) -> float:
             shares = values / (values + ridge)
-            errors = changes - mean - vectors @ (shares[:, None] * rotated)
+            errors = centred - vectors @ (shares[:, None] * rotated[:, judged])
             freedom = np.maximum(1 - 1 / len(rows) - np.square(vectors) @ shares, 1e-12)
             return float(np.square(errors / freedom[:, None]).sum())
 

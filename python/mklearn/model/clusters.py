@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from sklearn.metrics import pairwise_distances_argmin
 
 from mklearn.common.arrays import Floats, Indices, Mask
-from mklearn.inputs.table import Rows, take_columns
-from mklearn.kernels import Kernel, Precomputed
+from mklearn.inputs.table import Rows, stored_values, take_columns, with_values
+from mklearn.kernels import Kernel, Laplacian, Precomputed
 from mklearn.kernels.masked import present_rows
 from mklearn.model.expansion import Expansion, RowExpansion
 
@@ -75,20 +75,50 @@ def kernel_distances(function: Expansion, rows: Any, diagonals: Floats) -> Float
     between rows that share no view, and for a row whose views have almost no weight. Ready matrices
     lack k(x, x) for a new row, so each kernel's distances are counted from the nearest support row.
     """
-    grams = function.grams(rows)
-    kernels = function.kernel.kernels if isinstance(function, RowExpansion) else [None] * len(grams)
-    total, present = np.zeros(grams[0].shape), []
-    for kernel, gram, diagonal in zip(kernels, grams, diagonals, strict=True):
-        present.append(has_view(kernel, rows, gram))
-        halves = np.subtract(diagonal / 2, gram, out=gram)
-        halves -= np.fmin.reduce(halves, axis=1, keepdims=True)
-        halves[~present[-1]] = halves[:, np.isnan(diagonal)] = 0.0
-        total += halves
     weights = function.weights[function.weights != 0]
-    owned = np.transpose(present) * weights
+    kernels: Any = [None] * len(weights)
+    gaps = None
+    if isinstance(function, RowExpansion):
+        kernels, gaps = function.kernel.kernels, _gaps(rows, function.support_rows)
+    total: Any = 0.0
+    present = {}
+    for j, gram in function.each_gram(rows):
+        present[j] = has_view(kernels[j], rows, gram)
+        halves = np.subtract(diagonals[j] / 2, gram, out=gram)
+        halves -= np.fmin.reduce(halves, axis=1, keepdims=True)
+        if gaps is not None:
+            lost, usual = _lost_by_filling(kernels[j], gaps, np.isfinite(diagonals[j]))
+            halves = (1 - usual) * halves + weights[j] * lost
+        halves[~present[j]] = halves[:, np.isnan(diagonals[j])] = 0.0
+        total += halves
+    owned = np.transpose([present[j] for j in range(len(weights))]) * weights
     shared, own = owned @ np.isfinite(diagonals), owned.sum(axis=1, keepdims=True)
     is_known = (shared > 0) & (own >= LEAST_WEIGHT * weights.max())
     return np.where(is_known, 2 + 2 * (total - shared) / own.clip(1e-300), np.nan)
+
+
+def _gaps(*tables: Rows) -> list[Any] | None:
+    """Return for each table a sparse matrix with 1 in each missing cell; or None if none is."""
+    marks = [np.isnan(stored_values(own)) for own in tables]
+    if not any(map(np.any, marks)):
+        return None
+    return [csr_array(with_values(*pair), dtype=float) for pair in zip(tables, marks, strict=True)]
+
+
+def _lost_by_filling(kernel: Any, gaps: list[Any], present: Mask) -> tuple[Floats, float]:
+    """Return the share of a distance that filling cells with their means takes off.
+
+    It is given for each pair of rows, and as the mean among the `present` support rows. Rows that
+    lack the same cells would otherwise be each other's neighbours. If both lack a cell, all its
+    part is lost. If one does, half of a squared difference is, and 0.3 of an absolute one.
+    """
+    left, right = (own[:, list(kernel.columns)] for own in gaps)
+    formula, width = kernel.profiled and kernel.profiled.formula_kernel, len(kernel.columns)
+    alone = 0.3 if isinstance(formula, Laplacian) else 0.5
+    counts = np.add.outer(left @ np.ones(width), right @ np.ones(width))
+    lost = (alone * counts + (1 - 2 * alone) * (left @ right.T).toarray()) / width
+    rates = present @ right / max(present.sum(), 1)
+    return lost, float(np.mean(2 * alone * rates + (1 - 2 * alone) * rates**2))
 
 
 def has_view(kernel: Kernel | None, X: Rows, values: Floats) -> Mask:
@@ -96,9 +126,14 @@ def has_view(kernel: Kernel | None, X: Rows, values: Floats) -> Mask:
 
     A ready matrix has zeros for a missing object. `values` are its diagonal, or its rows.
     """
-    if kernel is None or any(isinstance(part, Precomputed) for part in kernel.family()):
+    if kernel is None or is_ready(kernel):
         return np.any(values.reshape(len(values), -1), axis=1)
     return present_rows(take_columns(X, kernel.columns))
+
+
+def is_ready(kernel: Kernel) -> bool:
+    """Say whether a kernel reads a ready matrix, so that its columns only name the rows."""
+    return any(isinstance(part, Precomputed) for part in kernel.family())
 
 
 def nearest_distances(distances: Floats, count: int) -> Floats:

@@ -1,9 +1,10 @@
 """A fitted function that is a weighted sum of kernels, expanded on some training rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -73,12 +74,16 @@ class Expansion(ABC, Generic[RowsT]):
         return replace(self, weights=weights, kernel=self._kernel(weights), coef=coef, factors=None)
 
     @abstractmethod
+    def each_gram(self, rows: RowsT) -> Iterator[tuple[int, Floats]]:
+        """Yield, in any order, the place and the weighted matrix of each kernel that has weight."""
+
     def grams(self, rows: RowsT) -> list[Floats]:
         """Return each kept kernel times its weight, between the rows and the support."""
+        return [gram for _, gram in sorted(self.each_gram(rows), key=itemgetter(0))]
 
     def gram(self, rows: RowsT) -> Floats:
         """Return the learned kernel between the rows and the support."""
-        return np.sum(self.grams(rows), axis=0)
+        return reduce(np.add, (gram for _, gram in self.each_gram(rows)))
 
     @abstractmethod
     def _kernel(self, weights: Floats) -> KernelSum | StackSum: ...
@@ -143,9 +148,9 @@ class RowExpansion(Expansion[Rows]):
         vars(reweighted)["prepared"] = self.prepared
         return reweighted
 
-    def grams(self, rows: Rows) -> list[Floats]:
-        found = dict(self.kernel.terms.grams(stored_like(rows, self.support_rows), self.prepared))
-        return [weight * found.pop(j) for j, weight in enumerate(self.kernel.weights)]
+    def each_gram(self, rows: Rows) -> Iterator[tuple[int, Floats]]:
+        for j, gram in self.kernel.terms.grams(stored_like(rows, self.support_rows), self.prepared):
+            yield j, self.kernel.weights[j] * gram
 
     def gram(self, rows: Rows) -> Floats:
         rows = stored_like(rows, self.support_rows)
@@ -181,9 +186,9 @@ class StackExpansion(Expansion[Matrices]):
     def support_vectors(self) -> Floats:
         return np.empty((len(self.support), 0))
 
-    def grams(self, rows: Matrices) -> list[Floats]:
-        weights = self.kernel.weights
-        return [weights[j] * rows[j][:, self.support] for j in np.flatnonzero(weights)]
+    def each_gram(self, rows: Matrices) -> Iterator[tuple[int, Floats]]:
+        for place, j in enumerate(np.flatnonzero(weights := self.kernel.weights)):
+            yield place, weights[j] * rows[j][:, self.support].astype(np.float64)
 
     def _kernel(self, weights: Floats) -> StackSum:
         return StackSum(self.normalization.scaled(weights), self.kernel.labels)

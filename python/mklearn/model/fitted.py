@@ -108,9 +108,8 @@ class FittedModel:
         n_bytes = 16.0 * self._count(rows) * len(self.function.support)
         require_memory(n_bytes, "The Gram matrix", remedy)
         gram = self.by_blocks(lambda function, block: function.gram(block), rows)
-        if isinstance(self.function, RowExpansion) and incomplete_rows(rows, self.columns).any():
-            for places, _, part in self._absent_from_gram.parts(rows, memory_limit):
-                gram[places] += part
+        for places, _, part in self._absent_parts(rows, memory_limit):
+            gram[places] += part
         return gram
 
     def by_blocks(self, compute: Callable[[Expansion, Any], Floats], rows: Any) -> Floats:
@@ -173,18 +172,6 @@ class FittedModel:
         assert isinstance(self.function, RowExpansion)
         assert isinstance(self.schema, Schema)
         return AbsentViews(self.function, self.schema, self.view_missing_rows or {})
-
-    @cached_property
-    def _absent_from_gram(self) -> AbsentViews:
-        """As `_absent_views`, for the function whose outputs are the kernel's values.
-
-        Views that any training row lacked are left filled, so that their matrix stays symmetric.
-        """
-        assert isinstance(self.function, RowExpansion)
-        assert isinstance(self.schema, Schema)
-        size, counts = len(self.function.support), self.view_missing_rows or {}
-        function = replace(self.function, coef=np.eye(size), intercept=np.zeros(size))
-        return AbsentViews(function, self.schema, {k: size * bool(n) for k, n in counts.items()})
 
     def _count(self, rows: Any) -> int:
         return len(rows[0]) if isinstance(self.schema, StackSchema) else len(rows)

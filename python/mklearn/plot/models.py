@@ -11,7 +11,7 @@ from mklearn.common.arrays import Floats
 from mklearn.common.messages import check_number
 from mklearn.common.text import describe_penalty
 from mklearn.estimators.base import model_of, scored_targets
-from mklearn.estimators.ranking import has_views, rank_columns
+from mklearn.estimators.ranking import by_column, has_views, rank_columns
 from mklearn.inputs.row_labels import require_same_rows, row_labels_of
 from mklearn.inputs.survival import read_survival
 from mklearn.inspection.pipelines import final_step
@@ -129,7 +129,9 @@ def feature_relevances(model: Any, ax: Any = None, *, top: int = 20) -> Any:
         The axes that were drawn on.
     """
     model = fitted_with(model, "feature_relevances_", "Fit a Bayesian estimator to a table.")
-    return _columns(ax, rank_columns(vars(model), model_of(model)), model.view_importances_, top)
+    return _columns(
+        ax, by_column(model_of(model), model.feature_relevances_), model.view_importances_, top
+    )
 
 
 def _columns(ax: Any, shares: dict[Any, float], importances: dict[Any, float], top: int) -> Any:

@@ -22,7 +22,7 @@ from mklearn.inputs.table import (
     take_columns,
     with_columns_from,
 )
-from mklearn.kernels import Chi2, Intersection, KernelSum, Laplacian, Standardized
+from mklearn.kernels import Chi2, Intersection, Kernel, KernelSum, Laplacian, Standardized
 from mklearn.kernels.evaluation import geometry_between, group_by_geometry
 from mklearn.kernels.formulas import EuclideanKernel
 from mklearn.kernels.masked import present_rows, unmasked
@@ -74,6 +74,12 @@ def is_plain_sum(function: Expansion | Vote) -> bool:
     return function.factors is None and function.coef.ndim == 2
 
 
+def is_sum_over_features(whole: KernelSum, term: Kernel) -> bool:
+    """Say whether a term's distances or products can be updated for one column at a time."""
+    formula = term.profiled and term.profiled.formula_kernel
+    return isinstance(formula, ADDITIVE_GEOMETRY) and not whole.cosine
+
+
 def only_terms(function: RowExpansion, terms: Sequence[int]) -> RowExpansion:
     """Return the part of a plain sum that some of its kept kernels make."""
     return replace(function, kernel=function.kernel.only(terms))
@@ -85,12 +91,11 @@ def _jobs(function: Expansion | Vote, X: Rows, donors: Rows, sets: ColumnSets) -
         return
     kernels = function.kernel.kernels
     for group in group_by_geometry(kernels, range(len(kernels))):
-        part, formula = only_terms(function, group), kernels[group[0]].profiled
+        part = only_terms(function, group)
         read = set(part.columns.tolist())
         if not (places := [k for k, columns in enumerate(sets) if not read.isdisjoint(columns)]):
             continue
-        is_additive = formula and isinstance(formula.formula_kernel, ADDITIVE_GEOMETRY)
-        if is_additive and not function.kernel.cosine:
+        if is_sum_over_features(function.kernel, kernels[group[0]]):
             yield from _by_geometry(part, X, donors, sets, places)
         else:
             yield from _by_evaluation(part, X, donors, sets, places)

@@ -18,6 +18,7 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.inputs.table import (
     Rows,
     as_rows,
+    column_numbers,
     dense_numbers,
     is_sparse,
     numbers_of,
@@ -40,7 +41,7 @@ def _coordinates(X: Rows, guide: Indices, assumed: Assumptions) -> tuple[Floats,
     n_rows, n_columns = X.shape
     centre, unit, costs = np.zeros(n_columns), np.ones(n_columns), np.zeros(n_columns)
     for k in np.flatnonzero(assumed.rescaled).tolist():
-        column = dense_numbers(take_columns(as_rows(numbers_of(X), {}), (k,)))[:, 0]
+        column = column_numbers(X, k)
         values, step = column[guide][~np.isnan(column[guide])], 0
         low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
         if low == high:

@@ -98,9 +98,7 @@ class Estimator(BaseEstimator):
     support_ = of_expansion(lambda function: function.support)
     support_vectors_ = of_expansion(lambda function: function.support_vectors)
     dual_coef_ = of_expansion(lambda function: function.shared_coef)
-    intercept_ = of_expansion(
-        lambda function: function.intercept if len(function.intercept) else None
-    )
+    intercept_ = of_expansion(lambda function: None if function.is_kernel else function.intercept)
     view_importances_ = Fitted(lambda model: model.view_importances)
     view_missing_rows_ = Fitted(lambda model: model.view_missing_rows)
     history_ = Fitted(lambda model: model.history)

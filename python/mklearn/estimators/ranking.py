@@ -10,7 +10,12 @@ from mklearn.gp.model import GaussianProcessModel
 from mklearn.kernels import Linear
 from mklearn.model.expansion import Expansion, RowExpansion
 from mklearn.model.fitted import FittedModel
-from mklearn.resampling.perturbations import LEAST_ROWS, changes, count_rows, is_sum_over_features
+from mklearn.resampling.perturbations import (
+    LEAST_ROWS,
+    column_variances,
+    count_rows,
+    is_sum_over_features,
+)
 
 MOST_ROWS, ENTRIES = 500, 5e7  # that are shuffled; and of kernels, over all the columns
 MOST_ENTRIES = 5e8  # Beyond that, which takes a few seconds, a summary names no columns.
@@ -65,12 +70,10 @@ def _least_entries(function: RowExpansion, has_slopes: bool) -> float:
 
 def _shuffle_support(function: RowExpansion) -> Floats | None:
     rows, columns = function.support_rows, function.columns
-    if len(rows) < 2 or len(function.intercept) == 0 or len(columns) == 0:
+    if len(rows) < 2 or function.is_kernel or len(columns) == 0:
         return None
     count = count_rows(LEAST_ROWS * ENTRIES / _least_entries(function, False), MOST_ROWS)
     some = rows[np.random.RandomState(0).permutation(len(rows))[:count]]
     shares = np.zeros(rows.shape[1])
-    shares[columns] = (
-        changes(function, some, [{k} for k in columns.tolist()]).var(axis=1).sum(axis=1)
-    )
+    shares[columns] = column_variances(function, some, columns.tolist())
     return shares / (shares.sum() or 1.0)

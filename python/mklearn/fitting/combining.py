@@ -35,7 +35,8 @@ from mklearn.kernels.evaluation import KernelSet, PreparedRows
 from mklearn.kernels.masked import count_missing_rows
 from mklearn.kernels.normalization import CONSTANT, Normalization
 from mklearn.kernels.proposal import FOR_FEW_KERNELS, Menu, Proposal
-from mklearn.model.clusters import has_view, is_ready
+from mklearn.kernels.supplied import is_ready
+from mklearn.model.clusters import has_view
 from mklearn.model.fitted import FittedModel
 from mklearn.solvers.solution import Solution
 from mklearn.tasks.hinge import Hinge

@@ -24,9 +24,9 @@ from mklearn.gp.problem import Problem, open_training_rows
 from mklearn.gp.response import Options, Piece, Response
 from mklearn.inputs.row_labels import row_labels_of
 from mklearn.inputs.targets import read_order
-from mklearn.kernels import Precomputed
 from mklearn.kernels.binding import read_kernels
 from mklearn.kernels.evaluation import is_wide_linear
+from mklearn.kernels.supplied import is_ready
 from mklearn.solvers.loop import Limits
 
 
@@ -131,10 +131,8 @@ def _need_for_exact(settings: Settings, options: Options) -> str | None:
         need = "correlated_targets=True"
     elif settings.is_precomputed:
         need = 'kernels="precomputed"'
-    elif settings.kernels is not None:
-        parts = (part for kernel in read_kernels(settings.kernels) for part in kernel.family())
-        if any(isinstance(part, Precomputed) for part in parts):
-            need = "A Precomputed kernel"
+    elif settings.kernels is not None and any(map(is_ready, read_kernels(settings.kernels))):
+        need = "A Precomputed kernel"
     if need and options.inference == "approximate":
         raise ValueError(f'{need} needs exact inference, so set inference="auto".')
     return need

@@ -22,7 +22,7 @@ from mklearn.model.expansion import Expansion, RowExpansion
 from mklearn.model.linear import linear_changes
 from mklearn.resampling.folds import sample_folds
 from mklearn.resampling.held_out import HeldOut, add_up, credits_of, residualize, shares_of
-from mklearn.resampling.perturbations import changes, count_rows, only_terms
+from mklearn.resampling.perturbations import changes, column_variances, count_rows, only_terms
 from mklearn.resampling.refits import terms_of
 from mklearn.solvers.solution import Solution
 
@@ -180,7 +180,7 @@ def defer_relevances(fit: ExactFit, function: Expansion, scales: Floats) -> Defe
             coef = Conditioned(targets, sites, gram.copy, noise).coef
             refit = replace(latent, support=kept, support_rows=X, coef=coef)
             rows = held_out[: count_rows(4 * ENTRIES / len(X) / len(columns), len(held_out))]
-            sizes[columns] = changes(refit, rows, [{k} for k in columns]).var(axis=1).sum(axis=1)
+            sizes[columns] = column_variances(refit, rows, columns)
         return sizes / (sizes.sum() or 1.0)
 
     return compute

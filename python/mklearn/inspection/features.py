@@ -16,7 +16,7 @@ from mklearn.inspection.pipelines import final_step
 from mklearn.kernels.binding import resolve_kernels
 from mklearn.kernels.metric import JOINT_VIEW
 from mklearn.model.expansion import RowExpansion
-from mklearn.resampling.perturbations import changes, is_plain_sum, only_terms
+from mklearn.resampling.perturbations import column_variances, is_plain_sum, only_terms
 from mklearn.solvers.progress import open_bar, wants_bar
 
 LEAST_ROWS, MOST_ROWS = 100, 2000  # that are perturbed
@@ -93,13 +93,13 @@ def feature_importances(
 def _change_variances(function: Any, X: Rows, columns: list[int], verbose: int | None) -> Floats:
     n_support = len(function.support) if isinstance(function, RowExpansion) else 0
     count = int(np.clip(ENTRIES / (3 * len(columns) + 1) / (n_support + 1), LEAST_ROWS, MOST_ROWS))
-    random, sets = np.random.RandomState(0), [{k} for k in columns]
+    random = np.random.RandomState(0)
     order = np.concatenate([random.permutation(len(X)) for _ in range(count // len(X) + 1)])
+    rows = X[order[:count]]
     with open_bar(total=len(columns), unit="column", disable=not wants_bar(verbose)) as bar:
-        found = changes(
-            function, X[order[:count]], sets, lambda done: bar.update(int(done * bar.total) - bar.n)
+        return column_variances(
+            function, rows, columns, lambda done: bar.update(int(done * bar.total) - bar.n)
         )
-    return found.var(axis=1).sum(axis=1)
 
 
 def _function_of_view(model: Any, view: Hashable) -> tuple[Any, list[int]]:

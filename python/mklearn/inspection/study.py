@@ -28,10 +28,9 @@ from mklearn.inputs.duplicates import number_distinct
 from mklearn.inputs.row_labels import require_same_rows
 from mklearn.inputs.source import take_rows
 from mklearn.inputs.table import (
-    dense_numbers,
+    column_numbers,
+    count_missing,
     incomplete_rows,
-    row_sums,
-    stored_values,
     take_columns,
 )
 from mklearn.inputs.targets import read_groups
@@ -106,7 +105,7 @@ class Study:
             return design
         # Cells that are filled in bring a row nearer to the centre, which a kernel sees too.
         views = [take_columns(X, tuple(own)) for own in self.refits.columns.values()]
-        counts = [row_sums(own, np.isnan(stored_values(own))) / own.shape[1] for own in views]
+        counts = [count_missing(own) / own.shape[1] for own in views]
         marks = [own for own in (*counts, *(own == 1 for own in counts)) if np.ptp(1.0 * own)]
         if not marks:
             return design
@@ -206,7 +205,7 @@ def _single_column_views(refits: Refits) -> dict[Hashable, Floats]:
     found = {}
     for view, columns in refits.columns.items():
         if len(columns) == 1:
-            values = dense_numbers(take_columns(refits.training.X, tuple(columns)))[:, 0]
+            values = column_numbers(refits.training.X, *columns)
             ranks = rankdata(np.nan_to_num(values))
             found[view] = (ranks - ranks.mean()) / (ranks.std() or 1.0)
     return found

@@ -271,6 +271,11 @@ class Precomputed(Kernel):
         return "Precomputed"
 
 
+def is_ready(kernel: Kernel) -> bool:
+    """Say whether a kernel reads a ready matrix, so that its columns only name the rows."""
+    return any(isinstance(part, Precomputed) for part in kernel.family())
+
+
 def stack_as_kernels(matrices: Matrices) -> tuple[list[Kernel], Floats]:
     """Return a stack's matrices as `Precomputed` kernels, and the row numbers that they read."""
     kernels: list[Kernel] = [

@@ -44,7 +44,7 @@ class AbsentViews:
     ) -> None:
         """`n_lacking` has the number of training rows that lacked each view."""
         # Among the training rows a kernel must stay symmetric, and so none may have a stand-in.
-        self._is_kernel = len(function.intercept) == 0
+        self._is_kernel = function.is_kernel
         share = 0.0 if self._is_kernel else LEARNED_SHARE
         columns: dict[Hashable, set[int]] = {}
         for kernel in function.kernel.kernels:

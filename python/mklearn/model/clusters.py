@@ -12,8 +12,9 @@ from sklearn.metrics import pairwise_distances_argmin
 
 from mklearn.common.arrays import Floats, Indices, Mask
 from mklearn.inputs.table import Rows, stored_values, take_columns, with_values
-from mklearn.kernels import Kernel, Laplacian, Precomputed
+from mklearn.kernels import Kernel, Laplacian
 from mklearn.kernels.masked import present_rows
+from mklearn.kernels.supplied import is_ready
 from mklearn.model.expansion import Expansion, RowExpansion
 
 LEAST_WEIGHT = 0.1  # of a row's views together, as a share of the largest view's
@@ -129,11 +130,6 @@ def has_view(kernel: Kernel | None, X: Rows, values: Floats) -> Mask:
     if kernel is None or is_ready(kernel):
         return np.any(values.reshape(len(values), -1), axis=1)
     return present_rows(take_columns(X, kernel.columns))
-
-
-def is_ready(kernel: Kernel) -> bool:
-    """Say whether a kernel reads a ready matrix, so that its columns only name the rows."""
-    return any(isinstance(part, Precomputed) for part in kernel.family())
 
 
 def nearest_distances(distances: Floats, count: int) -> Floats:

@@ -13,7 +13,7 @@ from mklearn.inputs.codings import SurvivalCoding
 from mklearn.inputs.kinds import Kind
 from mklearn.inputs.schema import Schema
 from mklearn.model.clusters import Clusters
-from mklearn.model.details import VarianceComponents
+from mklearn.model.details import COPIES, VarianceComponents
 from mklearn.model.estimates import list_covariances, list_fixed_effects
 from mklearn.model.expansion import RowExpansion
 from mklearn.model.fitted import FittedModel
@@ -62,21 +62,21 @@ def summarize(
         findings += _describe_variances(model, details)
         closing.insert(0, _describe_inference(details))
     return Summary(
-        estimator,
-        views,
-        kernels,
-        sum(view["kernels"] for view in views),
-        model.final("gap"),
-        [*findings, *closing],
-        "learner" if isinstance(model.function, Vote) else "kernel",
-        float(details.shares[-1]) if isinstance(details, VarianceComponents) else None,
-        list_fixed_effects(model),
-        list_covariances(model),
-        "hazard ratio" if isinstance(model.coding, SurvivalCoding) else "odds ratio",
-        score,
-        listed,
-        findings,
-        shows_views,
+        estimator=estimator,
+        views=views,
+        kernels=kernels,
+        n_kernels=sum(view["kernels"] for view in views),
+        duality_gap=model.final("gap"),
+        notes=[*findings, *closing],
+        noun="learner" if isinstance(model.function, Vote) else "kernel",
+        noise_share=float(details.shares[-1]) if isinstance(details, VarianceComponents) else None,
+        covariates=list_fixed_effects(model),
+        covariances=list_covariances(model),
+        ratio="hazard ratio" if isinstance(model.coding, SurvivalCoding) else "odds ratio",
+        score=score,
+        columns=listed,
+        findings=findings,
+        shows_views=shows_views,
     )
 
 
@@ -191,7 +191,7 @@ def _describe_variances(model: Any, details: VarianceComponents) -> list[str]:
             f"{_plus_minus(details.between_error)}, which counts in the noise's share. "
             "Predictions and left-out scores are for new groups."
         )
-    if "Copies of rows" in model.function.names.tolist():
+    if COPIES in model.function.names.tolist():
         notes.append("X has copies of rows. Their kernel serves only new rows that equal old ones.")
     if isinstance(model.schema, Schema) and (model.schema.kinds == Kind.DATE).any():
         notes.append("The score is for filling gaps. To judge a forecast, test on later rows.")

@@ -10,6 +10,8 @@ from mklearn.common.arrays import Floats, Indices
 from mklearn.kernels import Kernel
 from mklearn.model.clusters import Clusters
 
+COPIES = "Copies of rows"  # the name of the kernel that is 1 between equal rows
+
 
 @dataclass(frozen=True)
 class MarginDetails:

@@ -108,6 +108,11 @@ class Expansion(ABC, Generic[RowsT]):
         return totals
 
     @property
+    def is_kernel(self) -> bool:
+        """Whether it has no outputs, and only holds a learned kernel, as a combiner's does."""
+        return len(self.intercept) == 0
+
+    @property
     def shared_coef(self) -> Floats | None:
         """The coefficients if there are outputs, and all the kernels share them; otherwise None."""
         return self.coef if self.coef.ndim == 2 and len(self.coef) else None

@@ -67,6 +67,16 @@ def changes(
     return result
 
 
+def column_variances(
+    function: Expansion | Vote,
+    X: Rows,
+    columns: Sequence[int],
+    report: Callable[[float], object] = lambda share: None,
+) -> Floats:
+    """Return the variance of each single column's `changes`, added over the outputs."""
+    return changes(function, X, [{k} for k in columns], report).var(axis=1).sum(axis=1)
+
+
 def is_plain_sum(function: Expansion | Vote) -> bool:
     """Say whether a function is a sum of kernels that share their coefficients."""
     if type(function) is not RowExpansion or type(function.kernel) is not KernelSum:

@@ -25,6 +25,7 @@ from mklearn.gp.variance_errors import errors_under_prior
 from mklearn.inputs.codings import log_probabilities
 from mklearn.inputs.digest import row_hashes
 from mklearn.kernels.normalization import Normalization
+from mklearn.model.details import COPIES
 from mklearn.solvers.loop import Limits
 
 ON_A_SAMPLE = "The fit reached max_time={}, so the model rests on {:,} of the rows. Raise max_time."
@@ -230,7 +231,7 @@ def _add_kernel_for_copies(fit: ExactFit, evidence: Evidence) -> None:
     if not weight.any():
         return
     steep = np.full(features.shape[1], 1e9)
-    kernel = fit.kernels[evidence.family.structure.joint[2]].with_changes(name="Copies of rows")
+    kernel = fit.kernels[evidence.family.structure.joint[2]].with_changes(name=COPIES)
     kernel = kernel.map_leaves(lambda leaf: leaf.with_changes(stretch=steep))
     scales = np.append(fit.normalization.scaled(np.ones(len(weights))), 1.0)
     fit.kernels, fit.shared_noise = [*fit.kernels, kernel], has_noise * weight

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from mklearn import BayesianMKLClassifier, BayesianMKLRegressor
+from mklearn.gp.calibration import Calibration
 from mklearn.kernels import Delta, Gaussian, Linear
 from tests.samples import classification
 
@@ -170,3 +171,13 @@ def test_no_time_gives_the_classes_frequencies(monkeypatch):
 def test_an_unknown_likelihood_is_refused(cls, likelihood):
     with pytest.raises(ValueError, match="likelihood must be one of"):
         cls(likelihood=likelihood).fit(*classification(30, 2))
+
+
+def test_matrix_scaling_recovers_the_log_odds_from_mixed_latent_values():
+    rng = np.random.RandomState(0)
+    log_odds = 2 * rng.randn(3, 20_000)
+    labels = (log_odds + rng.gumbel(size=log_odds.shape)).argmax(axis=0)
+    latent = np.array([[1, 0.3, 0], [0, 0.7, 0], [0, -0.2, 1.2]]) @ log_odds + [[0.3], [0], [0]]
+    calibration = Calibration.none(3).with_mixing(latent, 2 * np.eye(3)[:, labels] - 1)
+    errors = softmax(calibration.apply(latent[None]), axis=0) - softmax(log_odds, axis=0)
+    assert np.abs(errors).mean() < 0.01

@@ -41,7 +41,7 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
     has_own_variance = not problem.structure and all(np.isfinite(diagonals))
     calibration, means = _calibrate(fit, has_own_variance)
     scales = calibration.slopes[0] * units.scales
-    effects = calibration.slopes[0] * units.effects(fit.effects)
+    effects = np.dot(calibration.slopes[0] * calibration.mixing, units.effects(fit.effects))
     effects[:, 0] += calibration.biases
     spreads = scales**2 * fit.dispersion
     if problem.groups is not None and is_real and len(variances) < len(scales):
@@ -54,7 +54,7 @@ def assemble(fit: ExactFit) -> GaussianProcessModel:
     factors = np.ascontiguousarray((variances[:, :count][:, weights > 0] / weights[weights > 0]).T)
     solution = Solution(
         weights,
-        fit.coef * scales[:, None] / squares,
+        np.dot(calibration.mixing, fit.coef * scales[:, None] / squares),
         effects[:, 0],
         means,
         support=problem.rows[fit.support],
@@ -154,6 +154,9 @@ def _calibrate(fit: ExactFit, has_own_variance: bool) -> tuple[Calibration, Floa
     calibration = fit.calibration or calibrate(
         seen[None][..., rows], y[:, rows], slope, problem.classes is not None
     )
+    # Outputs can be mixed into one expansion only if they share a kernel.
+    if slope and len(y) > 1 and problem.classes is not None and not problem.per_target:
+        calibration = calibration.with_mixing(seen[:, rows], y[:, rows])
     return calibration, calibration.apply(left_out[None])
 
 

@@ -16,21 +16,45 @@ from mklearn.inputs.codings import Link, log_probabilities
 
 LOGIT_PER_PROBIT = 1.7  # Φ(z) is within 0.01 of expit(1.7 z).
 MOST_ENTRIES, LEAST_ROWS = 2**16, 200  # that are used, from the front
+MIXING_SPREAD = 0.13  # the prior's standard deviation for the effect of one class on another
 
 
 class Calibration(NamedTuple):
-    """The outputs are Σ slopes · parts of the latent value + biases. Without a link, log-odds."""
+    """The outputs are mixing @ Σ slopes · parts of the latent value + biases.
+
+    Without a link they are log-odds.
+    """
 
     slopes: Floats
     biases: Floats
     link: Link | None = None
+    mixing: Floats | float = 1.0  # of the outputs
 
     @classmethod
     def none(cls, n_outputs: int, slope: float = 1.0) -> "Calibration":
         return cls(np.array([slope]), np.zeros(n_outputs))
 
     def apply(self, parts: Floats) -> Floats:
-        return np.tensordot(self.slopes, parts, 1) + self.biases[:, None]
+        return np.dot(self.mixing, np.tensordot(self.slopes, parts, 1)) + self.biases[:, None]
+
+    def with_mixing(self, latent: Floats, signs: Floats) -> "Calibration":
+        """Let each class's log-odds draw on all the left-out latent values: matrix scaling.
+
+        Each was fitted against the rest, and knows nothing of which classes compete for a row.
+        """
+        count, size = max(MOST_ENTRIES // len(signs), LEAST_ROWS), len(signs)
+        outputs, labels = self.apply(latent[None, :, :count]), signs[:, :count] > 0
+        centres = outputs.mean(axis=1)
+        terms = np.vstack([MIXING_SPREAD * (outputs - centres[:, None]), np.ones(labels.shape[1])])
+
+        def loss(x: Floats) -> tuple[float, Floats]:
+            logs = log_softmax(outputs + x.reshape(size, -1) @ terms, axis=0)
+            return x @ x / 2 - logs[labels].sum(), x + ((np.exp(logs) - labels) @ terms.T).ravel()
+
+        x = minimize(loss, np.zeros(size * (size + 1)), jac=True, method="L-BFGS-B", tol=1e-14).x
+        changes, shifts = MIXING_SPREAD * x.reshape(size, -1)[:, :-1], x[size :: size + 1]
+        biases = self.biases + changes @ (self.biases - centres) + shifts
+        return self._replace(biases=biases, mixing=np.eye(size) + changes)
 
 
 def probit_slope(variances: Floats | float) -> float:

@@ -264,7 +264,7 @@ def _calibrate(fit: ExactFit, together: Normal) -> tuple[float, Calibration]:
     parts = np.stack([[mean, 0 * terms], [alone.mean, terms]], axis=-1)[:, :, rows]
     counts = np.column_stack([np.ones(len(rows), bool), has_copies])
     signs = np.repeat(fit.targets.y[:, rows], counts.sum(axis=1), axis=1)
-    slopes, biases, _ = calibrate(
+    slopes, biases, *_ = calibrate(
         parts[:, :, counts], signs, probit_slope(variance), problem.classes is not None
     )
     return variance.mean() * slopes[1] / slopes[0], Calibration(slopes[:1], biases)

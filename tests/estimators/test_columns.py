@@ -190,6 +190,33 @@ def test_a_forecast_keeps_the_trend_and_the_season_and_widens():
     assert np.mean(np.abs(means - y[192:]) < 2 * deviations) > 0.8
 
 
+@pytest.mark.slow
+def test_the_intervals_of_a_forecast_cover_a_random_walk():
+    X, inside = np.arange(1800.0, 1950.0)[:, None], []
+    for rng in map(np.random.RandomState, range(60)):
+        y = np.cumsum(rng.randn(150)) + rng.randn(150) / 2
+        low, high = (
+            BayesianMKLRegressor().fit(X[:120], y[:120]).predict_quantiles(X[120:], [0.05, 0.95]).T
+        )
+        inside.append((low < y[120:]) & (y[120:] < high))
+    assert 0.85 < np.mean(inside) < 0.95
+
+
+def test_evenly_spread_values_keep_their_distances_beyond_the_training_rows():
+    X, later = np.arange(100.0)[:, None], np.array([[-50.0], [0.0], [99.0], [149.0]])
+    kernel = BayesianMKLRegressor().fit(X, np.sin(X[:, 0] / 9)).kernel_.kernels[0]
+    assert_allclose(kernel.ranks(plain := kernel.plain_features(later)), plain, rtol=0.01)
+
+
+def test_one_level_of_a_category_can_stand_apart_from_the_others():
+    rng = np.random.RandomState(0)
+    X = pd.DataFrame({"x": rng.randn(200), "shop": pd.Categorical(rng.randint(6, size=200))})
+    y = np.where(X["shop"] == 2, -1, 1) * np.sin(2 * X["x"]) + rng.randn(200) / 10
+    kernel = BayesianMKLRegressor().fit(X, y).kernel_
+    similar = kernel(pd.DataFrame({"x": 0.0, "shop": pd.Categorical(range(6))}))[0]
+    assert similar[0] - similar[2] > 3 * (similar[0] - similar[[1, 3, 4, 5]]).max()
+
+
 @pytest.mark.parametrize(("n_fast", "rate"), [(1, 200), (2, 25)])
 def test_a_fast_signal_is_not_taken_for_noise(n_fast, rate):
     X = np.random.RandomState(0).rand(900, 4)

@@ -31,10 +31,13 @@ class Prior:
     def size(self) -> int:
         return len(self._tails)
 
-    def vary(self, deviation: float, groups: Mapping[str, ArrayLike], tail: float = 0.0) -> slice:
+    def vary(
+        self, deviation: float | Floats, groups: Mapping[str, ArrayLike], tail: float = 0.0
+    ) -> slice:
         """Add effects, and return their place in z.
 
         `groups` says, for each entry of some quantities, which of the new effects it gets; or -1.
+        `deviation` is one for them all, or one for each entry that gets an effect.
         """
         numbers = np.full(len(self._medians), -1)
         for name, own in groups.items():

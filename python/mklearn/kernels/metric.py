@@ -15,6 +15,7 @@ from mklearn.kernels.scaling import WIDEST_RANGE
 from mklearn.kernels.standardized import Standardized
 
 N_KNOTS = 128  # quantiles, between which a column's ranks are interpolated
+FAR_KNOT = 100.0  # standard deviations beyond the training rows
 JOINT_VIEW = "all views"  # of a default kernel that spans them
 # The second number of each shape's profile.
 SMOOTHNESS = {"Gaussian": 0.0, "Laplacian": 0.0, "Exponential": 0.5, "Matern": 2.5}
@@ -197,13 +198,25 @@ def _measure_ranks(plain: Floats) -> Floats:
     n_rows = len(plain)
     lower = np.linspace(0, (n_rows - 1) / 2, N_KNOTS // 2).astype(np.intp)
     places = np.union1d(lower, n_rows - 1 - lower)  # Negating a column gives the same knots.
-    knots = np.zeros((2, plain.shape[1], max(len(places), 2)))
+    knots = np.zeros((2, plain.shape[1], len(places) + 2))
     # Values that differ only by rounding, as the cosines of one hour do, must share their rank.
     for k, column in enumerate(np.sort(plain.T, axis=1).round(10)):
         if len(values := np.unique(column[places])) > 2:
             ranks = column.searchsorted(values, "left") + column.searchsorted(values, "right")
             spread = max(np.interp(column, values, ranks).std(), np.ptp(ranks) / WIDEST_RANGE)
-            levels = (ranks - n_rows) / spread
-            knots[:, k] = [[values[-1]], [levels[-1]]]
-            knots[:, k, : len(values)] = values, levels
+            own = _continued(values, (ranks - n_rows) / spread)
+            knots[:, k] = own[:, -1:]
+            knots[:, k, : own.shape[1]] = own
+    return knots
+
+
+def _continued(values: Floats, ranks: Floats) -> Floats:
+    """Return knots with a far one at each end, so that the ranks go on as in their outer tenths.
+
+    Ranks that stopped at the last date would make a forecast seem nearer to the data than it is.
+    """
+    inner = ranks[0] + np.ptp(ranks) * np.array([0.1, 0.9])
+    slopes = (ranks[[0, -1]] - inner) / (values[[0, -1]] - np.interp(inner, ranks, values))
+    knots = np.pad([values, ranks], ((0, 0), (1, 1)), mode="edge")
+    knots[:, [0, -1]] += [-FAR_KNOT, FAR_KNOT] * np.array([[1, 1], np.minimum(slopes, 1.0)])
     return knots

@@ -69,6 +69,7 @@ class Menu:
     together: tuple[Standardized, ...]  # on all of a view's numbers, categories and vectors
     numbers: tuple[Kernel, ...] = ()  # on each column of numbers
     categories: tuple[Kernel, ...] = ()  # on each column of categories
+    years: tuple[Kernel, ...] = ()  # on each column of dates that shows a yearly cycle
     constants: tuple[Kernel, ...] | None = None  # on a constant column, in place of `numbers`
     most_apart: int = 0  # The most columns with kernels of their own, narrowest views first.
     is_additive: bool = False  # Omit `together` for views whose columns have their own kernels.
@@ -158,7 +159,9 @@ class Menu:
         if survey.kinds[position] == Kind.CATEGORY:
             return self.categories
         if self.is_full and position in survey.cycles:
-            return (*self.numbers, *_on_dates(survey.cycles[position]))
+            periods = survey.cycles[position]
+            cycles = [Masked(Periodic(own, 1.0, name=f"{CYCLES[own]} cycle")) for own in periods]
+            return (*self.numbers, *cycles, *self.years * (YEAR in periods))
         return self.numbers
 
 
@@ -174,13 +177,6 @@ def _on_strings(found: Finding) -> Iterator[Kernel]:
         yield Spectrum(MOTIFS[alphabet][1], alphabet=alphabet, unit_length=True)
     elif alphabet and found.length >= MOTIFS[alphabet][0]:
         yield GappedKmer(*MOTIFS[alphabet], alphabet=alphabet)
-
-
-def _on_dates(periods: Sequence[float]) -> Iterator[Kernel]:
-    for period in periods:
-        yield Masked(Periodic(period, 1.0, name=f"{CYCLES[period]} cycle"))
-    if YEAR in periods:  # Over less time, what bends a trend is mostly the season.
-        yield Standardized(Polynomial(2, name="Curved trend"), keep_trends=True)
 
 
 def _widened(template: Standardized, width: int) -> Standardized:
@@ -224,6 +220,8 @@ FOR_PREDICTION = Menu(
     (*CURVES, TREND),
     (*_gaussians(1 / 2, 2), TREND),
     (EQUAL,),
+    # Over less than a year, what bends a trend is mostly the season.
+    years=(Standardized(Polynomial(2, name="Curved trend"), keep_trends=True),),
     most_apart=MANY_COLUMNS,
     is_full=True,
 )

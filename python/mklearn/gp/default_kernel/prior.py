@@ -33,7 +33,7 @@ LEAST_NOISE, NONE = 1e-6, np.zeros(0)
 # With these tails, a column's escape costs about log(columns), as in subset selection.
 TAIL, LINEAR_TAIL = 0.04, 0.08
 SIGNAL_SPREAD = 2.0  # of the log of all the weights together
-WIDE_VIEW = 30  # features
+WIDE_VIEW, FEW_LEVELS = 30, 8  # features
 STEEPEST = 10.0  # rate of a column's own kernel, whose exponentials must not overflow
 # Single precision holds exp(x) up to this x, and distances among points of these squared norms.
 MOST_SINGLE_EXPONENT, MOST_SINGLE_NORM = 40.0, 100.0
@@ -189,6 +189,7 @@ class KernelFamily:
                 "linear": 0.0 * columns,
                 "manhattan": -np.log(np.bincount(view_of)[view_of]),
                 "additive": 0.0 * own_columns,
+                "levels": 0.0 * self.column_of,
                 "warps": 0.0 * columns,
                 "projection": np.zeros(len(self.column_of) * self.rank),
             }
@@ -222,6 +223,11 @@ class KernelFamily:
         )
         prior.vary(0.5 * narrowing, {"manhattan": columns})
         prior.vary(0.7, {"additive": range(len(own_columns))})
+        # One level of a category can stand apart from the others, as the weekend does in a week.
+        # Many levels could together learn their effects by heart, and misplace a new one.
+        is_level = (widths := np.bincount(self.column_of)[self.column_of]) > 2
+        spreads = 0.6 * np.minimum(FEW_LEVELS / widths[is_level], 1.0)
+        prior.vary(spreads, {"levels": np.where(is_level, is_level.cumsum() - 1, -1)})
         self.projection = prior.vary(0.3, {"projection": range(len(self.column_of) * self.rank)})
 
     def amplified(self, z: Floats) -> Floats:
@@ -285,9 +291,9 @@ class KernelFamily:
         manhattan = np.exp(logs["laplacian rate"]) * softmax(logs["manhattan"])
         return Hyperparameters(
             warps=expit(logs["warps"])[self.column_of],
-            scales=self._scales(logs["euclidean"]),
-            linear_scales=self._scales(logs["linear"]),
-            manhattan_scales=manhattan[self.column_of],
+            scales=self._scales(logs["euclidean"][self.column_of] + logs["levels"]),
+            linear_scales=self._scales(logs["linear"][self.column_of]),
+            manhattan_scales=manhattan[self.column_of] * np.exp(logs["levels"]),
             projection=logs["projection"].reshape(len(self.column_of), -1)
             / len(self._widths) ** 0.5,
             shares=np.exp(logs["shares"]),
@@ -298,17 +304,17 @@ class KernelFamily:
         )
 
     def _scales(self, logs: Floats) -> Floats:
-        """Return scales that follow the columns' log relevances, and give each view variance 1."""
-        squares = np.exp(np.maximum(logs - logs.max(), -200.0))[self.column_of[self.places]]
+        """Return scales that follow the features' log relevances, and give each view variance 1."""
+        squares = np.exp(np.maximum(logs - logs.max(), -200.0))[self.places]
         totals = np.bincount(self._view_of, squares * self._variances[self.places])
         return np.sqrt(squares / np.where(totals > 0, totals, np.inf)[self._view_of])
 
     def _by_relevances(self, scales: Floats, scaled: Floats, by_scaled: Floats) -> Floats:
-        """Turn a gradient in scaled features into one in the columns' log relevances."""
+        """Turn a gradient in scaled features into one in their log relevances."""
         by_squares = np.einsum("ij,ij->j", by_scaled, scaled) / 2
         portions = scales**2 * self._variances[self.places]  # of its view's fixed total
         by_squares -= portions * np.bincount(self._view_of, by_squares)[self._view_of]
-        return np.bincount(self.column_of[self.places], by_squares).astype(np.float64)
+        return np.bincount(self.places, by_squares).astype(np.float64)
 
     def _warped(self, hyper: Hyperparameters, features: Features) -> Floats:
         warped = features.to_ranks * hyper.warps
@@ -371,6 +377,10 @@ class KernelFamily:
         to_ranks = features.to_ranks.take(self.places, axis=1)
         by_warps = np.einsum("ij,ij->j", by_warped, to_ranks) * hyper.scales
         by_warps = np.bincount(self.places, by_warps) * hyper.warps * (1 - hyper.warps)
+        by_euclidean = self._by_relevances(hyper.scales, scaled[:, :count], by_warped)
+        by_linear = self._by_relevances(
+            hyper.linear_scales, scaled[:, -count:], by["features"][:, -count:]
+        )
         by_manhattan = np.bincount(self.column_of, by["manhattan"])
         by_additive = np.concatenate([by["column weights"], by["category weights"]])
         manhattan = softmax(self.prior.at(z)["manhattan"])
@@ -385,10 +395,9 @@ class KernelFamily:
             "laplacian rate": by_manhattan.sum(),
             "column rates": by["columns"] * (hyper.column_rates < STEEPEST),
             "shares": by["shares"][:n_views],
-            "euclidean": self._by_relevances(hyper.scales, scaled[:, :count], by_warped),
-            "linear": self._by_relevances(
-                hyper.linear_scales, scaled[:, -count:], by["features"][:, -count:]
-            ),
+            "euclidean": np.bincount(self.column_of, by_euclidean),
+            "linear": np.bincount(self.column_of, by_linear),
+            "levels": by_euclidean + by["manhattan"],
             "manhattan": by_manhattan - manhattan * by_manhattan.sum(),
             "additive": by_additive - additive * by_additive.sum() / (additive.sum() or 1.0),
             "warps": np.bincount(self.column_of, by_warps),

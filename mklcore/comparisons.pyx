@@ -3,12 +3,12 @@
 import numpy as np
 
 from libc.math cimport NAN
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memset
 
 from mklcore.geometry cimport TILE_COLUMNS, Geometry, Tile
 from mklcore.guards cimport poll, require, require_indices
-from mklcore.vector cimport Metric, compare, match_runs
+from mklcore.vector cimport Metric, add_mismatches, compare, match_runs
 
 cdef enum:
     DEPTH = 16  # entries of each row at a time, so that a tile's columns stay in the nearest cache
@@ -54,46 +54,32 @@ cdef class Comparisons(Geometry):
 cdef class WithCategories(Geometry):
     """A Manhattan or squared distance, plus that between indicators, which are held as codes.
 
-    Each column of `codes` stands for one category's indicators, and NaN for none being set.
+    Each column of `codes` stands for one category's indicators, and 0 for none being set.
     """
 
     cdef Geometry others
-    cdef const double[:, ::1] codes
+    cdef const uint8_t[:, ::1] codes
 
-    def __cinit__(self, Geometry others not None, const double[:, ::1] codes not None):
+    def __cinit__(self, Geometry others not None, const uint8_t[:, ::1] codes not None):
         require(others.n_rows == others.n_columns == codes.shape[0], "Each row needs its codes.")
         self.others, self.codes, self.packs = others, codes, True
         self.n_rows = self.n_columns = codes.shape[0]
-        self.cost = others.cost + 0.1 * (codes.shape[1] + 1)
+        self.cost = others.cost + 0.1 + 0.02 * codes.shape[1]
 
     cdef int fill(self, Tile tile, double* out, Py_ssize_t stride, double* scratch) except -1 nogil:
-        cdef Py_ssize_t first = 0
+        cdef uint8_t* packed = <uint8_t*>scratch
+        cdef Py_ssize_t first = 0, depth, i, k
         self.others.fill(tile, out, stride, scratch)
         while first < self.codes.shape[1]:
-            self.add(tile, first, min(DEPTH, self.codes.shape[1] - first), out, stride, scratch)
-            first += DEPTH
+            depth = min(DEPTH, self.codes.shape[1] - first)
+            for i in range(tile.width):
+                for k in range(depth):
+                    packed[k * TILE_COLUMNS + i] = self.codes[tile.columns[i], first + k]
+            for i in range(tile.height):
+                add_mismatches(tile.width, depth, &self.codes[tile.rows[i], first], packed,
+                               TILE_COLUMNS, out + i * stride)
+            first += depth
         return 0
-
-    cdef void add(self, Tile tile, Py_ssize_t first, Py_ssize_t depth, double* out,
-                  Py_ssize_t stride, double* packed) noexcept nogil:
-        """Add the indicators that either row has, less those that both have, for some columns."""
-        cdef double[TILE_COLUMNS] n_known, counts  # Whole numbers, so that no digit is lost.
-        cdef const double* own
-        cdef Py_ssize_t i, k, t
-        cdef double n_own
-        for t in range(tile.width):
-            own, n_known[t] = &self.codes[tile.columns[t], first], 0
-            for k in range(depth):
-                packed[k * TILE_COLUMNS + t] = own[k]
-                n_known[t] += own[k] == own[k]
-        for i in range(tile.height):
-            own, n_own = &self.codes[tile.rows[i], first], 0
-            memset(counts, 0, tile.width * sizeof(double))
-            compare(Metric.EQUAL, tile.width, depth, own, packed, TILE_COLUMNS, &counts[0])
-            for k in range(depth):
-                n_own += own[k] == own[k]
-            for t in range(tile.width):
-                out[i * stride + t] += n_own + n_known[t] - 2 * counts[t]
 
 
 cdef class Strings:

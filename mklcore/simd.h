@@ -215,6 +215,25 @@ MKL_INLINE void mkl_distances(ptrdiff_t n, ptrdiff_t d, const double *point, con
         mkl_add_squares(n, 4, 1, point + k, others + k * stride, stride, out);
 }
 
+/* out[i] += the number of indicators in which two rows differ, for d < 128 categories held as codes.
+ * The code 0 sets no indicator. */
+MKL_INLINE void mkl_add_mismatches(ptrdiff_t n, ptrdiff_t d, const uint8_t *__restrict point,
+                                   const uint8_t *__restrict others, ptrdiff_t stride,
+                                   double *__restrict out) {
+    for (ptrdiff_t first = 0; first < n; first += MKL_PIECE) {
+        ptrdiff_t width = n - first < MKL_PIECE ? n - first : MKL_PIECE;
+        uint8_t counts[MKL_PIECE] = {0};
+        for (ptrdiff_t k = 0; k < d; k++) {
+            const uint8_t own = point[k], is_set = own != 0, *codes = others + k * stride + first;
+            for (ptrdiff_t i = 0; i < width; i++) {
+                uint8_t n_set = is_set + (codes[i] != 0), differs = -(codes[i] != own);
+                counts[i] += n_set & differs;
+            }
+        }
+        for (ptrdiff_t i = 0; i < width; i++) out[first + i] += counts[i];
+    }
+}
+
 /* Walk d letters of a string beside those of n others. runs[i] counts the matches in a row, up to
  * `degree`, and each run of r adds r (2 degree + 1 - r) to out[i]. */
 MKL_INLINE void mkl_match_runs(double degree, ptrdiff_t n, ptrdiff_t d,
@@ -411,6 +430,9 @@ MKL_INLINE void mkl_pair_gains(ptrdiff_t n, double highest, double own, double f
        (n, x, y))                                                                                  \
     DO(SET, TARGET, void, , distances,                                                             \
        (ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s, double *out),     \
+       (n, d, x, y, s, out))                                                                       \
+    DO(SET, TARGET, void, , add_mismatches,                                                        \
+       (ptrdiff_t n, ptrdiff_t d, const uint8_t *x, const uint8_t *y, ptrdiff_t s, double *out),   \
        (n, d, x, y, s, out))                                                                       \
     DO(SET, TARGET, void, , match_runs,                                                            \
        (double m, ptrdiff_t n, ptrdiff_t d, const double *x, const double *y, ptrdiff_t s,         \

@@ -61,6 +61,8 @@ cdef void add_matches(Py_ssize_t n, double weight, double own, const floating* o
 cdef double weigh_comparisons(Metric metric, Py_ssize_t height, Py_ssize_t width,
                               const floating* own, const floating* others,
                               const floating* weights) noexcept nogil
+cdef void add_mismatches(Py_ssize_t n, Py_ssize_t d, const uint8_t* point, const uint8_t* others,
+                         Py_ssize_t stride, double* out) noexcept nogil
 cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* point,
                      const double* others, Py_ssize_t stride, double* runs,
                      double* out) noexcept nogil

@@ -47,6 +47,8 @@ cdef extern from "simd.h" nogil:
                                     const double*) noexcept nogil
         double (*weigh_comparisons_float)(int, ptrdiff_t, ptrdiff_t, const float*, const float*,
                                           const float*) noexcept nogil
+        void (*add_mismatches)(ptrdiff_t, ptrdiff_t, const uint8_t*, const uint8_t*, ptrdiff_t,
+                               double*) noexcept nogil
         void (*match_runs)(double, ptrdiff_t, ptrdiff_t, const double*, const double*, ptrdiff_t,
                            double*, double*) noexcept nogil
         void (*match_words)(int, int, ptrdiff_t, const uint8_t*, ptrdiff_t, const uint8_t*,
@@ -213,6 +215,12 @@ cdef double weigh_comparisons(Metric metric, Py_ssize_t height, Py_ssize_t width
         return loops.weigh_comparisons_float(metric, height, width, own, others, weights)
     else:
         return loops.weigh_comparisons(metric, height, width, own, others, weights)
+
+
+cdef void add_mismatches(Py_ssize_t n, Py_ssize_t d, const uint8_t* point, const uint8_t* others,
+                         Py_ssize_t stride, double* out) noexcept nogil:
+    """Add the indicators in which one row of codes differs from n others, as simd.h describes."""
+    loops.add_mismatches(n, d, point, others, stride, out)
 
 
 cdef void match_runs(double degree, Py_ssize_t n, Py_ssize_t d, const double* point,

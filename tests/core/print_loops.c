@@ -82,6 +82,10 @@ static void on_letters(const mkl_loops *loops) {
         x[i] = 126 + (int)(4 * uniform()), z[i] = 126 + (int)(4 * uniform());
     loops->match_words(LENGTH, 2, LETTERS, x, LETTERS - 7, z, hits);
     for (int i = 0; i < (LENGTH + 1) * MKL_PAIRS; i++) printf("match_words 0 %d\n", (int)hits[i]);
+    double distances[100] = {0};
+    x[1] = z[3] = z[103] = 0;
+    loops->add_mismatches(100, 5, x, z, 100, distances);
+    for (int i = 0; i < 100; i++) printf("add_mismatches 0 %d\n", (int)distances[i]);
 }
 
 int main(void) {

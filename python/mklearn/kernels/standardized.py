@@ -40,6 +40,7 @@ from mklearn.kernels.scaling import Scaling
 MOST_DENSE_COLUMNS = 64  # of a sparse matrix. So few are quicker to compare dense.
 # Each category has an indicator of its own. If there are more, each has one in every block of these
 # sizes: its number modulo the size. They are coprime, so two categories seldom share one.
+# `WithCategories` holds the number of an indicator in a byte.
 MOST_INDICATORS, BLOCKS = 200, (41, 43, 47)
 LEAST_CODED = 12  # indicators
 ROLES = ("categories", "vectors", "cycles")  # the arguments that say what some columns hold
@@ -144,7 +145,7 @@ class Standardized(ProfileKernel):
         codes, others = [], [numbers if numbers.size else np.zeros((len(features), 1)), cycles]
         for block in blocks:
             if ((block == 0) | (block == 1)).all():  # Else they are in blocks, or scaled.
-                codes.append(np.where(block.any(axis=1), block.argmax(axis=1), np.nan))
+                codes.append((block.any(axis=1) * (block.argmax(axis=1) + 1)).astype(np.uint8))
             else:
                 others.append(block)
         rest = super().tiles_among(np.hstack(others))

@@ -201,8 +201,10 @@ class Problem:
 
     def repeats(self, places: Indices) -> list[Indices]:
         """Return the positions in `places` of the rows of each subject that has several."""
-        sets = group_places(self.subjects[places]).values()
-        return [own for own in sets if 1 < len(own) < len(places)]
+        subjects = self.subjects[places]
+        repeated = np.flatnonzero(np.bincount(subjects)[subjects] > 1)
+        sets = group_places(subjects[repeated]).values()
+        return [repeated[own] for own in sets if len(own) < len(places)]
 
     @property
     def evidence_shifts(self) -> Floats:

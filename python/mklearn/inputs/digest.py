@@ -53,7 +53,9 @@ def _digest(X: Rows, encode: Callable[[object], bytes], spread: Callable[[Any], 
         return digest @ np.random.RandomState(0).uniform(0.5, 1, (X.shape[1], N_MIXTURES))
     extra: list[Any] = []
     for _, column in sorted(objects_of(X).items()):
-        extra += spread([zlib.crc32(encode(value)) for value in column])
+        # Text mostly repeats. Other objects may have no hash, or be equal in spite of their bytes.
+        codes = {own: zlib.crc32(encode(own)) for own in {v for v in column if type(v) is str}}
+        extra += spread([codes[v] if type(v) is str else zlib.crc32(encode(v)) for v in column])
     return np.column_stack([digest, *extra]) if extra else digest
 
 
@@ -67,9 +69,7 @@ def _text_of(value: object) -> bytes:
 
 def _distinct_bytes(value: Any) -> bytes:
     """Encode a value as `_text_of` does, unless that would merge it with different values."""
-    # Text is the usual case, and a test against an abstract class is slow.
-    is_integer = type(value) is not str and isinstance(value, numbers.Integral)
-    if is_integer and float(int(value)) != int(value):
+    if isinstance(value, numbers.Integral) and float(int(value)) != int(value):
         return str(int(value)).encode()  # a code with more digits than a float holds
     try:
         return _text_of(value) or pickle.dumps(value)

@@ -7,13 +7,15 @@ import pickle
 import threading
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 from scipy.stats import norm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from mklcore.deadline import OutOfTime
-from mklearn import BayesianMKLRegressor, plot
+from mklearn import BayesianMKLClassifier, BayesianMKLRegressor, plot
 from mklearn.gp.approximate import fit, pool
 from mklearn.gp.approximate.sizes import Sizes
 from mklearn.kernels import Delta, Gaussian, Laplacian, Linear, Precomputed
@@ -372,3 +374,13 @@ def test_a_single_sweep_with_high_leverages_still_gives_sound_probabilities(monk
     model = classifier(memory_limit=4e7).fit(X, y > 0)
     true = norm.cdf(truth(NEW) / NOISE)
     assert log_loss(NEW_Y > 0, model.predict_proba(NEW)) < log_loss(NEW_Y > 0, true) + 0.08
+
+
+@pytest.mark.slow
+def test_a_category_of_noise_does_no_harm_to_a_rare_class():
+    rng, n = np.random.RandomState(0), 30_000
+    X = pd.DataFrame({"x": rng.randn(n), "shop": pd.Categorical(rng.randint(600, size=n))})
+    y = rng.rand(len(X)) < (chances := expit(X["x"] - 3.5))
+    model = BayesianMKLClassifier().fit(X[:10_000], y[:10_000])
+    found = log_loss(y[10_000:], model.predict_proba(X[10_000:]))
+    assert found < 1.015 * log_loss(y[10_000:], chances[10_000:])

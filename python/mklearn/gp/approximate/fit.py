@@ -165,7 +165,8 @@ def _run_stages(
         coef, effects = nystrom.without(nystrom.equations(held_out)), {}
         squares, freedom = batches.reduce(_sum_squares, np.add)
         for j in apart:
-            effects[j] = fit_random_effect(kernels[j].columns[0], batches, validation.numbers)
+            column, has_noise = kernels[j].columns[0], sample.targets.likelihood.has_noise
+            effects[j] = fit_random_effect(column, batches, validation.numbers, has_noise)
             batches = batches.map(partial(subtract_effect, effects[j].effect))
     validation, squares = replace(validation, shares=shares), squares / freedom
     stages = Stages(pool, sample, weights, nystrom, coef, effects, batches, squares, validation)

@@ -57,22 +57,32 @@ class FittedEffect(NamedTuple):
     score_squares: Floats  # for the covariates' standard errors
 
 
-def fit_random_effect(column: int, batches: Batches, validation: Indices) -> FittedEffect:
-    """Return the one-way random-effects model whose two variances have the most evidence."""
+def fit_random_effect(
+    column: int, batches: Batches, validation: Indices, has_noise: bool
+) -> FittedEffect:
+    """Return the one-way random-effects model whose variances have the most evidence.
+
+    Unless the likelihood `has_noise`, the residuals are of sites, whose precisions are known. Those
+    of a rare class look far more precise than they are, and chance would pass for effects.
+    """
     sums = batches.reduce(partial(_sums, column), _add)
     weights, n_outputs = sums.weights, sums.residuals.shape[1]
-    n_rows, squares = sums.counts.sum(), sums.squares.sum()
+    n_rows, squares = sums.counts.sum(), sums.squares.sum() / n_outputs
     between = np.square(sums.residuals).sum(axis=1) / weights
 
+    def explained(ratio: float) -> float:
+        return between @ (ratio * weights / (1 + ratio * weights)) / n_outputs
+
     def noise_at(ratio: float) -> float:
-        explained = between @ (ratio * weights / (1 + ratio * weights))
-        return max(squares - explained, 1e-12 * squares, 1e-300) / n_rows / n_outputs
+        left = max(squares - explained(ratio), 1e-12 * squares, 1e-300)
+        return left / n_rows if has_noise else 1.0
 
     def loss(log_ratio: float) -> float:
         ratio = math.exp(log_ratio)
         # The last term is a weak prior. Levels of one row each cannot tell effects from noise.
         sizes = np.log1p(ratio * weights).sum() + 2 * math.log1p(ratio)
-        return n_rows * math.log(noise_at(ratio)) + float(sizes)
+        misfit = n_rows * math.log(noise_at(ratio)) if has_noise else -explained(ratio)
+        return float(misfit + sizes)
 
     ratio = math.exp(minimize_scalar(loss, bounds=LOG_RATIOS, method="bounded").x)
     noise = noise_at(ratio)

@@ -24,11 +24,10 @@ from mklearn.fitting.combining import (
     consensus,
     in_time,
     model_of_kernel,
-    on_views,
     one_for_each_view,
     without_copies,
 )
-from mklearn.fitting.data import open_rows
+from mklearn.fitting.data import on_views, open_rows
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.inputs.statistics import column_moments

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +19,7 @@ from mklearn.banks.build import Reserve
 from mklearn.common.arrays import Floats, Indices, Mask, spans
 from mklearn.common.memory import require_memory
 from mklearn.common.messages import warn
-from mklearn.fitting.data import DefaultKernels, open_rows
+from mklearn.fitting.data import on_views, open_rows
 from mklearn.fitting.losses import read_classes
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import Banks, TrainingSet
@@ -94,16 +93,6 @@ def one_for_each_view(
     proposal = ONE_FOR_EACH_VIEW(source, rows, reserved, views=views)
     last = {(kernel.view, kernel.columns): kernel for kernel in proposal.kernels}
     return replace(proposal, kernels=list(last.values()))
-
-
-def on_views(menu: Callable[..., Proposal], views: Any, settings: Settings) -> DefaultKernels:
-    """Return the default kernels for an estimator's argument `views`."""
-    if views is not None and settings.kernels is not None:
-        raise ValueError(
-            "views is for the default kernels. To put your own on each view, pass "
-            "kernels=mklearn.kernels.per_view(kernels, views)."
-        )
-    return partial(menu, views=views)
 
 
 def in_time(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from mklearn.common.arrays import Floats, Indices
@@ -185,6 +186,16 @@ def open_rows(
     if settings.is_precomputed:
         return StackData(settings, X)
     return TableData(settings, X, default_kernels, dense)
+
+
+def on_views(menu: Callable[..., Proposal], views: Any, settings: Settings) -> DefaultKernels:
+    """Return the default kernels for an estimator's argument `views`."""
+    if views is not None and settings.kernels is not None:
+        raise ValueError(
+            "views is for the default kernels, and cannot be used with kernels. To put your own on "
+            "each view, pass kernels=mklearn.kernels.per_view(kernels, views)."
+        )
+    return partial(menu, views=views)
 
 
 def listed(kernels: Sequence[Kernel], *table: Any) -> Proposal:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from mklearn.banks.build import Reserve, build_bank
 from mklearn.banks.tiled import KeptGeometries
 from mklearn.common.arrays import Floats, Indices, group_places
 from mklearn.common.linalg import least_squares
-from mklearn.fitting.data import StackData, TableData, open_rows
+from mklearn.fitting.data import StackData, TableData, on_views, open_rows
 from mklearn.fitting.settings import Settings
 from mklearn.fitting.training_set import TrainingSet
 from mklearn.gp.default_kernel.structure import Structure, propose_structure
@@ -33,17 +33,12 @@ COPY_ROUNDING = 2e-3  # of a target's spread, by which a copy's may differ
 
 def open_training_rows(settings: Settings, options: Options, X: Any) -> TableData | StackData:
     """Check the arguments that choose the kernels, and open X."""
-    if options.views is not None and settings.kernels is not None:
-        raise ValueError(
-            "views tells the default kernels which columns belong together, so it cannot be "
-            "used with kernels. Give each kernel its columns= and view=, as per_view does."
-        )
     if settings.kernels is None and settings.normalize == "cosine":
         raise ValueError(
             'normalize="cosine" needs kernels that you give. The default ones are learned at '
             "their own scale: use another rule."
         )
-    return open_rows(settings, X, partial(propose_structure, options.views))
+    return open_rows(settings, X, on_views(propose_structure, options.views, settings))
 
 
 class Units(NamedTuple):

@@ -222,8 +222,8 @@ def _describe_inference(details: VarianceComponents) -> str:
         )
     return (
         f"Approximate inference on {sizes.n_rows:,} rows: {sizes.n_inducing:,} inducing points, "
-        f"and {sizes.n_experts:,} local experts. The figures above are of the search for the "
-        f"kernel, on {sizes.n_sampled:,} rows."
+        f"and {sizes.n_experts:,} local experts. The search for the kernel's weights saw "
+        f"{sizes.n_sampled:,} of the rows."
     )
 
 

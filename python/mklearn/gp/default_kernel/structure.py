@@ -55,11 +55,11 @@ class Structure(Proposal):
 
 
 def propose_structure(
-    views: Mapping[Any, Any] | None,
     source: Source,
     rows: Indices,
     reserved: Sequence[int],
     y: Floats | None,
+    views: Mapping[Any, Any] | None,
 ) -> Proposal:
     """Return three kernels on all the columns, two on each view, and one on each of a few columns.
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
 
 from mklearn import BayesianMKLRegressor
+from mklearn.gp import outliers
 from mklearn.gp.covariance import Covariance, Observations
 from mklearn.gp.outliers import find_extremes
 from mklearn.kernels import Delta, Gaussian, Linear
@@ -106,6 +107,18 @@ def test_honest_tails_stay(kind, rng):
         "exact": np.abs(X[:, 0]),
     }[kind]
     assert not len(BayesianMKLRegressor().fit(X, targets).outliers_)
+
+
+@pytest.mark.parametrize(("size", "n_fits"), [(8.0, 1), (30.0, 2)])
+def test_a_doubtful_row_is_tried_only_if_it_could_have_spoiled_the_fit(size, n_fits, monkeypatch):
+    calls, fit, sizes = [], outliers.fit_exactly, np.append(size, np.ones(299))
+    monkeypatch.setattr(outliers, "fit_exactly", lambda *given: calls.append(1) or fit(*given))
+    monkeypatch.setattr(outliers, "_judge", lambda *given: (sizes, sizes < 0))
+    monkeypatch.setattr(
+        outliers, "beyond_gap", lambda _, level=0: np.arange(int(level == outliers.DOUBTFUL))
+    )
+    assert not len(BayesianMKLRegressor([Gaussian()]).fit(*sample()).outliers_)
+    assert len(calls) == n_fits
 
 
 def test_false_alarms_are_rare_under_long_tails(rng):

@@ -28,6 +28,8 @@ LEAST_SIZE, LEAST_GAP = 6.0, 1.5  # in robust deviations; and over the largest e
 MOST_SHARE, LEAST_ROWS = 0.1, 12
 N_TAIL, FALSE_ALARMS = 30, 0.002  # errors that measure the tail; and the level of its test
 DOUBTFUL = 0.05  # the level at which rows are set aside on trial
+# Rows whose squared errors add under this share to the others' cannot have spoiled the fit.
+HARMLESS = 0.25
 NORMAL_SLACK = 1.25  # Up to so many times the largest normal score, the rest has no long tail.
 FINEST = 1e-3  # of the spread of y. Without noise, any kink would be gross.
 LEAST_KIND, MOST_ROUNDS = 2, 4
@@ -62,6 +64,8 @@ def fit_robustly(
             gross = beyond_gap(sizes)
             doubtful = np.union1d(beyond_gap(sizes, level=DOUBTFUL), extremes)
             cleared = np.union1d(cleared, of_one_kind(doubtful, is_explained[doubtful]))
+            if np.square(sizes[doubtful]).sum() < HARMLESS * len(sizes):
+                doubtful = gross
         except (OutOfTime, NotDefinite):
             gross = doubtful = np.union1d(aside, extremes)
         n_fits = (limits.deadline - time.perf_counter()) / seconds  # that there is time for

@@ -42,7 +42,7 @@ class Calibration(NamedTuple):
 
         Each was fitted against the rest, and knows nothing of which classes compete for a row.
         """
-        count, size = max(MOST_ENTRIES // len(signs), LEAST_ROWS), len(signs)
+        count, size = _count_used(signs), len(signs)
         outputs, labels = self.apply(latent[None, :, :count]), signs[:, :count] > 0
         centres = outputs.mean(axis=1)
         terms = np.vstack([MIXING_SPREAD * (outputs - centres[:, None]), np.ones(labels.shape[1])])
@@ -71,7 +71,7 @@ def calibrate(
     implies none; and with many classes its outputs estimate probabilities, which need a link.
     Unless the outputs `are_exclusive` classes, each is a label with log-odds of its own.
     """
-    count = max(MOST_ENTRIES // len(signs), LEAST_ROWS)
+    count = _count_used(signs)
     parts, signs = parts[..., :count], signs[:, :count]
     labels, is_softmax = signs > 0, are_exclusive and len(signs) > 1
     if slope is None and is_softmax:
@@ -98,6 +98,11 @@ def calibrate(
     ).x
     slopes = start * np.exp(x[:n_parts])
     return Calibration(slopes, levels + x[n_parts:] - slopes @ centres)
+
+
+def _count_used(signs: Floats) -> int:
+    """Return how many rows, from the front, a calibration is fitted to."""
+    return max(MOST_ENTRIES // len(signs), LEAST_ROWS)
 
 
 def _fit_link(outputs: Floats, labels: NDArray[np.bool_]) -> Link:

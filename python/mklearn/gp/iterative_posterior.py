@@ -75,7 +75,7 @@ class IterativePosterior:
         result = np.square(design @ self.own_root.T).sum(axis=1)
         batches = in_batches(function, rows, 4 * len(support), memory_limit)
         for batch, part in batches if self.weights.any() else ():
-            across = sum(latent.grams(part)) * self.roots
+            across = latent.gram(part) * self.roots
             result[batch] += latent.kernel.terms.weighted_diagonal(latent.kernel.weights, part)
             result[batch] -= (across * solve_beside(times, self.design, across)).sum(axis=1)
             result[batch] -= 2 * (across @ self.estimator.T * design[batch]).sum(axis=1)
